@@ -1,0 +1,155 @@
+"""Boots a Debian guest with this checkout's halter installed, and runs one command in it."""
+
+import fcntl
+import hashlib
+import io
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+import threading
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+CHECKOUT = HERE.parent.parent
+CONSOLE_LOG = CHECKOUT / "build/guest-console.log"
+REPORT_IN_GUEST = "/run/report"
+SWAP_BYTES = 1 << 30
+
+KERNEL_ARGUMENTS = (
+    "root=/dev/vda rootfstype=ext4 rw fsck.mode=skip console=ttyS0 quiet panic=-1"
+    " init=/usr/local/sbin/unpack-and-boot systemd.unit=guest-command.service"
+    " systemd.mask=getty.target systemd.mask=timers.target systemd.mask=e2scrub_reap.service"
+    # For speed. QEMU reuses translated code only at the same address, hence norandmaps. Together
+    # these cut the start of a program from 120 to 20 ms, and the boot from 50 to 33 s.
+    " norandmaps mitigations=off init_on_alloc=0 tsc=reliable cryptomgr.notests"
+)
+
+
+class GuestError(Exception):
+    """The guest could not be built, or stopped without giving the command's status."""
+
+
+def as_root(*command: str | Path) -> list[str]:
+    return [*([] if os.geteuid() == 0 else ["sudo"]), *map(str, command)]
+
+
+def cached_image() -> Path:
+    recipe = HERE / "image.sh"
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "halter"
+    image = cache / f"guest-{hashlib.sha256(recipe.read_bytes()).hexdigest()[:16]}"
+    cache.mkdir(parents=True, exist_ok=True)
+    with open(cache / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not image.exists():
+            print(f"Building the guest image in {image}", file=sys.stderr, flush=True)
+            partial = Path(tempfile.mkdtemp(prefix="partial-", dir=cache))
+            built = subprocess.run(as_root(recipe, partial), stdin=subprocess.DEVNULL)
+            if built.returncode != 0:
+                shutil.rmtree(partial, ignore_errors=True)
+                raise GuestError("the guest image could not be built")
+            partial.rename(image)
+    return image
+
+
+def _as_installed(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+    if "__pycache__" in member.name:
+        return None
+    member.uid = member.gid = 0
+    member.uname = member.gname = "root"
+    member.mode = 0o755 if member.mode & 0o100 else 0o644
+    return member
+
+
+def _pack(archive: Path, command: str) -> None:
+    files = [(folder, folder.name) for folder in (HERE / "root").iterdir()]
+    files.append((CHECKOUT / "build/halter", "usr/bin/halter"))
+    files.append((CHECKOUT / "units/halter.slice", "usr/lib/systemd/user/halter.slice"))
+    for unit in ("halter-tracer.socket", "halter-tracer.service", "halter.slice"):
+        files.append((CHECKOUT / "units" / unit, f"usr/lib/systemd/system/{unit}"))
+    for name in ("pyproject.toml", "tests/e2e", "build/programs"):
+        files.append((CHECKOUT / name, f"opt/halter/{name}"))
+    links = {
+        "opt/halter/build/halter": "/usr/bin/halter",
+        "etc/systemd/system/sockets.target.wants/halter-tracer.socket": (
+            "/usr/lib/systemd/system/halter-tracer.socket"
+        ),
+    }
+
+    with tarfile.open(archive, "w", format=tarfile.GNU_FORMAT) as tar:
+        for source, name in files:
+            tar.add(source, name, filter=_as_installed)
+        for name, target in links.items():
+            link = tarfile.TarInfo(name)
+            link.type, link.linkname = tarfile.SYMTYPE, target
+            tar.addfile(link)
+        script = tarfile.TarInfo("opt/halter/command")
+        script.size = len(command.encode())
+        tar.addfile(script, io.BytesIO(command.encode()))
+
+
+def _make_swap(path: Path) -> None:
+    path.touch(0o600)
+    os.truncate(path, SWAP_BYTES)
+    subprocess.run(["/usr/sbin/mkswap", "--quiet", path], check=True, capture_output=True)
+
+
+def _qemu_command(image: Path, scratch: Path) -> list[str]:
+    kvm = ["-accel", "kvm"] if os.access("/dev/kvm", os.R_OK | os.W_OK) else []
+    command = ["qemu-system-x86_64", *kvm, "-accel", "tcg", "-smp", "2", "-m", "2G"]
+    # Emulating the features of `max` makes each page fault nearly three times slower.
+    command += ["-cpu", "qemu64"]
+    command += ["-nodefaults", "-nic", "none", "-display", "none", "-no-reboot"]
+    command += ["-kernel", f"{image}/kernel", "-initrd", f"{image}/initrd"]
+    command += ["-append", KERNEL_ARGUMENTS, "-serial", f"file:{CONSOLE_LOG}"]
+    for disk in (f"{image}/disk,snapshot=on", f"{scratch}/payload", f"{scratch}/swap"):
+        command += ["-drive", f"if=virtio,format=raw,cache=unsafe,file={disk}"]
+    command += ["-device", "virtio-serial"]
+    ports = {"output": "/dev/stdout", "report": scratch / "report", "status": scratch / "status"}
+    for name, path in ports.items():
+        command += ["-chardev", f"file,id={name},path={path}"]
+        command += ["-device", f"virtserialport,chardev={name},name={name}"]
+    return command
+
+
+def _stream(command: list[str], timeout_seconds: float | None) -> None:
+    # QEMU reopens /dev/stdout, which would truncate a log file, so it gets a pipe.
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as qemu:
+        assert qemu.stdout
+        watchdog = threading.Timer(timeout_seconds or threading.TIMEOUT_MAX, qemu.kill)
+        watchdog.start()
+        try:
+            while chunk := os.read(qemu.stdout.fileno(), 65536):
+                sys.stdout.buffer.write(chunk)
+                sys.stdout.buffer.flush()
+        finally:
+            watchdog.cancel()
+            qemu.terminate()
+
+
+def run(command: str, report: Path | None = None, timeout_seconds: float | None = None) -> int:
+    """Returns the command's status, and copies what it left in REPORT_IN_GUEST to `report`."""
+    image = cached_image()
+    with tempfile.TemporaryDirectory(prefix="halter-guest-") as folder:
+        scratch = Path(folder)
+        _pack(scratch / "payload", command)
+        _make_swap(scratch / "swap")
+        (scratch / "status").touch()
+        _stream(_qemu_command(image, scratch), timeout_seconds)
+
+        status = (scratch / "status").read_text()
+        if not status:
+            console = CONSOLE_LOG.read_text(errors="replace") if CONSOLE_LOG.exists() else ""
+            raise GuestError(f"the guest died or ran out of time. Its console:\n{console[-4000:]}")
+        if report:
+            shutil.copyfile(scratch / "report", report)
+        return int(status)
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(run(sys.argv[1]))
+    except GuestError as error:
+        sys.exit(f"dev: {error}")

@@ -114,7 +114,7 @@ def host_lane(arguments: list[str]) -> Iterator[Outcome]:
 def guest_lane(arguments: list[str]) -> Iterator[Outcome]:
     build("build-programs")
     report = fresh_report("guest")
-    command = ["env", "HALTER_TEST_LANE=guest", *PYTEST, f"--junitxml={guest.REPORT_IN_GUEST}"]
+    command = [*PYTEST, f"--junitxml={guest.REPORT_IN_GUEST}"]
     status = guest.run(shlex.join(command + arguments), report, GUEST_TIMEOUT_SECONDS)
     yield from pytest_outcomes(report, status)
 

@@ -1,0 +1,119 @@
+import contextlib
+import os
+import shutil
+import signal
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import pytest
+
+from harness import machine, processes
+from harness.halter import Halter
+from harness.machine import Driver
+from harness.terminal import Terminal
+from harness.tracer import start_tracer
+
+BUILD = Path(__file__).resolve().parents[2] / "build"
+
+
+def pytest_sessionstart() -> None:
+    if os.geteuid() != 0:
+        raise pytest.UsageError("these tests need root: run them with ./dev test")
+    processes.adopt_orphans()
+    os.umask(0o022)
+    # Jobs would inherit a signal that nohup or a background shell left ignored. A handler is reset.
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
+
+
+def runs_in_this_lane(item: pytest.Item) -> bool:
+    if item.get_closest_marker("guest_only"):
+        return machine.IN_GUEST
+    if not machine.IN_GUEST or item.get_closest_marker("both_lanes"):
+        return True
+    return any(
+        mark is shared.mark for mark in item.own_markers for shared in machine.LANE_DEPENDENT
+    )
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    config.hook.pytest_deselected(items=[item for item in items if not runs_in_this_lane(item)])
+    items[:] = filter(runs_in_this_lane, items)
+
+
+@pytest.fixture(scope="session")
+def scratch() -> Iterator[Path]:
+    """On a disk, for the IO tests; open to ordinary users; short enough to hold Unix sockets."""
+    with tempfile.TemporaryDirectory(prefix="e2e-", dir="/var/tmp") as folder:
+        os.chmod(folder, 0o755)
+        yield Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def programs(scratch: Path) -> Path:
+    """Copies of halter and the workloads, as an ordinary user may be unable to reach the build."""
+    folder = scratch / "bin"
+    shutil.copytree(BUILD / "programs", folder)
+    shutil.copy(BUILD / "halter", folder)
+    for path in (folder, *folder.iterdir()):
+        path.chmod(0o755)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def environment(scratch: Path, programs: Path) -> Iterator[dict[str, str]]:
+    """The guest uses the installed tracer socket. The host gets a private one."""
+    variables = {"PATH": f"{programs}:/usr/bin:/usr/sbin", "LANG": "C.UTF-8", "TERM": "xterm"}
+    if machine.IN_GUEST:
+        yield variables
+        return
+    socket = scratch / "tracer.sock"
+    tracer = start_tracer(socket, variables)
+    processes.services.add(tracer.pid)
+    yield variables | {"HALTER_TRACER_SOCKET": str(socket)}
+    tracer.terminate()
+    try:
+        tracer.wait(processes.PATIENCE_SECONDS)
+    finally:
+        tracer.kill()
+
+
+@pytest.fixture
+def driver() -> Driver:
+    """Replaced by the marks in harness.machine."""
+    return machine.AUTO
+
+
+@pytest.fixture
+def make_halter(scratch: Path, environment: dict[str, str]) -> Iterator[Callable[[Driver], Halter]]:
+    made: list[Halter] = []
+
+    def make(driver: Driver) -> Halter:
+        made.append(Halter(Path(tempfile.mkdtemp(prefix="", dir=scratch)), driver, environment))
+        return made[-1]
+
+    yield make
+    processes.end_survivors()
+    for halter in made:
+        # systemd removes a scope's cgroups by itself.
+        if not machine.IN_GUEST:
+            halter.remove_cgroups()
+        with contextlib.suppress(OSError):
+            shutil.rmtree(halter.folder)
+
+
+@pytest.fixture
+def halter(make_halter: Callable[[Driver], Halter], driver: Driver) -> Halter:
+    return make_halter(driver)
+
+
+@pytest.fixture
+def work(halter: Halter) -> Path:
+    return halter.work
+
+
+@pytest.fixture
+def terminal(halter: Halter) -> Terminal:
+    return Terminal(halter)

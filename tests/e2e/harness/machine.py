@@ -1,0 +1,121 @@
+"""What this lane's machine offers: its cgroup layout, its accounts and the drivers to test."""
+
+import functools
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from harness.processes import output
+
+LANE = os.environ.get("HALTER_TEST_LANE", "host")
+IN_GUEST = LANE == "guest"
+CGROUP_ROOT = Path("/sys/fs/cgroup")
+HAS_SYSTEMD = Path("/run/systemd/system").is_dir()
+HAS_V1 = (CGROUP_ROOT / "memory/cgroup.procs").exists()
+IS_HYBRID = HAS_V1 and (CGROUP_ROOT / "unified/cgroup.procs").exists()
+
+
+def after(script: str) -> tuple[str, ...]:
+    """A command prefix that runs `script` and then becomes the command, keeping its pid."""
+    return ("sh", "-c", f'{script} && exec "$@"', "sh")
+
+
+@dataclass(frozen=True)
+class Account:
+    uid: int
+    login: str | None = None
+
+    @functools.cached_property
+    def prefix(self) -> tuple[str, ...]:
+        if self.uid == 0:
+            return ()
+        become = ("setpriv", f"--reuid={self.uid}", f"--regid={self.uid}", "--clear-groups")
+        if not self.login:
+            return become
+        output("systemctl", "start", f"login@{self.login}.service")
+        [session] = CGROUP_ROOT.glob(f"user.slice/user-{self.uid}.slice/session-*.scope")
+        join = f"echo $$ >{session}/cgroup.procs && export XDG_RUNTIME_DIR=/run/user/{self.uid}"
+        return after(join) + become
+
+
+ROOT = Account(0)
+NOBODY = Account(65534)
+USER = Account(1000, "tester") if IN_GUEST else NOBODY
+
+
+@dataclass(frozen=True)
+class Driver:
+    """One way to start halter. `cgroup` is what `enforced.cgroup` should then say."""
+
+    name: str
+    option: str | None
+    cgroup: str | None
+    account: Account = ROOT
+    prefix: tuple[str, ...] = ()
+    run_prefix: tuple[str, ...] = ()
+
+    @property
+    def sampled(self) -> bool:
+        return self.cgroup == "none"
+
+
+AUTO = Driver("auto", None, None)
+AUTO_AS_USER = Driver("user", None, None, USER)
+AUTO_WITHOUT_CPU_CONTROLLER = Driver("no-cpu", None, None, Account(1001, "nocpu"))
+NONE = Driver("none", "none", "none")
+SYSTEMD = Driver("systemd", "systemd", "systemd")
+SYSTEMD_AS_USER = Driver("systemd-user", "systemd", "systemd", USER)
+DIRECT_V1 = Driver("direct", "direct", "v1")
+PURE_V1 = Driver(
+    "pure-v1",
+    "direct",
+    "v1",
+    prefix=("unshare", "--mount", "--propagation=private", *after(f"umount {CGROUP_ROOT}/unified")),
+)
+DIRECT_V2 = Driver(
+    "direct-v2",
+    "direct",
+    "v2",
+    run_prefix=("systemd-run", "--quiet", "--collect", "--scope", "--property=Delegate=yes"),
+)
+
+
+def _kernel_drivers() -> list[Driver]:
+    if IN_GUEST:
+        return [SYSTEMD, SYSTEMD_AS_USER, DIRECT_V2]
+    if HAS_V1:
+        return [DIRECT_V1, PURE_V1] if IS_HYBRID else [DIRECT_V1]
+    return [DIRECT_V2] if HAS_SYSTEMD else []
+
+
+KERNEL_DRIVERS = _kernel_drivers()
+
+
+def on_drivers(*drivers: Driver) -> pytest.MarkDecorator:
+    return pytest.mark.parametrize("driver", drivers, ids=[driver.name for driver in drivers])
+
+
+every_driver = on_drivers(*KERNEL_DRIVERS, NONE)
+kernel_drivers = on_drivers(*KERNEL_DRIVERS)
+# For slow tests: one driver for each of cgroup v1, cgroup v2 and the sampler, over the two lanes.
+main_drivers = on_drivers(*KERNEL_DRIVERS[:1], *([] if IN_GUEST else [NONE]))
+# The guest also runs a test with one of these marks, since its drivers differ from the host's.
+LANE_DEPENDENT = (every_driver, kernel_drivers, main_drivers)
+
+
+def job_cgroups(job_id: str) -> list[Path]:
+    names = (f"halter-{job_id}", f"halter-{job_id}.scope")
+    folders = (Path(folder) for folder, _, _ in os.walk(CGROUP_ROOT))
+    return [folder for folder in folders if folder.name in names]
+
+
+def parse_cgroups(text: str) -> dict[str, str]:
+    """Maps each v1 controller, and "" for the v2 tree, to the process's path there."""
+    lines = (line.split(":", 2) for line in text.splitlines())
+    return {name: path for _, names, path in lines for name in names.split(",")}
+
+
+def cgroups_of(pid: int | str) -> dict[str, str]:
+    return parse_cgroups(Path(f"/proc/{pid}/cgroup").read_text())

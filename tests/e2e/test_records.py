@@ -1,0 +1,154 @@
+"""The record file, and ls and show."""
+
+import contextlib
+import shutil
+import sqlite3
+import stat
+from pathlib import Path
+
+import pytest
+
+from harness import processes
+from harness.halter import MIB, pick
+from harness.machine import AUTO_AS_USER, on_drivers
+
+
+def connect(record):
+    return contextlib.closing(sqlite3.connect(record))
+
+
+def test_a_record_is_a_private_versioned_sqlite_file(halter):
+    record = Path(halter.run("", "true", umask=0).ok()["record"])
+
+    assert stat.S_IMODE(record.stat().st_mode) == 0o600
+    with connect(record) as database:
+        assert database.execute("PRAGMA user_version").fetchall() == [(1,)]
+        assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+
+
+def test_a_finished_record_is_whole_in_one_file_that_can_be_copied(halter, work):
+    job = halter.sh("", "cat /etc/passwd").ok()
+    events = job.events()
+
+    shutil.copy(job["record"], work / "copy.db")
+    shutil.rmtree(halter.state)
+
+    assert halter.show("./copy.db") | {"record": job["record"]} == job.result
+    assert halter.events(work / "copy.db") == events
+
+
+def test_a_live_job_can_be_read_while_it_is_written(halter):
+    job = halter.start_sh("--name live", "hog 40 & read _; true")
+
+    processes.wait_for(lambda: job.events("exec", comm="hog"), "the exec to be readable")
+    live = halter.wait_for_result("live", lambda result: (result["rss_bytes"] or 0) >= 40 * MIB)
+
+    assert pick([live], "state", "verdict", "exit_code") == [("running", None, None)]
+    assert live["processes"] == 2
+    job.finish().ok()
+
+
+def test_a_live_job_shows_its_cpu_use(halter):
+    job = halter.start_sh("--cpu 30%", "echo ready; exec spin 60000")
+
+    live = halter.wait_for_result(job.id, lambda result: 10 < (result["cpu_percent"] or 0) < 50)
+
+    assert live["cpu_seconds"] > 0
+
+
+def test_a_reader_holding_the_record_open_does_not_block_the_job(halter):
+    running = halter.start("", "filecalls", "wait", "flood", "/etc/passwd", 1000)
+
+    with connect(halter.state / f"{running.id}.db") as database:
+        database.execute("BEGIN")
+        database.execute("SELECT * FROM sqlite_master").fetchall()
+        job = running.finish().ok()
+
+    assert len(job.events("open")) == 1000
+
+
+def test_ls_lists_live_jobs_and_all_adds_finished_ones(halter):
+    assert halter.ls("--all") == []
+    finished = halter.run("--name first", "false")
+    running = halter.start_idle("--name second")
+
+    assert pick(halter.ls(), "id", "state") == [(running.id, "running")]
+    assert sorted(pick(halter.ls("--all"), "name")) == ["first", "second"]
+    assert finished.result in halter.ls("--all")
+    live, everything = halter.output("ls"), halter.output("ls", "--all")
+    assert running.id in live and "second" in live and finished["id"] not in live
+    assert finished["id"] in everything and "failed" in everything
+
+
+def test_a_job_is_found_by_id_prefix_name_last_or_path(halter):
+    older, newer = (halter.run("--name build", "true")["id"] for _ in range(2))
+    newest = halter.run("", "true")["id"]
+
+    references = [older, older[:7], f"{halter.state}/{older}.db", "build", "last"]
+
+    assert [halter.show(job)["id"] for job in references] == [older, older, older, newer, newest]
+
+
+def test_an_ambiguous_prefix_is_refused(halter):
+    by_initial = {}
+    while (job := halter.run("--trace none", "true")["id"])[0] not in by_initial:
+        by_initial[job[0]] = job
+
+    refused = halter.call("show", job[0])
+
+    assert (refused.returncode, refused.stdout) == (125, "")
+
+
+def test_show_tells_a_person_how_the_job_ended(halter):
+    job = halter.run("--name nap --timeout 100ms", "sleep", "99")
+
+    shown = halter.output("show", "nap")
+
+    for fact in (job["id"], "sleep 99", "timeout", job["reason"]):
+        assert fact in shown
+
+
+@pytest.mark.parametrize("command", ["show", "events", "logs", "top"])
+def test_an_unknown_job_is_an_error(halter, command):
+    refused = halter.call(command, "no-such-job")
+
+    assert (refused.returncode, refused.stdout) == (125, "")
+    assert "no-such-job" in refused.stderr
+
+
+def test_a_damaged_record_is_an_error_and_does_not_hide_the_others(halter):
+    job = halter.run("", "true")
+    (halter.state / "damaged0.db").write_text("not a database\n" * 100)
+
+    refused = halter.call("show", "damaged0")
+
+    assert refused.returncode == 125
+    assert "damaged0" in refused.stderr
+    assert job["id"] in halter.call("ls", "--all").stdout
+
+
+def test_a_record_from_a_newer_halter_is_refused(halter):
+    job = halter.run("", "true")
+    with connect(job["record"]) as database:
+        database.execute("PRAGMA user_version = 999")
+
+    refused = halter.call("show", job["id"])
+
+    assert refused.returncode == 125
+    assert "999" in refused.stderr or "version" in refused.stderr
+
+
+@on_drivers(AUTO_AS_USER)
+def test_a_users_records_follow_the_xdg_convention(halter):
+    del halter.environment["HALTER_STATE_DIR"]
+    assert Path(halter.run("", "true")["record"]).parent == halter.folder / ".local/state/halter"
+
+    halter.environment["XDG_STATE_HOME"] = f"{halter.folder}/xdg"
+    assert Path(halter.run("", "true")["record"]).parent == halter.folder / "xdg/halter"
+
+
+@pytest.mark.guest_only
+def test_roots_records_are_in_var_lib(halter):
+    del halter.environment["HALTER_STATE_DIR"]
+
+    assert Path(halter.run("", "true")["record"]).parent == Path("/var/lib/halter")

@@ -1,0 +1,119 @@
+"""Job control and interactive programs, under a real shell on a real terminal."""
+
+import re
+import signal
+
+import pytest
+
+from harness import processes
+from harness.machine import AUTO_AS_USER, on_drivers
+
+
+def start_reporter(halter, terminal):
+    terminal.enter("halter run -- signals")
+    terminal.expect("^ready")
+    return halter.wait_for_result("last", lambda result: result["pid"])
+
+
+def signals_reported(terminal, job):
+    keeper = processes.live(job["supervisor_pid"]).ppid
+    processes.kill(processes.live(keeper).ppid, number=signal.SIGUSR2)
+    return re.findall(r"SIG\w+.*", terminal.expect_prompt())
+
+
+def test_the_job_owns_the_terminal(terminal):
+    script = "test -t 0 -a -t 1 -a -t 2 && echo asking && read name </dev/tty && echo hello $name"
+    terminal.enter(f"halter run -- sh -c '{script}'")
+    terminal.expect("^asking$")
+
+    terminal.enter("world")
+
+    terminal.expect("^hello world$")
+
+
+@pytest.mark.parametrize("key, name", [("C-c", "SIGINT"), ("C-\\", "SIGQUIT")])
+def test_a_keyboard_signal_arrives_exactly_once(halter, terminal, key, name):
+    job = start_reporter(halter, terminal)
+
+    terminal.press(key)
+    terminal.expect(name)
+
+    assert signals_reported(terminal, job) == [name]
+
+
+def test_a_resize_arrives_exactly_once_with_the_new_size(halter, terminal):
+    job = start_reporter(halter, terminal)
+
+    terminal.resize(101, 33)
+    terminal.expect("SIGWINCH")
+
+    assert signals_reported(terminal, job) == ["SIGWINCH 101x33"]
+
+
+def test_ctrl_c_breaks_a_shell_loop(halter, terminal):
+    loop = 'for i in 1 2; do halter run -- sh -c "echo round $i; exec sleep 99"; done'
+    terminal.enter(f"bash -c '{loop}'")
+    terminal.expect("^round 1$")
+
+    terminal.press("C-c")
+
+    assert "round 2" not in terminal.expect_prompt()
+    assert [(job["verdict"], job["signal"]) for job in halter.ls("--all")] == [("signaled", 2)]
+
+
+@pytest.mark.both_lanes
+@on_drivers(AUTO_AS_USER)
+def test_ctrl_z_then_fg_resumes_an_interactive_job(halter, terminal):
+    terminal.enter("halter run -- sh -c 'echo ready; exec sed s/^/got-/'")
+    terminal.expect("^ready$")
+
+    for word in ("one", "two"):
+        terminal.press("C-z")
+        terminal.expect(r"Stopped.*\nprompt>\Z")
+        pid = halter.show("last")["pid"]
+        assert processes.live(pid).state == "T"
+
+        terminal.enter("fg")
+        processes.wait_for(lambda: processes.live(pid).state != "T", "the command to continue")
+        terminal.enter(word)
+        terminal.expect(f"^got-{word}$")
+
+    terminal.press("C-d")
+    terminal.expect_prompt()
+    assert halter.show("last")["verdict"] == "ok"
+
+
+def test_a_background_job_that_reads_the_terminal_stops_until_fg(terminal):
+    terminal.enter("set -b; halter run -- sed s/^/got-/ &")
+    terminal.expect("Stopped")
+
+    terminal.enter("fg")
+    terminal.expect("^halter run -- sed")
+    terminal.enter("line")
+
+    terminal.expect("^got-line$")
+
+
+def test_an_interactive_shell_has_job_control_of_its_own(halter, terminal):
+    terminal.enter("PS1='inner> ' halter run -- bash --norc")
+    terminal.expect("^inner>$")
+    terminal.enter("signals")
+    terminal.expect("^ready$")
+
+    terminal.press("C-z")
+    terminal.expect(r"Stopped +signals\ninner>\Z")
+    terminal.enter("kill -9 %1; wait; exit 5; exit 5")
+
+    assert "no job control" not in terminal.expect_prompt()
+    assert halter.show("last")["exit_code"] == 5
+
+
+def test_closing_the_terminal_hangs_the_job_up(halter, terminal):
+    terminal.enter("halter run -- sh -c 'echo ready; exec sleep 99'")
+    terminal.expect("^ready$")
+
+    terminal.close()
+
+    job = halter.wait_until_finished("last")
+    assert (job["verdict"], job["signal"]) == ("signaled", signal.SIGHUP)
+    halter.assert_nothing_left(job["id"])

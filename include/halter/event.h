@@ -1,0 +1,77 @@
+/* One thing that a job did, or that was done to it. Rules and the record both consume these. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+/* The numbers are stored in records. */
+enum event_kind {
+    EVENT_FORK = 0, /* announces a process; it is kept as an actor, not listed as an event */
+    EVENT_EXEC = 1,
+    EVENT_EXIT = 2,
+    EVENT_OPEN = 3,
+    EVENT_DELETE = 4,
+    EVENT_RENAME = 5,
+    EVENT_CONNECT = 6,
+    EVENT_TOOL = 7,
+    EVENT_ACTION = 8,
+    EVENT_GAP = 9,
+    EVENT_KIND_COUNT,
+};
+
+/* A process as it was at one moment. All zero when an event concerns no process. */
+struct actor {
+    pid_t pid;
+    pid_t ppid;
+    uint64_t born_usec; /* with the pid, tells a process from a later one; 0 if unknown */
+    char comm[16];
+};
+
+/* Strings are raw bytes, borrowed for the length of the call that passes the event. */
+struct event {
+    enum event_kind kind;
+    uint64_t time_usec; /* since the job started */
+    struct actor actor;
+    int error;        /* the call's errno, or 0 */
+    const char *path; /* exec, open, delete, rename; NULL if the caller's memory was unreadable */
+    bool truncated;   /* a path or the arguments were cut */
+    union {
+        struct {
+            const char *arguments; /* one after another, each ended by NUL */
+            size_t arguments_length;
+            const char *cwd;
+            const char *exe; /* the file that runs; NULL if the call failed */
+        } exec;
+        struct {
+            int status; /* as from wait() */
+            uint64_t cpu_usec;
+            uint64_t peak_rss_bytes;
+        } exit;
+        struct {
+            bool write;
+        } open;
+        struct {
+            const char *to;
+            bool exchange;
+        } rename;
+        struct {
+            const char *protocol;
+            const char *address;
+            int port;     /* -1 for Unix sockets */
+            bool by_send; /* named in a send call, with no connect */
+        } connect;
+        struct {
+            const char *action;
+            const char *rule;
+            const char *reason;
+        } action;
+        struct {
+            uint64_t lost; /* UNMEASURED if it cannot be counted */
+            const char *reason;
+        } gap;
+    };
+};
+
+const char *event_kind_name(enum event_kind kind);

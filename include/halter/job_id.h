@@ -1,0 +1,16 @@
+/* A job's id: short enough to fit, after "halter:", in its supervisor's process name. */
+#pragma once
+
+#include <stdbool.h>
+#include <string.h>
+
+#define JOB_ID_LENGTH 8
+#define JOB_ID_SIZE (JOB_ID_LENGTH + 1)
+/* Digits and letters, less those that are easily misread. */
+#define JOB_ID_ALPHABET "0123456789abcdefghjkmnpqrstvwxyz"
+
+/* Whether the text starts with an id. The caller checks what follows it. */
+static inline bool job_id_starts(const char *text)
+{
+    return strspn(text, JOB_ID_ALPHABET) >= JOB_ID_LENGTH;
+}

@@ -1,0 +1,35 @@
+/* What a job and each of its processes use at one moment. UNMEASURED marks what is not known. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+/* CPU rates are in hundredths of a percent of one core, over the last second. */
+
+struct process_sample {
+    pid_t pid;
+    pid_t ppid;
+    uint64_t start_ticks; /* with the pid, tells a process from a later one */
+    char comm[16];
+    uint64_t threads;
+    uint64_t cpu_usec;
+    uint64_t cpu_rate;
+    uint64_t rss_bytes;
+    uint64_t held_bytes; /* its share of what only killing can free: anonymous, shared, swapped */
+};
+
+struct sample {
+    uint64_t time_usec; /* since the job started */
+    uint64_t cpu_usec;  /* of the whole tree, those that have exited included */
+    uint64_t cpu_rate;
+    uint64_t rss_bytes;    /* shared pages count once */
+    uint64_t held_bytes;   /* the sum over the processes */
+    uint64_t memory_bytes; /* the cgroup's charge */
+    uint64_t threads;
+    uint64_t read_bytes; /* from and to storage, since the start */
+    uint64_t written_bytes;
+    const struct process_sample *processes; /* by pid */
+    size_t process_count;
+};

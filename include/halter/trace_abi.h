@@ -1,0 +1,97 @@
+/* What the kernel-side programs, the tracer and a supervisor agree on. */
+#pragma once
+
+#include <linux/types.h>
+
+/* Raised with any change here or in the tracer's messages. */
+#define TRACE_VERSION 1
+
+#define TRACE_PATH_MAX 4096
+#define TRACE_ARGUMENTS_MAX 65536
+#define TRACE_JOBS_MAX 4096
+/* How deep traced jobs nest. */
+#define TRACE_NESTING_MAX 8
+/* The inode of the first PID namespace is the same on every host. */
+#define TRACE_INITIAL_PID_NAMESPACE 0xEFFFFFFCU
+
+/* A value of the `jobs` map. Job numbers are never reused, and 0 is none. */
+struct trace_job {
+    __u32 ring_slot;
+    __u32 owner_uid;
+    __u32 pid_namespace; /* pids are reported as this namespace sees them */
+    __u32 unused;
+    __u64 lost;        /* events that did not fit in the ring */
+    __u64 lost_forks;  /* children that could not be followed */
+    __u64 root_dentry; /* where paths end: the root that the job first ran under */
+    __u64 root_mount;
+};
+
+enum trace_member_flags {
+    /* The last exec gained privileges, or ran a file that the process cannot read. */
+    TRACE_MEMBER_PRIVILEGED = 1 << 0,
+    /* This process made that exec itself, in plain view. */
+    TRACE_MEMBER_BORDER = 1 << 1,
+};
+
+/* A value of the `members` map, whose key is a pid in the tracer's namespace. */
+struct trace_member {
+    __u64 start_nsec; /* guards against a reused pid; 0 until the kernel first sees the process */
+    __u32 jobs[TRACE_NESTING_MAX];
+    __u32 uid;           /* effective at the last exec */
+    __u32 namespace_uid; /* who owns its outermost user namespace; `uid` if it is in none */
+    __u32 flags;
+    __u32 unused;
+};
+
+enum trace_type {
+    TRACE_FORK = 1,
+    TRACE_EXEC,     /* cwd, base, name, exe, arguments */
+    TRACE_EXIT,     /* struct trace_exit */
+    TRACE_OPEN,     /* base, name; on success the base is the whole path, the name "." */
+    TRACE_DELETE,   /* base, name */
+    TRACE_RENAME,   /* base, name, base, name */
+    TRACE_CONNECT,  /* a struct sockaddr, then the base of a Unix socket's path */
+    TRACE_IO_URING, /* no parts */
+    TRACE_WITHHELD, /* no parts */
+    TRACE_MOVED,    /* the path of the cgroup that the process was moved to */
+};
+
+enum trace_flags {
+    TRACE_WRITE = 1 << 0,
+    TRACE_TRUNCATED = 1 << 1,
+    TRACE_EXCHANGE = 1 << 2,
+    TRACE_BY_SEND = 1 << 3,
+};
+
+#define TRACE_PARTS_MAX 5
+
+/*
+ * A record in a ring: this header, then the parts that its type lists, without padding.
+ *
+ * A base, cwd or exe is a path as the kernel walks it: the components from the file up to the
+ * root, each ended by NUL. A name is what the program passed, ended by NUL; it has length 0 if
+ * the program's memory could not be read.
+ */
+struct trace_header {
+    __u64 time_nsec; /* CLOCK_MONOTONIC */
+    __u64 start_nsec;
+    __u32 pid;
+    __u32 ppid;
+    __u32 lost; /* the job's count so far, which places a gap among the events */
+    __u32 part_lengths[TRACE_PARTS_MAX];
+    __u16 error;
+    union {
+        __u16 protocol;  /* TRACE_CONNECT: IPPROTO_TCP and so on */
+        __u16 hierarchy; /* TRACE_MOVED: the first field of /proc/PID/cgroup */
+    };
+    __u16 type;
+    __u16 flags;
+    char comm[16];
+};
+
+struct trace_exit {
+    __u64 cpu_nsec;
+    __u64 peak_rss_pages;
+    __u32 status;
+    __u32 unused;
+};

@@ -1,0 +1,46 @@
+/*
+ * What a supervisor and the tracer say to each other, over a sequenced-packet Unix socket.
+ * A connection serves one job: ENROL, then RING or REFUSED, any number of STATUS, and FINISH
+ * answered by FINAL. Closing the connection ends the trace as well.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "halter/trace_abi.h"
+
+#define TRACER_SOCKET_DEFAULT "/run/halter/tracer.sock"
+#define TRACER_SOCKET_VARIABLE "HALTER_TRACER_SOCKET"
+#define TRACER_COMM "halter-tracer"
+
+enum trace_request_type {
+    TRACE_REQUEST_ENROL = 1, /* comes with a pidfd of the process to follow */
+    TRACE_REQUEST_FINISH,
+};
+
+struct trace_request {
+    uint32_t version; /* first in every version, so that a mismatch can be named */
+    uint32_t type;
+    uint32_t pid_namespace;
+};
+
+enum trace_reply_type {
+    TRACE_REPLY_REFUSED = 1,
+    TRACE_REPLY_RING, /* comes with the ring's descriptor */
+    TRACE_REPLY_STATUS,
+    TRACE_REPLY_FINAL,
+};
+
+/* Totals since the job was enrolled. */
+struct trace_losses {
+    uint64_t events;
+    uint64_t forks;
+    uint64_t skipped; /* runs of the programs that the kernel skipped, for any process */
+};
+
+struct trace_reply {
+    uint32_t version;
+    uint32_t type;
+    struct trace_losses losses;
+    char reason[256];
+};

@@ -1,0 +1,184 @@
+#include "util/file.h"
+
+#include <limits.h>
+#include <poll.h>
+#include <stdarg.h>
+#include <sys/stat.h>
+
+#include "util/clock.h"
+#include "util/text.h"
+
+int fd_read_all(int fd, struct buffer *out)
+{
+    enum {
+        CHUNK_BYTES = 4096
+    };
+
+    buffer_clear(out);
+    for (;;) {
+        char *end = buffer_reserve(out, CHUNK_BYTES);
+        if (!end)
+            return -ENOMEM;
+        *end = '\0';
+
+        ssize_t length = TEMP_FAILURE_RETRY(read(fd, end, CHUNK_BYTES));
+        if (length <= 0)
+            return length < 0 ? negative_errno() : 0;
+        out->length += (size_t)length;
+    }
+}
+
+int file_read_all(int dir_fd, const char *name, struct buffer *out)
+{
+    cleanup_close int fd = openat(dir_fd, name, O_RDONLY | O_CLOEXEC);
+
+    return fd < 0 ? negative_errno() : fd_read_all(fd, out);
+}
+
+int fd_read_text(int fd, char *text, size_t size)
+{
+    ssize_t length = pread(fd, text, size - 1, 0);
+
+    text[length < 0 ? 0 : length] = '\0';
+    return length < 0 ? negative_errno() : 0;
+}
+
+int file_read_text(int dir_fd, const char *name, char *text, size_t size)
+{
+    cleanup_close int fd = openat(dir_fd, name, O_RDONLY | O_CLOEXEC);
+
+    text[0] = '\0';
+    return fd < 0 ? negative_errno() : fd_read_text(fd, text, size);
+}
+
+int file_read_number(int dir_fd, const char *name, uint64_t *number)
+{
+    char text[64];
+    int r = file_read_text(dir_fd, name, text, sizeof(text));
+
+    if (r < 0)
+        return r;
+    text[strcspn(text, " \n")] = '\0';
+    if (text_equal(text, "max")) {
+        *number = UINT64_MAX;
+        return 0;
+    }
+    return text_to_number(text, number);
+}
+
+int file_printf(int dir_fd, const char *name, const char *format, ...)
+{
+    char text[256];
+    va_list arguments;
+
+    va_start(arguments, format);
+    int length = vsnprintf(text, sizeof(text), format, arguments);
+    va_end(arguments);
+    if (length < 0 || (size_t)length >= sizeof(text))
+        return -ENOBUFS;
+
+    cleanup_close int fd = openat(dir_fd, name, O_WRONLY | O_CLOEXEC);
+    if (fd < 0 || write(fd, text, (size_t)length) < 0)
+        return negative_errno();
+    return 0;
+}
+
+int fd_write_all(int fd, const void *data, size_t length)
+{
+    const char *rest = data;
+
+    while (length > 0) {
+        ssize_t written = write(fd, rest, length);
+
+        if (written >= 0) {
+            rest += written;
+            length -= (size_t)written;
+        } else if (errno == EAGAIN) {
+            poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
+        } else if (errno != EINTR) {
+            return negative_errno();
+        }
+    }
+    return 0;
+}
+
+int fd_wait_readable(int fd, uint64_t deadline_usec)
+{
+    struct pollfd watched = {.fd = fd, .events = POLLIN};
+    int ready = (int)TEMP_FAILURE_RETRY(poll(&watched, 1, clock_msec_until(deadline_usec)));
+
+    return ready < 0 ? negative_errno() : ready;
+}
+
+int fd_silence(int fd)
+{
+    cleanup_close int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
+
+    if (null_fd < 0 || dup2(null_fd, fd) < 0)
+        return negative_errno();
+    return 0;
+}
+
+void fd_close_inherited(void)
+{
+    cleanup_closedir DIR *dir = opendir("/proc/self/fd");
+
+    for (struct dirent *entry; dir && (entry = readdir(dir));) {
+        uint64_t fd;
+
+        if (text_to_number(entry->d_name, &fd) == 0 && fd > STDERR_FILENO &&
+            fcntl((int)fd, F_GETFD) == 0)
+            close((int)fd);
+    }
+}
+
+int directory_create(const char *path, mode_t mode)
+{
+    char partial[PATH_MAX];
+
+    if (mkdir(path, mode) == 0 || errno == EEXIST)
+        return 0;
+    if (errno != ENOENT)
+        return negative_errno();
+    if (!text_format(partial, sizeof(partial), "%s/", path))
+        return -ENAMETOOLONG;
+    for (char *slash = partial; (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        if (mkdir(partial, mode) < 0 && errno != EEXIST)
+            return negative_errno();
+        *slash = '/';
+    }
+    return 0;
+}
+
+int field_find(const char *text, const char *key, uint64_t *number)
+{
+    for (const char *line = text; line; line = strchr(line, '\n')) {
+        line += *line == '\n';
+
+        const char *rest = text_after(line, key);
+        size_t separators = rest ? strspn(rest, " :\t") : 0;
+        char *end;
+
+        if (separators == 0)
+            continue;
+        *number = strtoull(rest + separators, &end, 10);
+        return end == rest + separators ? -EINVAL : 0;
+    }
+    return -ENODATA;
+}
+
+bool word_listed(const char *list, const char *word)
+{
+    static const char separators[] = " ,\n";
+    size_t wanted = strlen(word);
+
+    for (list += strspn(list, separators); *list; list += strspn(list, separators)) {
+        size_t length = strcspn(list, separators);
+
+        if (length == wanted && strncmp(list, word, length) == 0)
+            return true;
+        list += length;
+    }
+    return false;
+}

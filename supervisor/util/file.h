@@ -1,0 +1,36 @@
+/* Small files and descriptors. Failures are negative errnos. */
+#pragma once
+
+#include <fcntl.h>
+
+#include "util/buffer.h"
+
+/* Replaces the buffer's contents with all that the descriptor or file holds. */
+int fd_read_all(int fd, struct buffer *out);
+int file_read_all(int dir_fd, const char *name, struct buffer *out);
+
+/* One read from the start into a fixed array, NUL-terminated: enough for a kernel counter. */
+int fd_read_text(int fd, char *text, size_t size);
+int file_read_text(int dir_fd, const char *name, char *text, size_t size);
+/* A file of one number. "max" reads as UINT64_MAX. */
+int file_read_number(int dir_fd, const char *name, uint64_t *number);
+
+/* One write to an existing file, as the kernel's control files want it. */
+int file_printf(int dir_fd, const char *name, const char *format, ...) PRINTF_LIKE(3);
+
+/* Writes everything, waiting if the descriptor is a full non-blocking one. */
+int fd_write_all(int fd, const void *data, size_t length);
+/* Returns 1 once there is something to read, 0 at the monotonic deadline. */
+int fd_wait_readable(int fd, uint64_t deadline_usec);
+
+/* Points a descriptor at /dev/null. */
+int fd_silence(int fd);
+/* Closes what the caller passed above standard error: all that is not close-on-exec. */
+void fd_close_inherited(void);
+
+int directory_create(const char *path, mode_t mode);
+
+/* The number on the line that starts with `key` and a space, colon or tab. */
+int field_find(const char *text, const char *key, uint64_t *number);
+/* Whether `word` is one of the items of a list separated by spaces, commas or newlines. */
+bool word_listed(const char *list, const char *word);

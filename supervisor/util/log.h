@@ -1,0 +1,17 @@
+/* halter's own lines on standard error. Each is escaped, so it may quote text from a job. */
+#pragma once
+
+#include "util/base.h"
+
+void log_error(const char *format, ...) PRINTF_LIKE(1);
+/* Silenced by log_set_quiet. */
+void log_notice(const char *format, ...) PRINTF_LIKE(1);
+void log_set_quiet(bool quiet);
+
+/*
+ * From here on a thread writes the lines, so that a full pipe or a stopped terminal cannot hold
+ * the caller up. The process must not log in a forked child afterwards.
+ */
+void log_never_block(void);
+/* Waits a bounded time for the lines that the thread still holds. */
+void log_flush(void);

@@ -1,0 +1,50 @@
+/* Strings, and the safe forms of text that comes from a job. */
+#pragma once
+
+#include <string.h>
+
+#include "util/buffer.h"
+
+static inline bool text_equal(const char *a, const char *b)
+{
+    return strcmp(a, b) == 0;
+}
+
+/* What follows `prefix` in `text`, or NULL if `text` does not start with it. */
+const char *text_after(const char *text, const char *prefix);
+bool text_ends_with(const char *text, const char *suffix);
+
+/* These write into a fixed array, and return false if the text had to be cut. */
+bool text_format(char *text, size_t size, const char *format, ...) PRINTF_LIKE(3);
+bool text_append(char *text, size_t size, const char *format, ...) PRINTF_LIKE(3);
+
+/* A whole decimal number and nothing else. */
+int text_to_number(const char *text, uint64_t *number);
+
+/*
+ * Appends bytes as valid UTF-8. A byte that is not part of a valid sequence becomes the
+ * private-use character U+EF00 + byte. So does each byte of a real U+EF80..U+EFFF, which makes
+ * the mapping reversible.
+ */
+void text_encode(struct buffer *out, const char *bytes, size_t length);
+/* Appends the bytes that text_encode made `text` from. */
+void text_decode(struct buffer *out, const char *text, size_t length);
+
+enum escape_mode {
+    ESCAPE_ALL_CONTROLS,
+    ESCAPE_KEEP_LINES, /* newline and tab pass */
+};
+
+/* Appends text, raw or encoded, with whatever a terminal would act on spelled out: \x1b. */
+void text_escape(struct buffer *out, const char *text, size_t length, enum escape_mode mode);
+/* Appends one escaped word, in single quotes if a shell would need them. */
+void text_quote(struct buffer *out, const char *word);
+
+/* Finds the word nearest to a mistyped one: offer each candidate, then read `best`. */
+struct suggestion {
+    const char *typed;
+    const char *best; /* NULL while no candidate is near enough */
+    size_t distance;
+};
+
+void suggestion_offer(struct suggestion *suggestion, const char *candidate);

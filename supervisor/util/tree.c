@@ -1,0 +1,147 @@
+#include "util/tree.h"
+
+#include <signal.h>
+
+#include "util/file.h"
+#include "util/text.h"
+
+struct walk {
+    struct tree *tree;
+    int signal;
+    /* Without /proc/PID/task/TID/children, every process of the host, read once a walk. */
+    bool scanning;
+    struct tree host;
+    struct buffer text;
+    struct pids children;
+};
+
+static void walk_free(struct walk *walk)
+{
+    tree_free(&walk->host);
+    buffer_free(&walk->text);
+    pids_free(&walk->children);
+}
+
+static int tree_add(struct tree *tree, const struct tree_member *member)
+{
+    int r = array_reserve(&tree->members, &tree->capacity, tree->count + 1, sizeof(*member));
+
+    if (r == 0)
+        tree->members[tree->count++] = *member;
+    return r;
+}
+
+static int scan_host(struct tree *host)
+{
+    cleanup_closedir DIR *dir = opendir("/proc");
+
+    if (!dir)
+        return negative_errno();
+    for (struct dirent *entry; (entry = readdir(dir));) {
+        struct tree_member member;
+        uint64_t pid;
+
+        if (text_to_number(entry->d_name, &pid) < 0)
+            continue;
+        member.pid = (pid_t)pid;
+        if (process_identify(member.pid, &member.identity) == 0 && tree_add(host, &member) < 0)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+/* Each thread has children of its own. */
+static int read_children(struct walk *walk, pid_t parent)
+{
+    char path[64];
+
+    text_format(path, sizeof(path), "/proc/%d/task", parent);
+
+    cleanup_closedir DIR *tasks = opendir(path);
+    if (!tasks)
+        return errno == ENOENT || errno == ESRCH || errno == EACCES ? 0 : negative_errno();
+    for (struct dirent *entry; (entry = readdir(tasks));) {
+        if (entry->d_name[0] == '.' ||
+            !text_format(path, sizeof(path), "%s/children", entry->d_name) ||
+            file_read_all(dirfd(tasks), path, &walk->text) < 0)
+            continue;
+        if (pids_parse(&walk->children, buffer_text(&walk->text)) < 0)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+static int list_children(struct walk *walk, pid_t parent)
+{
+    walk->children.count = 0;
+    if (!walk->scanning)
+        return read_children(walk, parent);
+    for (size_t i = 0; i < walk->host.count; i++)
+        if (walk->host.members[i].identity.ppid == parent &&
+            pids_add(&walk->children, walk->host.members[i].pid) < 0)
+            return -ENOMEM;
+    return 0;
+}
+
+static int visit_children(struct walk *walk, struct tree_member parent)
+{
+    struct process_identity again;
+    bool own = parent.pid == getpid();
+    int r = list_children(walk, parent.pid);
+
+    if (r < 0 || walk->children.count == 0)
+        return r;
+    /* Had the parent's pid been reused meanwhile, these would be a stranger's children. */
+    if (!own && (process_identify(parent.pid, &again) < 0 ||
+                 again.start_ticks != parent.identity.start_ticks))
+        return 0;
+
+    /*
+     * Our own children keep their pids until we reap them, so they need no check. Killing
+     * them at once, newest first, catches a process that forks and exits in a loop.
+     */
+    bool killed = own && walk->signal == SIGKILL;
+
+    for (size_t i = walk->children.count; killed && i-- > 0;)
+        kill(walk->children.items[i], SIGKILL);
+
+    for (size_t i = 0; i < walk->children.count; i++) {
+        struct tree_member child = {.pid = walk->children.items[i]};
+
+        if (process_identify(child.pid, &child.identity) < 0 || child.identity.ppid != parent.pid)
+            continue;
+        if (walk->signal && !killed)
+            process_signal(child.pid, child.identity.start_ticks, walk->signal);
+        if (tree_add(walk->tree, &child) < 0)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+int tree_signal(pid_t root, int signal, struct tree *tree)
+{
+    CLEANUP(walk_free) struct walk walk = {.tree = tree, .signal = signal};
+    struct tree_member top = {.pid = root};
+    int r = root == getpid() ? 0 : process_identify(root, &top.identity);
+
+    tree->count = 0;
+    walk.scanning = access("/proc/thread-self/children", F_OK) < 0;
+    if (r == 0 && walk.scanning)
+        r = scan_host(&walk.host);
+    if (r == 0)
+        r = visit_children(&walk, top);
+    for (size_t i = 0; r == 0 && i < tree->count; i++)
+        r = visit_children(&walk, tree->members[i]);
+    return r;
+}
+
+int tree_list(pid_t root, struct tree *tree)
+{
+    return tree_signal(root, 0, tree);
+}
+
+void tree_free(struct tree *tree)
+{
+    free(tree->members);
+    *tree = (struct tree){0};
+}

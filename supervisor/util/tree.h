@@ -1,0 +1,38 @@
+/*
+ * The descendants of a process. The supervisor and the keeper are subreapers, so theirs are the
+ * whole job, whatever forks twice, calls setsid or leaves the cgroup.
+ */
+#pragma once
+
+#include "util/process.h"
+
+struct tree_member {
+    pid_t pid;
+    struct process_identity identity;
+};
+
+/* Parents come before their children. */
+struct tree {
+    struct tree_member *members;
+    size_t count;
+    size_t capacity;
+};
+
+#define cleanup_tree CLEANUP(tree_free)
+
+/* Lists the descendants of `root`, without `root` itself. */
+int tree_list(pid_t root, struct tree *tree);
+
+/*
+ * The same, and signals each one before its children are read, so that after SIGKILL or SIGSTOP
+ * none can be added unseen. A child that changes parent meanwhile is found by the next call.
+ */
+int tree_signal(pid_t root, int signal, struct tree *tree);
+
+/* Whether the member was neither dead nor on its way out. */
+static inline bool tree_member_lives(const struct tree_member *member)
+{
+    return !member->identity.dying && member->identity.state != 'X';
+}
+
+void tree_free(struct tree *tree);

@@ -1,0 +1,166 @@
+/*
+ * Who is traced, and for which jobs. The tracer enrols a job's first process; every child then
+ * inherits its parent's entry. That works with any cgroup layout or none, and a process cannot
+ * shed it.
+ */
+#pragma once
+
+#include <linux/bpf.h>
+#include <stdbool.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+#include "halter/trace_abi.h"
+#include "kernel_types.h"
+
+/* Set by the tracer before it loads the programs. */
+const volatile __u32 tracer_pid_namespace = TRACE_INITIAL_PID_NAMESPACE;
+
+/* Preallocated, so that following a fork cannot fail for want of memory. */
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, 65536);
+    __type(key, __u32);
+    __type(value, struct trace_member);
+} members SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, TRACE_JOBS_MAX);
+    __type(key, __u32);
+    __type(value, struct trace_job);
+} jobs SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+    __uint(max_entries, TRACE_JOBS_MAX);
+    __type(key, __u32);
+    __array(
+        values, struct {
+            __uint(type, BPF_MAP_TYPE_RINGBUF);
+            __uint(max_entries, 65536);
+        });
+} rings SEC(".maps");
+
+/*
+ * Functions that are not static are verified once, however often they are called, which keeps
+ * loading quick. They take kernel pointers as integers and must test their other pointers.
+ */
+
+/* The id of a task's process as a PID namespace sees it, or 0 if it does not. */
+__noinline __u32 pid_search(__u64 task, __u32 namespace_inode)
+{
+    struct pid *pid = BPF_CORE_READ((struct task_struct *)task, group_leader, thread_pid);
+    __u32 deepest = BPF_CORE_READ(pid, level);
+
+    for (__u32 level = 0; level <= NAMESPACE_LEVELS_MAX && level <= deepest; level++) {
+        struct upid *upid =
+            (void *)&pid->numbers[0] + (__u64)level * bpf_core_type_size(struct upid);
+
+        if (BPF_CORE_READ(upid, ns, ns.inum) == namespace_inode)
+            return (__u32)BPF_CORE_READ(upid, nr);
+    }
+    return 0;
+}
+
+static __always_inline __u32 pid_within(const struct task_struct *task, __u32 namespace_inode)
+{
+    __u64 address = 0;
+
+    if (namespace_inode == TRACE_INITIAL_PID_NAMESPACE)
+        return (__u32)task->tgid;
+    /* The copy turns a typed pointer into the integer that a global function can take. */
+    bpf_probe_read_kernel(&address, sizeof(address), &task->group_leader);
+    return pid_search(address, namespace_inode);
+}
+
+/* The job's first process is seen for the first time: note who it is and where its root is. */
+static __always_inline void member_bind(struct trace_member *member, const struct task_struct *task)
+{
+    struct trace_job *job = bpf_map_lookup_elem(&jobs, &member->jobs[0]);
+
+    member->start_nsec = task->group_leader->start_time;
+    if (job && !job->root_dentry) {
+        job->root_mount = (__u64)BPF_CORE_READ(task, fs, root.mnt);
+        job->root_dentry = (__u64)BPF_CORE_READ(task, fs, root.dentry);
+    }
+}
+
+static __always_inline struct trace_member *member_find(const struct task_struct *task)
+{
+    __u32 pid = pid_within(task, tracer_pid_namespace);
+    struct trace_member *member = bpf_map_lookup_elem(&members, &pid);
+
+    if (!member)
+        return NULL;
+    if (!member->start_nsec)
+        member_bind(member, task);
+    return member->start_nsec == task->group_leader->start_time ? member : NULL;
+}
+
+/* Notes, at an exec, what decides whether an ordinary user could ptrace the process. */
+static __always_inline void member_note_exec(struct trace_member *member,
+                                             const struct task_struct *task,
+                                             const struct linux_binprm *program)
+{
+    struct user_namespace *users = BPF_CORE_READ(task, cred, user_ns);
+
+    member->uid = task->cred->euid.val;
+    member->namespace_uid = member->uid;
+    for (int i = 0; i <= NAMESPACE_LEVELS_MAX && BPF_CORE_READ(users, level) > 0; i++) {
+        member->namespace_uid = BPF_CORE_READ(users, owner.val);
+        users = BPF_CORE_READ(users, parent);
+    }
+    member->flags &= ~(__u32)TRACE_MEMBER_PRIVILEGED;
+    if (BPF_CORE_READ_BITFIELD_PROBED(program, secureexec) ||
+        (program->interp_flags & BINPRM_FLAGS_ENFORCE_NONDUMP))
+        member->flags |= TRACE_MEMBER_PRIVILEGED;
+}
+
+static __always_inline bool member_is_visible(const struct trace_member *member,
+                                              const struct trace_job *job)
+{
+    return job->owner_uid == 0 ||
+           (!(member->flags & TRACE_MEMBER_PRIVILEGED) &&
+            (member->uid == job->owner_uid || member->namespace_uid == job->owner_uid));
+}
+
+static __always_inline void header_fill(struct trace_header *header, const struct task_struct *task)
+{
+    header->time_nsec = bpf_ktime_get_ns();
+    header->start_nsec = task->group_leader->start_time;
+    bpf_probe_read_kernel(header->comm, sizeof(header->comm), task->group_leader->comm);
+}
+
+static __always_inline void job_deliver(struct trace_job *job, const struct task_struct *task,
+                                        struct trace_header *record, __u64 size)
+{
+    void *ring = bpf_map_lookup_elem(&rings, &job->ring_slot);
+
+    record->pid = pid_within(task, job->pid_namespace);
+    record->ppid = pid_within(task->real_parent, job->pid_namespace);
+    record->lost = (__u32)job->lost;
+    /*
+     * The default wake-up fires only when the reader has caught up. The supervisor rests between
+     * reads, so a flood costs one wake-up a rest.
+     */
+    if ((!ring || bpf_ringbuf_output(ring, record, size, 0) < 0) && record->type != TRACE_FORK)
+        __sync_fetch_and_add(&job->lost, 1);
+}
+
+/* Sends a record to each job that the process is in, and whose owner may see it. */
+static __always_inline void member_emit(const struct trace_member *member,
+                                        const struct task_struct *task, struct trace_header *record,
+                                        __u64 size)
+{
+    bool public = record->type == TRACE_EXIT && (member->flags & TRACE_MEMBER_BORDER);
+
+    header_fill(record, task);
+    for (int i = 0; i < TRACE_NESTING_MAX && member->jobs[i]; i++) {
+        struct trace_job *job = bpf_map_lookup_elem(&jobs, &member->jobs[i]);
+
+        if (job && (public || member_is_visible(member, job)))
+            job_deliver(job, task, record, size);
+    }
+}

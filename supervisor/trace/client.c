@@ -1,0 +1,272 @@
+#include "trace/client.h"
+
+#include <bpf/libbpf.h>
+#include <inttypes.h>
+
+#include "halter/trace_protocol.h"
+#include "trace/decode.h"
+#include "util/file.h"
+#include "util/json.h"
+#include "util/loop.h"
+#include "util/message.h"
+#include "util/process.h"
+#include "util/text.h"
+
+/* A tracer that has just been started loads its programs first. */
+#define ENROL_TIMEOUT_USEC (20 * USEC_PER_SEC)
+#define FINISH_TIMEOUT_USEC (2 * USEC_PER_SEC)
+/* The rest between reads. Waking for each event would cost the job more than tracing it does. */
+#define REST_USEC (10 * USEC_PER_MSEC)
+/* Some 2 ms of work, after which the loop gets a turn: a flood must not delay a timeout. */
+#define BATCH_RECORDS 4096
+/* More than a ring holds, so this empties it, yet ends even if it is being refilled. */
+#define DRAIN_RECORDS 65536
+
+struct trace_client {
+    struct trace_handlers handlers;
+    struct decoder decoder;
+    int tracer_fd;
+    int ring_fd;
+    struct ring_buffer *ring;
+    sd_event_source *ring_source;
+    sd_event_source *rest_timer;
+    sd_event_source *tracer_source;
+    size_t budget;
+    bool reading;
+    struct trace_losses reported;
+};
+
+static void report_gap(struct trace_client *client, uint64_t time_usec, uint64_t lost,
+                       const char *reason)
+{
+    struct event gap = {.kind = EVENT_GAP, .time_usec = time_usec, .gap = {lost, reason}};
+
+    client->handlers.event(client->handlers.userdata, &gap);
+}
+
+static uint64_t job_time(const struct trace_client *client)
+{
+    return clock_now_usec() - client->decoder.origin_usec;
+}
+
+static void report_overflow(struct trace_client *client, uint64_t time_usec, uint64_t lost)
+{
+    client->reported.events += lost;
+    report_gap(client, time_usec, lost, "events came faster than they could be recorded");
+}
+
+static int on_record(void *userdata, void *data, size_t size)
+{
+    struct trace_client *client = userdata;
+    const struct trace_header *header = data;
+    struct event event;
+
+    if (decode_record(&client->decoder, header, size, &event) < 0) {
+        report_gap(client, job_time(client), 1, "an event could not be decoded");
+    } else {
+        /* Signed, since two CPUs can deliver their counts out of order. */
+        int32_t newly_lost = (int32_t)(header->lost - (uint32_t)client->reported.events);
+
+        if (newly_lost > 0)
+            report_overflow(client, event.time_usec, (uint64_t)newly_lost);
+        if (header->type == TRACE_MOVED)
+            client->handlers.moved(client->handlers.userdata, &event, header->hierarchy);
+        else
+            client->handlers.event(client->handlers.userdata, &event);
+    }
+    return --client->budget > 0 ? 0 : -EAGAIN;
+}
+
+/* Returns how many records were read. */
+static size_t read_ring(struct trace_client *client, size_t budget)
+{
+    if (client->reading)
+        return 0;
+    client->reading = true;
+    client->budget = budget;
+    ring_buffer__consume(client->ring);
+    client->handlers.drained(client->handlers.userdata);
+    client->reading = false;
+    return budget - client->budget;
+}
+
+static void read_and_rest(struct trace_client *client)
+{
+    size_t count = read_ring(client, BATCH_RECORDS);
+
+    sd_event_source_set_enabled(client->ring_source, count > 0 ? SD_EVENT_OFF : SD_EVENT_ON);
+    if (count > 0)
+        timer_set_in(client->rest_timer, count == BATCH_RECORDS ? 0 : REST_USEC);
+}
+
+static int on_ring_ready(sd_event_source *source, int fd, uint32_t events, void *userdata)
+{
+    read_and_rest(userdata);
+    return 0;
+}
+
+static int on_rest_over(sd_event_source *source, uint64_t now, void *userdata)
+{
+    read_and_rest(userdata);
+    return 0;
+}
+
+void trace_client_drain(struct trace_client *client)
+{
+    read_ring(client, DRAIN_RECORDS);
+}
+
+static void report_losses(struct trace_client *client, const struct trace_losses *losses)
+{
+    struct trace_losses *reported = &client->reported;
+    char reason[160];
+
+    if (losses->events > reported->events)
+        report_overflow(client, job_time(client), losses->events - reported->events);
+    if (losses->forks > reported->forks) {
+        text_format(reason, sizeof(reason),
+                    "%" PRIu64 " new processes are not traced: the tracer follows too many",
+                    losses->forks - reported->forks);
+        report_gap(client, job_time(client), UNMEASURED, reason);
+    }
+    if (losses->skipped > reported->skipped) {
+        text_format(reason, sizeof(reason),
+                    "the kernel skipped the tracer %" PRIu64 " times, perhaps for this job",
+                    losses->skipped - reported->skipped);
+        report_gap(client, job_time(client), UNMEASURED, reason);
+    }
+    reported->forks = losses->forks;
+    reported->skipped = losses->skipped;
+}
+
+static void disconnect(struct trace_client *client)
+{
+    client->tracer_source = sd_event_source_disable_unref(client->tracer_source);
+    fd_close(&client->tracer_fd);
+}
+
+/* Takes one message from the tracer, and disconnects after its last. */
+static void hear_tracer(struct trace_client *client)
+{
+    struct trace_reply reply;
+    ssize_t length = message_receive(client->tracer_fd, &reply, sizeof(reply), NULL);
+
+    if (length == -EAGAIN)
+        return;
+    trace_client_drain(client);
+    if (length == sizeof(reply))
+        report_losses(client, &reply.losses);
+    else
+        report_gap(client, job_time(client), UNMEASURED,
+                   "the tracer went away, so nothing is traced from here on");
+    if (length != sizeof(reply) || reply.type == TRACE_REPLY_FINAL)
+        disconnect(client);
+    client->handlers.drained(client->handlers.userdata);
+}
+
+static int on_tracer_message(sd_event_source *source, int fd, uint32_t events, void *userdata)
+{
+    hear_tracer(userdata);
+    return 0;
+}
+
+static int enrol(struct trace_client *client, int pidfd, struct error *error)
+{
+    struct trace_request request = {.version = TRACE_VERSION, .type = TRACE_REQUEST_ENROL};
+    struct trace_reply reply = {0};
+    int r = process_pid_namespace(&request.pid_namespace);
+
+    if (r == 0)
+        r = message_send(client->tracer_fd, &request, sizeof(request), pidfd);
+    /* A tracer that has hung up may have said why first. */
+    if (r < 0 && r != -EPIPE && r != -ECONNRESET)
+        return error_system(error, r, "cannot reach the tracer");
+    if (fd_wait_readable(client->tracer_fd, clock_now_usec() + ENROL_TIMEOUT_USEC) <= 0)
+        return error_set(error, -ETIMEDOUT, "the tracer does not answer; restart it");
+
+    ssize_t length = message_receive(client->tracer_fd, &reply, sizeof(reply), &client->ring_fd);
+    if (length <= 0 && length != -EMSGSIZE)
+        return error_set(error, -ECONNRESET, "the tracer hung up; `halter tracer` shows why");
+    if (reply.version != TRACE_VERSION)
+        return error_set(error, -EPROTO,
+                         "the tracer is of another version of halter; restart it after an upgrade");
+    if (reply.type != TRACE_REPLY_RING)
+        return error_set(error, -EACCES, "%.*s", (int)sizeof(reply.reason), reply.reason);
+    return 0;
+}
+
+static int watch(struct trace_client *client, sd_event *loop)
+{
+    libbpf_set_print(NULL);
+    client->ring = ring_buffer__new(client->ring_fd, on_record, client, NULL);
+    if (!client->ring)
+        return negative_errno();
+
+    int r = timer_add(loop, &client->rest_timer, on_rest_over, client);
+    if (r >= 0)
+        r = sd_event_add_io(loop, &client->ring_source, client->ring_fd, EPOLLIN, on_ring_ready,
+                            client);
+    if (r >= 0)
+        r = sd_event_add_io(loop, &client->tracer_source, client->tracer_fd, EPOLLIN,
+                            on_tracer_message, client);
+    return r;
+}
+
+static void client_free(struct trace_client *client)
+{
+    disconnect(client);
+    sd_event_source_disable_unref(client->ring_source);
+    sd_event_source_disable_unref(client->rest_timer);
+    ring_buffer__free(client->ring);
+    fd_close(&client->ring_fd);
+    decoder_free(&client->decoder);
+    free(client);
+}
+
+int trace_client_open(struct trace_client **result, sd_event *loop, int tracer_fd, int pidfd,
+                      const struct trace_handlers *handlers, struct error *error)
+{
+    struct trace_client *client = malloc(sizeof(*client));
+
+    if (!client) {
+        close(tracer_fd);
+        return error_memory(error);
+    }
+    *client = (struct trace_client){.handlers = *handlers, .tracer_fd = tracer_fd, .ring_fd = -1};
+
+    int r = enrol(client, pidfd, error);
+    if (r == 0) {
+        r = watch(client, loop);
+        if (r < 0)
+            r = error_system(error, r, "cannot read the tracer's ring buffer");
+    }
+    if (r < 0) {
+        client_free(client);
+        return r;
+    }
+    *result = client;
+    return 0;
+}
+
+void trace_client_set_origin(struct trace_client *client, uint64_t origin_usec)
+{
+    client->decoder.origin_usec = origin_usec;
+}
+
+void trace_client_close(struct trace_client *client)
+{
+    struct trace_request request = {.version = TRACE_VERSION, .type = TRACE_REQUEST_FINISH};
+    uint64_t deadline = clock_now_usec() + FINISH_TIMEOUT_USEC;
+
+    if (!client)
+        return;
+    if (client->tracer_fd >= 0)
+        message_send(client->tracer_fd, &request, sizeof(request), -1);
+    while (client->tracer_fd >= 0 && fd_wait_readable(client->tracer_fd, deadline) > 0)
+        hear_tracer(client);
+    trace_client_drain(client);
+    if (client->tracer_fd >= 0)
+        report_gap(client, job_time(client), UNMEASURED,
+                   "the tracer did not confirm that the last events were all delivered");
+    client_free(client);
+}

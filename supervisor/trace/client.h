@@ -1,0 +1,34 @@
+/* A supervisor's end of a trace: events in order, with a gap wherever any are missing. */
+#pragma once
+
+#include <systemd/sd-event.h>
+
+#include "halter/event.h"
+#include "util/error.h"
+
+struct trace_client;
+
+struct trace_handlers {
+    void (*event)(void *userdata, const struct event *event);
+    /* A process was moved to the cgroup at `event->path` in the numbered hierarchy. */
+    void (*moved)(void *userdata, const struct event *event, unsigned hierarchy);
+    /* The events that were waiting have all been passed on. */
+    void (*drained)(void *userdata);
+    void *userdata;
+};
+
+/*
+ * Once this returns, nothing that the process does is missed. It takes over `tracer_fd`, from
+ * tracer_connect, even if it fails.
+ */
+int trace_client_open(struct trace_client **client, sd_event *loop, int tracer_fd, int pidfd,
+                      const struct trace_handlers *handlers, struct error *error);
+
+/* The job's start on the monotonic clock, from which events are timed. */
+void trace_client_set_origin(struct trace_client *client, uint64_t origin_usec);
+
+/* Passes on what is in the ring now. Does nothing when called from a handler. */
+void trace_client_drain(struct trace_client *client);
+
+/* Passes on the last events and losses, and frees the client. */
+void trace_client_close(struct trace_client *client);

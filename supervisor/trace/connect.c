@@ -1,0 +1,123 @@
+#include "trace/connect.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/wait.h>
+#include <systemd/sd-daemon.h>
+
+#include "halter/trace_protocol.h"
+#include "util/file.h"
+#include "util/listener.h"
+#include "util/message.h"
+#include "util/process.h"
+#include "util/text.h"
+
+#define IDLE_EXIT "30s"
+/* Each try fails only if a tracer comes or goes in that very instant. */
+#define START_TRIES 20
+
+const char *tracer_address(void)
+{
+    const char *address = getenv(TRACER_SOCKET_VARIABLE);
+
+    return address && *address ? address : TRACER_SOCKET_DEFAULT;
+}
+
+/* Anyone can take an abstract name, so its holder has to be root. */
+static int connect_to(const char *address)
+{
+    struct ucred peer;
+    cleanup_close int fd = message_connect(address);
+
+    if (fd >= 0 && address[0] == '@' && (message_peer(fd, &peer) < 0 || peer.uid != 0))
+        return -EPERM;
+    return fd_take(&fd);
+}
+
+/* Passes the socket as systemd would, so clients queue on it while the programs load. */
+static _Noreturn void become_tracer(int listen_fd, const char *address, const char *idle_exit)
+{
+    char pid[32];
+    char *environment[] = {pid, "LISTEN_FDS=1", NULL};
+    sigset_t none;
+
+    text_format(pid, sizeof(pid), "LISTEN_PID=%d", getpid());
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    if (dup2(listen_fd, SD_LISTEN_FDS_START) < 0 || fcntl(SD_LISTEN_FDS_START, F_SETFD, 0) < 0)
+        _exit(EXIT_FAILURE);
+    closefrom(SD_LISTEN_FDS_START + 1);
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        fd_silence(fd);
+    if (address[0] == '/' && chdir("/") < 0)
+        _exit(EXIT_FAILURE);
+    execle("/proc/self/exe", "halter", "tracer", "--socket", address, "--idle-exit", idle_exit,
+           NULL, environment);
+    _exit(EXIT_FAILURE);
+}
+
+static int spawn_tracer(int listen_fd, const char *address, const char *idle_exit)
+{
+    pid_t child = fork();
+
+    if (child < 0)
+        return negative_errno();
+    if (child == 0) {
+        if (setsid() >= 0 && fork() == 0)
+            become_tracer(listen_fd, address, idle_exit);
+        _exit(EXIT_SUCCESS);
+    }
+    TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+    return 0;
+}
+
+static int start_and_connect(const char *address, const char *idle_exit)
+{
+    int r = -EADDRINUSE;
+
+    for (int tries = 0; tries < START_TRIES; tries++) {
+        cleanup_close int listen_fd = listener_open(address);
+
+        if (listen_fd < 0 && listen_fd != -EADDRINUSE)
+            return listen_fd;
+
+        cleanup_close int fd = connect_to(address);
+        r = fd >= 0 && listen_fd >= 0 ? spawn_tracer(listen_fd, address, idle_exit) : MIN(fd, 0);
+        if (r == 0)
+            return fd_take(&fd);
+    }
+    return r;
+}
+
+int tracer_connect(const char *outer_job, struct error *error)
+{
+    const char *address = tracer_address();
+    uint32_t pid_namespace = TRACE_INITIAL_PID_NAMESPACE;
+    char local[64];
+    int fd = connect_to(address);
+
+    if (fd >= 0)
+        return fd;
+
+    /*
+     * A tracer started here would see only this PID namespace, or die with the outer job. It must
+     * not pose as the host's, so it gets a name of its own.
+     */
+    process_pid_namespace(&pid_namespace);
+    if (pid_namespace != TRACE_INITIAL_PID_NAMESPACE || *outer_job) {
+        text_format(local, sizeof(local), "@halter/tracer/%u/%s", pid_namespace, outer_job);
+        address = local;
+
+        int local_fd = connect_to(address);
+        if (local_fd >= 0)
+            return local_fd;
+    }
+    if (geteuid() != 0)
+        return error_set(error, fd,
+                         "no tracer answers at %s; start one with `sudo systemctl enable --now "
+                         "halter-tracer.socket` or `sudo halter tracer`",
+                         tracer_address());
+
+    fd = start_and_connect(address, *outer_job ? "0" : IDLE_EXIT);
+    return fd < 0 ? error_system(error, fd, "cannot start a tracer at %s", address) : fd;
+}

@@ -1,0 +1,12 @@
+/* Whose processes a client may trace. */
+#pragma once
+
+#include <sys/socket.h>
+
+#include "util/error.h"
+
+/*
+ * Returns the pid behind `pidfd` if the client may trace it: root any, and another user those
+ * that they could ptrace. The answer holds for the moment of the call only.
+ */
+int access_check(const struct ucred *client, int pidfd, struct error *error);

@@ -1,0 +1,199 @@
+#include "tracer/kernel.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+
+#include "trace.skel.h"
+#include "tracer/rings.h"
+#include "util/process.h"
+
+struct kernel {
+    struct trace_bpf *bpf;
+    int members_fd;
+    int jobs_fd;
+    bool attached;
+    uint32_t last_number;
+    size_t job_count;
+    struct rings rings;
+};
+
+/* A verifier's log runs to thousands of lines, so it is shown only to those who ask. */
+__attribute__((format(printf, 2, 0))) static int print_libbpf(enum libbpf_print_level level,
+                                                              const char *format, va_list arguments)
+{
+    if (level == LIBBPF_WARN && getenv("HALTER_BPF_LOG"))
+        vfprintf(stderr, format, arguments);
+    return 0;
+}
+
+static int explain_load_failure(int code, struct error *error)
+{
+    if (access("/sys/kernel/btf/vmlinux", R_OK) < 0)
+        return error_set(error, code,
+                         "this kernel offers no BTF at /sys/kernel/btf/vmlinux; tracing needs one "
+                         "built with CONFIG_DEBUG_INFO_BTF");
+    if (code == -EPERM)
+        return error_set(error, code,
+                         "loading eBPF programs is not permitted here; the tracer needs root with "
+                         "CAP_BPF and CAP_PERFMON, outside any user namespace");
+    return error_system(error, code,
+                        "the kernel refused the eBPF programs, which need Linux 5.17 or later "
+                        "(`HALTER_BPF_LOG=1 halter tracer` shows why)");
+}
+
+static int load_programs(struct trace_bpf *bpf)
+{
+    int cpus = libbpf_num_possible_cpus();
+    int r = cpus < 0 ? cpus : process_pid_namespace(&bpf->rodata->tracer_pid_namespace);
+
+    /* The object declares the scratch space of one CPU. */
+    if (r == 0)
+        r = bpf_map__set_max_entries(bpf->maps.scratches,
+                                     bpf_map__max_entries(bpf->maps.scratches) * (uint32_t)cpus);
+    return r < 0 ? r : trace_bpf__load(bpf);
+}
+
+int kernel_load(struct kernel **result, struct error *error)
+{
+    cleanup_free struct kernel *kernel = calloc(1, sizeof(*kernel));
+
+    if (!kernel)
+        return error_memory(error);
+    libbpf_set_print(print_libbpf);
+    kernel->bpf = trace_bpf__open();
+    if (!kernel->bpf)
+        return error_errno(error, "cannot open the eBPF programs");
+
+    int r = load_programs(kernel->bpf);
+    if (r < 0) {
+        trace_bpf__destroy(kernel->bpf);
+        return explain_load_failure(r, error);
+    }
+    kernel->members_fd = bpf_map__fd(kernel->bpf->maps.members);
+    kernel->jobs_fd = bpf_map__fd(kernel->bpf->maps.jobs);
+    rings_init(&kernel->rings, bpf_map__fd(kernel->bpf->maps.rings));
+    *result = pointer_take(&kernel);
+    return 0;
+}
+
+static int attach(struct kernel *kernel, struct error *error)
+{
+    int r = kernel->attached ? 0 : trace_bpf__attach(kernel->bpf);
+
+    if (r < 0) {
+        trace_bpf__detach(kernel->bpf);
+        return error_system(error, r, "cannot attach the eBPF programs");
+    }
+    kernel->attached = true;
+    return 0;
+}
+
+void kernel_rest(struct kernel *kernel)
+{
+    uint32_t pid;
+
+    if (!kernel->attached || kernel->job_count > 0)
+        return;
+    trace_bpf__detach(kernel->bpf);
+    kernel->attached = false;
+    /* Processes that outlived their jobs would now exit unseen. */
+    while (bpf_map_get_next_key(kernel->members_fd, NULL, &pid) == 0 &&
+           bpf_map_delete_elem(kernel->members_fd, &pid) == 0)
+        continue;
+}
+
+/* A process that is in a job already stays in it: that is how jobs nest. */
+static int enrol(struct kernel *kernel, const struct enrolment *enrolment, uint32_t number,
+                 struct error *error)
+{
+    struct trace_member member;
+    struct trace_job outer;
+    size_t depth = 0;
+
+    if (bpf_map_lookup_elem(kernel->members_fd, &enrolment->pid, &member) < 0)
+        member = (struct trace_member){.uid = enrolment->owner_uid,
+                                       .namespace_uid = enrolment->owner_uid};
+    for (size_t i = 0; i < TRACE_NESTING_MAX; i++) {
+        uint32_t outer_number = member.jobs[i];
+
+        member.jobs[i] = 0;
+        if (bpf_map_lookup_elem(kernel->jobs_fd, &outer_number, &outer) == 0)
+            member.jobs[depth++] = outer_number;
+    }
+    if (depth == TRACE_NESTING_MAX)
+        return error_set(error, -ELOOP, "traced jobs nest at most %d deep", TRACE_NESTING_MAX);
+    member.jobs[depth] = number;
+    member.start_nsec = 0;
+    if (bpf_map_update_elem(kernel->members_fd, &enrolment->pid, &member, BPF_ANY) < 0)
+        return error_errno(error, "cannot follow one more process");
+    return 0;
+}
+
+int kernel_add_job(struct kernel *kernel, const struct enrolment *enrolment, struct traced_job *job,
+                   struct error *error)
+{
+    struct ring ring;
+    int r = attach(kernel, error);
+
+    if (r == 0)
+        r = rings_take(&kernel->rings, &ring, error);
+    if (r < 0)
+        return r;
+
+    cleanup_close int ring_fd = ring.fd;
+    struct trace_job entry = {.ring_slot = ring.slot,
+                              .owner_uid = enrolment->owner_uid,
+                              .pid_namespace = enrolment->pid_namespace};
+
+    *job = (struct traced_job){++kernel->last_number, ring.slot, kernel_skipped_runs(kernel)};
+    kernel->job_count++;
+    if (bpf_map_update_elem(kernel->jobs_fd, &job->number, &entry, BPF_NOEXIST) < 0)
+        r = error_errno(error, "cannot trace one more job");
+    else
+        r = enrol(kernel, enrolment, job->number, error);
+    if (r < 0) {
+        kernel_remove_job(kernel, job);
+        return r;
+    }
+    return fd_take(&ring_fd);
+}
+
+void kernel_remove_job(struct kernel *kernel, struct traced_job *job)
+{
+    if (!job->number)
+        return;
+    bpf_map_delete_elem(kernel->jobs_fd, &job->number);
+    rings_release(&kernel->rings, job->ring_slot);
+    kernel->job_count--;
+    job->number = 0;
+}
+
+void kernel_prepare(struct kernel *kernel)
+{
+    rings_prepare(&kernel->rings);
+}
+
+/* The kernel skips a program that is already running on the CPU, as after a preemption in it. */
+uint64_t kernel_skipped_runs(const struct kernel *kernel)
+{
+    uint64_t total = 0;
+
+    for (struct bpf_program *program = NULL;
+         (program = bpf_object__next_program(kernel->bpf->obj, program));) {
+        struct bpf_prog_info info = {0};
+        uint32_t size = sizeof(info);
+
+        if (bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size) == 0)
+            total += info.recursion_misses;
+    }
+    return total;
+}
+
+struct trace_losses kernel_losses(const struct kernel *kernel, const struct traced_job *job,
+                                  uint64_t skipped_runs)
+{
+    struct trace_job entry = {0};
+
+    bpf_map_lookup_elem(kernel->jobs_fd, &job->number, &entry);
+    return (struct trace_losses){entry.lost, entry.lost_forks, skipped_runs - job->skipped_before};
+}

@@ -1,0 +1,36 @@
+/* The eBPF programs and their maps: the only copy on the host. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "halter/trace_protocol.h"
+#include "util/error.h"
+
+struct kernel;
+
+struct enrolment {
+    pid_t pid; /* in the tracer's namespace */
+    uid_t owner_uid;
+    uint32_t pid_namespace;
+};
+
+struct traced_job {
+    uint32_t number; /* 0 while there is none */
+    uint32_t ring_slot;
+    uint64_t skipped_before;
+};
+
+int kernel_load(struct kernel **kernel, struct error *error);
+
+/* Starts to trace a process and all that it forks from now on. Returns the ring's descriptor. */
+int kernel_add_job(struct kernel *kernel, const struct enrolment *enrolment, struct traced_job *job,
+                   struct error *error);
+void kernel_remove_job(struct kernel *kernel, struct traced_job *job);
+/* Does ahead of time what the next job would wait for. */
+void kernel_prepare(struct kernel *kernel);
+/* Takes the programs off their tracepoints, if no job needs them. */
+void kernel_rest(struct kernel *kernel);
+
+uint64_t kernel_skipped_runs(const struct kernel *kernel);
+struct trace_losses kernel_losses(const struct kernel *kernel, const struct traced_job *job,
+                                  uint64_t skipped_runs);

@@ -1,0 +1,206 @@
+/* Choosing a driver, and getting a process into the result. */
+#include "cgroup/internal.h"
+
+#include <systemd/sd-daemon.h>
+
+#include "util/file.h"
+#include "util/text.h"
+
+static bool is_slice(const char *parent)
+{
+    return parent && text_ends_with(parent, ".slice") && !strchr(parent, '/');
+}
+
+static int create_in_scope(struct cgroup *cgroup, const struct cgroup_request *request,
+                           struct error *error)
+{
+    struct cgroup_request inside = *request;
+
+    if (request->parent && !is_slice(request->parent))
+        return error_set(error, -EINVAL,
+                         "with systemd, --cgroup-parent is a slice such as agents.slice, not '%s'",
+                         request->parent);
+    if (sd_booted() <= 0)
+        return error_set(error, -ENOTSUP, "systemd is not running on this host");
+
+    int r = scope_enter(request, error);
+    if (r < 0)
+        return r;
+    cgroup->in_scope = true;
+    inside.parent = NULL;
+    return direct_create(cgroup, &inside, error);
+}
+
+/* Where systemd runs, its refusal is the cause that a user can do something about. */
+static void blame_systemd(struct cgroup *cgroup, const struct error *systemd_error)
+{
+    for (size_t role = 0; role < ROLE_COUNT; role++)
+        cgroup->missing[role] = *systemd_error;
+    cgroup->absence = *systemd_error;
+}
+
+static int create_best(struct cgroup *cgroup, const struct cgroup_request *request,
+                       struct error *error)
+{
+    struct error systemd_error;
+
+    if (is_slice(request->parent))
+        return create_in_scope(cgroup, request, error);
+    if (request->parent)
+        return direct_create(cgroup, request, error);
+    if (request->nested || sd_booted() <= 0) {
+        direct_create(cgroup, request, &cgroup->absence);
+        return 0;
+    }
+    if (create_in_scope(cgroup, request, &systemd_error) == 0)
+        return 0;
+    if (!cgroup->in_scope)
+        direct_create(cgroup, request, &cgroup->absence);
+    blame_systemd(cgroup, &systemd_error);
+    return 0;
+}
+
+static int create(struct cgroup *cgroup, const struct cgroup_request *request, struct error *error)
+{
+    switch (request->driver) {
+    case CGROUP_DRIVER_AUTO:
+        return create_best(cgroup, request, error);
+    case CGROUP_DRIVER_SYSTEMD:
+        /* A new scope would take the job out of the outer one. */
+        if (!request->nested)
+            return create_in_scope(cgroup, request, error);
+        return direct_create(cgroup, request, error);
+    case CGROUP_DRIVER_DIRECT:
+        return direct_create(cgroup, request, error);
+    case CGROUP_DRIVER_NONE:
+        break;
+    }
+    return error_set(&cgroup->absence, 0, "--cgroup-driver is none");
+}
+
+int cgroup_create(struct cgroup **result, const struct cgroup_request *request, struct error *error)
+{
+    struct cgroup *cgroup = calloc(1, sizeof(*cgroup));
+
+    if (!cgroup)
+        return error_memory(error);
+    cgroup->cpu_fd = cgroup->memory_fd = -1;
+    text_format(cgroup->name, sizeof(cgroup->name), NAME_PREFIX "%s", request->job_id);
+
+    int r = create(cgroup, request, error);
+    if (r < 0) {
+        cgroup_free(cgroup);
+        return r;
+    }
+    counters_open(cgroup);
+    *result = cgroup;
+    return 0;
+}
+
+void cgroup_announce(struct cgroup *cgroup, const struct cgroup_request *request, const char *path)
+{
+    buffer_printf(&cgroup->location, "%s\n", path);
+    request->announce(request->userdata, buffer_text(&cgroup->location));
+}
+
+void cgroup_free(struct cgroup *cgroup)
+{
+    if (!cgroup)
+        return;
+    for (size_t i = 0; i < cgroup->directory_count; i++) {
+        fd_close(&cgroup->directories[i].fd);
+        fd_close(&cgroup->directories[i].leaf_fd);
+        fd_close(&cgroup->directories[i].join_fd);
+    }
+    sd_event_source_disable_unref(cgroup->oom_source);
+    fd_close(&cgroup->cpu_fd);
+    fd_close(&cgroup->memory_fd);
+    buffer_free(&cgroup->location);
+    free(cgroup);
+}
+
+const char *cgroup_kind(const struct cgroup *cgroup)
+{
+    if (cgroup->directory_count == 0)
+        return "none";
+    if (cgroup->in_scope)
+        return "systemd";
+    return cgroup->directories[cgroup->directory_count - 1].unified ? "v2" : "v1";
+}
+
+const char *cgroup_absence(const struct cgroup *cgroup)
+{
+    return cgroup->directory_count == 0 ? cgroup->absence.text : NULL;
+}
+
+int cgroup_clone_fd(const struct cgroup *cgroup)
+{
+    return cgroup->roles[ROLE_UNIFIED] ? cgroup->roles[ROLE_UNIFIED]->leaf_fd : -1;
+}
+
+int cgroup_join(const struct cgroup *cgroup, bool cloned_into)
+{
+    for (size_t i = 0; i < cgroup->directory_count; i++) {
+        const struct directory *directory = &cgroup->directories[i];
+
+        if (!(directory->unified && cloned_into) && write(directory->join_fd, "0", 1) < 0)
+            return negative_errno();
+    }
+    return 0;
+}
+
+static bool path_names(const char *path, const char *component)
+{
+    size_t length = strlen(component);
+
+    for (const char *slash = path; (slash = strchr(slash, '/')); slash++)
+        if (text_after(slash + 1, component) && strchr("/", slash[1 + length]))
+            return true;
+    return false;
+}
+
+bool cgroup_is_escape(const struct cgroup *cgroup, unsigned hierarchy, const char *path)
+{
+    for (size_t i = 0; i < cgroup->directory_count; i++)
+        if (cgroup->directories[i].hierarchy == hierarchy)
+            return !path_names(path, cgroup->name);
+    return false;
+}
+
+bool cgroup_has_lost(const struct cgroup *cgroup, pid_t pid)
+{
+    cleanup_buffer struct buffer membership = {0};
+    struct process_identity identity;
+    char path[32];
+    bool outside = false;
+
+    text_format(path, sizeof(path), "/proc/%d/cgroup", pid);
+    if (file_read_all(AT_FDCWD, path, &membership) < 0)
+        return false;
+    for (char *rest = membership.data, *line; (line = strsep(&rest, "\n")) && *line;)
+        outside |= cgroup_is_escape(cgroup, (unsigned)strtoul(line, NULL, 10), line);
+    /* v1 shows an exiting process in the root. */
+    return outside && process_identify(pid, &identity) == 0 && !identity.dying &&
+           identity.state != 'Z';
+}
+
+bool cgroup_find_own_job(char job_id[JOB_ID_SIZE])
+{
+    cleanup_buffer struct buffer membership = {0};
+    size_t deepest = 0;
+    size_t depth = 0;
+
+    if (file_read_all(AT_FDCWD, "/proc/self/cgroup", &membership) < 0)
+        return false;
+    for (const char *c = buffer_text(&membership); *c; c++) {
+        const char *id = text_after(c, "/" NAME_PREFIX);
+
+        if (*c == '\n')
+            depth = 0;
+        if (id && job_id_starts(id) && strchr("/\n", id[JOB_ID_LENGTH]) && ++depth > deepest) {
+            text_format(job_id, JOB_ID_SIZE, "%s", id);
+            deepest = depth;
+        }
+    }
+    return deepest > 0;
+}

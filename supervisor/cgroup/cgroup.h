@@ -1,0 +1,82 @@
+/*
+ * A job's cgroup, whichever driver made it. The systemd driver asks for a delegated scope and
+ * then works inside it as the direct driver does. The none driver is a cgroup with no
+ * directories, whose operations give -ENOTSUP.
+ */
+#pragma once
+
+#include <systemd/sd-event.h>
+
+#include "halter/job_id.h"
+#include "halter/limits.h"
+#include "util/error.h"
+#include "util/process.h"
+
+struct cgroup;
+
+struct cgroup_request {
+    const char *job_id;
+    const char *description; /* for `systemctl status` */
+    enum cgroup_driver driver;
+    const char *parent; /* a slice or a cgroup's path; NULL for the default */
+    bool nested;        /* the caller is in a job, which the new one must not leave */
+    bool wants_pids;
+    pid_t helpers[2]; /* halter's other processes, which may be moved aside; 0 for none */
+    pid_t companion;  /* a helper that follows the caller into a scope; 0 for none */
+    /* Called before anything is made, with the text that cgroup_destroy needs to undo it. */
+    void (*announce)(void *userdata, const char *location);
+    void *userdata;
+};
+
+/* With the automatic driver, falls back as far as none; cgroup_absence then says why. */
+int cgroup_create(struct cgroup **cgroup, const struct cgroup_request *request,
+                  struct error *error);
+/* Closes the descriptors and leaves the cgroup itself alone. */
+void cgroup_free(struct cgroup *cgroup);
+
+/* "systemd", "v2", "v1" or "none". */
+const char *cgroup_kind(const struct cgroup *cgroup);
+/* Why there is no cgroup, with the remedy; NULL if there is one. */
+const char *cgroup_absence(const struct cgroup *cgroup);
+
+/* The directory for CLONE_INTO_CGROUP, or -1. */
+int cgroup_clone_fd(const struct cgroup *cgroup);
+/* Moves the calling process, which has one thread, into the cgroup. It opens no file. */
+int cgroup_join(const struct cgroup *cgroup, bool cloned_into);
+
+/* Whether a cgroup can hold this kind of limit at all. */
+bool cgroup_takes_limit(enum limit limit);
+/* Fails, with the cause and the remedy, unless the kernel now holds the limit in full. */
+int cgroup_set_limit(struct cgroup *cgroup, const uint64_t limits[LIMIT_COUNT], enum limit limit,
+                     struct error *error);
+
+/* The counters give UNMEASURED where the cgroup has none. */
+uint64_t cgroup_cpu_usec(const struct cgroup *cgroup);
+uint64_t cgroup_memory_bytes(const struct cgroup *cgroup);
+uint64_t cgroup_peak_memory_bytes(const struct cgroup *cgroup);
+uint64_t cgroup_oom_kills(struct cgroup *cgroup);
+/* Calls back when the kernel may have killed, or be about to kill, for memory. */
+int cgroup_watch_memory(struct cgroup *cgroup, sd_event *loop, void (*notify)(void *userdata),
+                        void *userdata);
+
+/* Adds the processes of the cgroup and of those nested in it. */
+int cgroup_list(const struct cgroup *cgroup, struct pids *pids);
+/* Whether a move to `path` in the numbered hierarchy takes a process out of the job's cgroup. */
+bool cgroup_is_escape(const struct cgroup *cgroup, unsigned hierarchy, const char *path);
+/* Whether the process is alive, and outside the job's cgroup. */
+bool cgroup_has_lost(const struct cgroup *cgroup, pid_t pid);
+
+int cgroup_freeze(const struct cgroup *cgroup, bool frozen);
+/* One round of SIGKILL. Without cgroup.kill a process that is just forking can need another. */
+int cgroup_kill(const struct cgroup *cgroup);
+
+/*
+ * Kills what is left at an announced location and removes it. This needs no struct cgroup, so
+ * it works for a job whose supervisor is dead.
+ */
+int cgroup_destroy(const char *job_id, const char *location);
+/* Waits a bounded time for systemd to remove the scope, once its last process has exited. */
+void cgroup_await_scope_end(const char *job_id, const char *location);
+
+/* Finds the innermost job whose cgroup the caller is in. */
+bool cgroup_find_own_job(char job_id[JOB_ID_SIZE]);

@@ -1,0 +1,158 @@
+/* What the kernel counts for a cgroup, and its word that memory has run out. */
+#include "cgroup/internal.h"
+
+#include <sys/eventfd.h>
+
+#include "util/file.h"
+#include "util/json.h"
+#include "util/text.h"
+
+static int open_counter(const struct directory *directory, const char *v2_name, const char *v1_name)
+{
+    if (!directory)
+        return -1;
+    return openat(directory->fd, directory->unified ? v2_name : v1_name, O_RDONLY | O_CLOEXEC);
+}
+
+/* These two are read at every sample, so they stay open. */
+void counters_open(struct cgroup *cgroup)
+{
+    const struct directory *unified = cgroup->roles[ROLE_UNIFIED];
+
+    cgroup->cpu_fd =
+        open_counter(unified ? unified : cgroup->roles[ROLE_CPUACCT], "cpu.stat", "cpuacct.usage");
+    cgroup->memory_fd =
+        open_counter(cgroup->roles[ROLE_MEMORY], "memory.current", "memory.usage_in_bytes");
+}
+
+/* A field of the file, or with no key its only number. */
+static uint64_t read_counter(int fd, const char *key)
+{
+    char text[512];
+    uint64_t value;
+
+    if (fd < 0 || fd_read_text(fd, text, sizeof(text)) < 0)
+        return UNMEASURED;
+    if (!key)
+        return strtoull(text, NULL, 10);
+    return field_find(text, key, &value) < 0 ? UNMEASURED : value;
+}
+
+uint64_t cgroup_cpu_usec(const struct cgroup *cgroup)
+{
+    if (cgroup->roles[ROLE_UNIFIED])
+        return read_counter(cgroup->cpu_fd, "usage_usec");
+
+    uint64_t nsec = read_counter(cgroup->cpu_fd, NULL);
+    return nsec == UNMEASURED ? UNMEASURED : nsec / 1000;
+}
+
+uint64_t cgroup_memory_bytes(const struct cgroup *cgroup)
+{
+    return read_counter(cgroup->memory_fd, NULL);
+}
+
+uint64_t cgroup_peak_memory_bytes(const struct cgroup *cgroup)
+{
+    cleanup_close int fd =
+        open_counter(cgroup->roles[ROLE_MEMORY], "memory.peak", "memory.max_usage_in_bytes");
+
+    return read_counter(fd, NULL);
+}
+
+static int add_v1_kills(int dir_fd, void *total)
+{
+    cleanup_close int fd = openat(dir_fd, "memory.oom_control", O_RDONLY | O_CLOEXEC);
+    uint64_t kills = read_counter(fd, "oom_kill");
+
+    *(uint64_t *)total += kills == UNMEASURED ? 0 : kills;
+    return 0;
+}
+
+static bool v1_reached_limit(int dir_fd)
+{
+    uint64_t limit, peak;
+
+    return file_read_number(dir_fd, "memory.limit_in_bytes", &limit) == 0 &&
+           file_read_number(dir_fd, "memory.max_usage_in_bytes", &peak) == 0 && peak >= limit;
+}
+
+uint64_t cgroup_oom_kills(struct cgroup *cgroup)
+{
+    const struct directory *directory = cgroup->roles[ROLE_MEMORY];
+    uint64_t kills = 0;
+
+    if (!directory)
+        return UNMEASURED;
+    if (directory->unified) {
+        cleanup_close int fd = open_counter(directory, "memory.events", NULL);
+
+        kills = read_counter(fd, "oom_kill");
+    } else {
+        /* v1 counts a kill in the victim's cgroup only, and a nested job's may be gone by now. */
+        subtree_visit(directory->fd, add_v1_kills, &kills);
+        if (kills == 0 && cgroup->oom_signalled && v1_reached_limit(directory->fd))
+            kills = 1;
+    }
+    if (kills != UNMEASURED)
+        cgroup->oom_kills = MAX(cgroup->oom_kills, kills);
+    return cgroup->oom_kills;
+}
+
+static int on_memory_event(sd_event_source *source, int fd, uint32_t events, void *userdata)
+{
+    struct cgroup *cgroup = userdata;
+    eventfd_t count;
+
+    /* v2 also calls for each reclaim at the limit, which is no news. Reading rearms it. */
+    if (cgroup->roles[ROLE_MEMORY]->unified) {
+        uint64_t kills = read_counter(fd, "oom_kill");
+
+        if (kills == UNMEASURED)
+            return sd_event_source_set_enabled(source, SD_EVENT_OFF);
+        if (kills <= cgroup->oom_kills)
+            return 0;
+    } else {
+        cgroup->oom_signalled |= eventfd_read(fd, &count) == 0;
+    }
+    cgroup->oom_notify(cgroup->oom_userdata);
+    return 0;
+}
+
+static int open_v1_notifier(int dir_fd, int control_fd)
+{
+    cleanup_close int fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    int r = fd < 0 ? negative_errno()
+                   : file_printf(dir_fd, "cgroup.event_control", "%d %d", fd, control_fd);
+
+    return r < 0 ? r : fd_take(&fd);
+}
+
+int cgroup_watch_memory(struct cgroup *cgroup, sd_event *loop, void (*notify)(void *userdata),
+                        void *userdata)
+{
+    const struct directory *directory = cgroup->roles[ROLE_MEMORY];
+
+    if (!directory)
+        return -ENOTSUP;
+
+    cleanup_close int file_fd = open_counter(directory, "memory.events", "memory.oom_control");
+    if (file_fd < 0)
+        return negative_errno();
+
+    cleanup_close int fd =
+        directory->unified ? fd_take(&file_fd) : open_v1_notifier(directory->fd, file_fd);
+    if (fd < 0)
+        return fd;
+    cgroup->oom_notify = notify;
+    cgroup->oom_userdata = userdata;
+
+    int r = sd_event_add_io(loop, &cgroup->oom_source, fd, directory->unified ? EPOLLPRI : EPOLLIN,
+                            on_memory_event, cgroup);
+    if (r < 0)
+        return r;
+    fd_take(&fd);
+    /* Ahead of the victim's SIGCHLD, so that the verdict knows of it. */
+    sd_event_source_set_priority(cgroup->oom_source, SD_EVENT_PRIORITY_IMPORTANT);
+    return sd_event_source_set_io_fd_own(cgroup->oom_source, true);
+}

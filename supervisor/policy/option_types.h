@@ -1,0 +1,25 @@
+/* The kinds of value that an option can have. */
+#pragma once
+
+#include "policy/options.h"
+
+struct option_type {
+    int (*set)(const struct option_spec *option, void *field, const char *value,
+               struct error *error);
+    void (*release)(void *field);
+    /* For quantities. */
+    int (*parse)(const char *text, uint64_t *value, struct error *error);
+    struct unit_text (*format)(uint64_t value);
+    json_t *(*to_json)(uint64_t value);
+    uint64_t (*from_json)(const json_t *object, const char *key);
+};
+
+extern const struct option_type option_switch;   /* bool */
+extern const struct option_type option_text;     /* char * */
+extern const struct option_type option_name;     /* char * */
+extern const struct option_type option_variable; /* struct strings */
+extern const struct option_type option_choice;   /* unsigned: the choice's position */
+extern const struct option_type option_set_of;   /* unsigned: a bit for each position */
+extern const struct option_type option_rule;     /* struct rules */
+/* Each of these is a uint64_t. */
+extern const struct option_type option_size, option_duration, option_percent, option_count;

@@ -1,0 +1,141 @@
+#include "policy/options.h"
+
+#include <stddef.h>
+
+#include "policy/option_types.h"
+#include "util/clock.h"
+#include "util/text.h"
+
+#define FIELD(member) offsetof(struct options, member)
+#define LIMIT(limit) (FIELD(limits) + (limit) * sizeof(uint64_t))
+
+const struct option_spec option_table[] = {
+    {"name", &option_name, FIELD(name), "NAME",
+     "what to call the job (default: the command's name)", .group = "Job"},
+    {"user", &option_text, FIELD(user), "USER[:GROUP]",
+     "run the command as this user (needs root)"},
+    {"chdir", &option_text, FIELD(chdir), "DIR", "run the command in this folder"},
+    {"env", &option_variable, FIELD(env), "K=V", "set an environment variable; repeats"},
+    {"result", &option_text, FIELD(result), "FILE", "write the result there, as JSON"},
+    {"json", &option_switch, FIELD(json), NULL, "capture the output and print the result as JSON"},
+    {"max-output", &option_size, FIELD(max_output_bytes), "SIZE",
+     "keep this much of each stream (16M with --json or -d)"},
+    {"leftovers", &option_choice, FIELD(leftovers), "kill|wait|keep",
+     "for processes that outlive the command (kill)"},
+    {"quiet", &option_switch, FIELD(quiet), NULL, "print errors only"},
+
+    {"memory", &option_size, LIMIT(LIMIT_MEMORY), "SIZE", "memory and swap of the whole job",
+     .group = "Limits", .least = MIB},
+    {"swap", &option_size, LIMIT(LIMIT_SWAP), "SIZE", "swap on top of --memory"},
+    {"cpu", &option_percent, LIMIT(LIMIT_CPU), "N%", "throttle to this; 100% is one core",
+     .least = 10, .most = 10000 * PERCENT_FULL},
+    {"pids", &option_count, LIMIT(LIMIT_PIDS), "N", "processes and threads at once", .least = 1},
+    {"files", &option_count, LIMIT(LIMIT_FILES), "N", "open files of each process", .least = 1},
+    {"file-size", &option_size, LIMIT(LIMIT_FILE_SIZE), "SIZE", "size of each file written"},
+    {"address-space", &option_size, LIMIT(LIMIT_ADDRESS_SPACE), "SIZE",
+     "virtual memory of each process", .least = MIB},
+    {"cpu-time", &option_duration, LIMIT(LIMIT_CPU_TIME), "DURATION", "CPU time of the whole tree",
+     .least = USEC_PER_MSEC},
+    {"timeout", &option_duration, LIMIT(LIMIT_TIMEOUT), "DURATION", "time by the clock",
+     .least = USEC_PER_MSEC},
+    {"grace", &option_duration, FIELD(grace_usec), "DURATION", "from SIGTERM to SIGKILL (2s)"},
+    {"io-read", &option_size, LIMIT(LIMIT_IO_READ), "SIZE", "bytes a second from disk",
+     .least = KIB},
+    {"io-write", &option_size, LIMIT(LIMIT_IO_WRITE), "SIZE", "bytes a second to disk",
+     .least = KIB},
+
+    {"rule", &option_rule, FIELD(rules), "RULE", "such as 'kill if rss > 512M'; repeats",
+     .group = "Rules"},
+
+    {"cgroup-driver", &option_choice, FIELD(cgroup_driver), "auto|systemd|direct|none",
+     "how to get a cgroup (auto)", .group = "Machinery"},
+    {"cgroup-parent", &option_text, FIELD(cgroup_parent), "SLICE|PATH",
+     "the slice or cgroup to put the job in"},
+    {"trace", &option_choice, FIELD(trace), "auto|bpf|none", "how to trace (auto)"},
+    {"interval", &option_duration, FIELD(interval_usec), "DURATION",
+     "between recorded samples (1s)", .least = USEC_PER_MSEC},
+    {"require", &option_set_of, FIELD(require), "cgroup,trace", "refuse to start without these"},
+    {"best-effort", &option_switch, FIELD(best_effort), NULL,
+     "start even if a rule could never fire"},
+    {0},
+};
+
+void options_init(struct options *options)
+{
+    *options = (struct options){
+        .max_output_bytes = UNLIMITED,
+        .grace_usec = 2 * USEC_PER_SEC,
+        .interval_usec = USEC_PER_SEC,
+    };
+    for (size_t i = 0; i < LIMIT_COUNT; i++)
+        options->limits[i] = UNLIMITED;
+}
+
+void options_free(struct options *options)
+{
+    for (const struct option_spec *option = option_table; option->name; option++)
+        if (option->type->release)
+            option->type->release((char *)options + option->offset);
+}
+
+const struct option_spec *option_find(const char *name)
+{
+    for (const struct option_spec *option = option_table; option->name; option++)
+        if (text_equal(option->name, name))
+            return option;
+    return NULL;
+}
+
+int option_set(struct options *options, const struct option_spec *option, const char *value,
+               struct error *error)
+{
+    return option->type->set(option, (char *)options + option->offset, value, error);
+}
+
+int options_check(const struct options *options, struct error *error)
+{
+    if (options->limits[LIMIT_SWAP] != UNLIMITED && options->limits[LIMIT_MEMORY] == UNLIMITED)
+        return error_set(error, -EINVAL, "--swap adds to --memory, as in --memory 1G --swap 512M");
+    if (options->require & REQUIRE_CGROUP && options->cgroup_driver == CGROUP_DRIVER_NONE)
+        return error_set(error, -EINVAL, "--require cgroup contradicts --cgroup-driver none");
+    if (options->cgroup_parent && options->cgroup_driver == CGROUP_DRIVER_NONE)
+        return error_set(error, -EINVAL, "--cgroup-parent contradicts --cgroup-driver none");
+    if (options->require & REQUIRE_TRACE && options->trace == TRACE_MODE_NONE)
+        return error_set(error, -EINVAL, "--require trace contradicts --trace none");
+    return 0;
+}
+
+static const struct option_spec *limit_option(enum limit limit)
+{
+    const struct option_spec *option = option_table;
+
+    while (option->offset != LIMIT(limit))
+        option++;
+    return option;
+}
+
+const char *limit_name(enum limit limit)
+{
+    return limit_option(limit)->name;
+}
+
+struct unit_text limit_format(enum limit limit, uint64_t value)
+{
+    return limit_option(limit)->type->format(value);
+}
+
+json_t *limits_to_json(const uint64_t limits[LIMIT_COUNT])
+{
+    json_t *object = json_object();
+
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+        if (limits[limit] != UNLIMITED)
+            json_object_set_new(object, limit_name(limit),
+                                limit_option(limit)->type->to_json(limits[limit]));
+    return object;
+}
+
+uint64_t limit_from_json(const json_t *limits, enum limit limit)
+{
+    return limit_option(limit)->type->from_json(limits, limit_name(limit));
+}

@@ -1,0 +1,78 @@
+/* A job's options. One table defines them, for flags and for --help alike. */
+#pragma once
+
+#include "halter/limits.h"
+#include "policy/rule.h"
+#include "util/json.h"
+
+enum leftovers {
+    LEFTOVERS_KILL,
+    LEFTOVERS_WAIT,
+    LEFTOVERS_KEEP,
+};
+
+enum trace_mode {
+    TRACE_MODE_AUTO,
+    TRACE_MODE_BPF,
+    TRACE_MODE_NONE,
+};
+
+enum requirement {
+    REQUIRE_CGROUP = 1 << 0,
+    REQUIRE_TRACE = 1 << 1,
+};
+
+struct options {
+    char *name;
+    char *user;
+    char *chdir;
+    struct strings env;
+    char *result;
+    bool json;
+    bool quiet;
+    uint64_t max_output_bytes;
+    unsigned leftovers; /* enum leftovers */
+
+    uint64_t limits[LIMIT_COUNT];
+    uint64_t grace_usec;
+
+    unsigned cgroup_driver; /* enum cgroup_driver */
+    char *cgroup_parent;
+    unsigned trace; /* enum trace_mode */
+    uint64_t interval_usec;
+    unsigned require; /* enum requirement */
+    bool best_effort;
+
+    struct rules rules;
+};
+
+struct option_type;
+
+struct option_spec {
+    const char *name;
+    const struct option_type *type;
+    size_t offset;     /* of its field in struct options */
+    const char *value; /* the placeholder in help, or the choices as a|b; NULL for a switch */
+    const char *help;
+    const char *group; /* set on the first option of each group */
+    uint64_t least, most;
+};
+
+/* Ends with an entry that has no name. */
+extern const struct option_spec option_table[];
+
+void options_init(struct options *options);
+void options_free(struct options *options);
+
+const struct option_spec *option_find(const char *name);
+/* `value` is NULL for a switch that is simply given. An error leaves the option's name out. */
+int option_set(struct options *options, const struct option_spec *option, const char *value,
+               struct error *error);
+/* Finds options that make no sense together. */
+int options_check(const struct options *options, struct error *error);
+
+const char *limit_name(enum limit limit);
+struct unit_text limit_format(enum limit limit, uint64_t value);
+/* Under the options' names: in bytes, seconds or percent, or as counts. */
+json_t *limits_to_json(const uint64_t limits[LIMIT_COUNT]);
+uint64_t limit_from_json(const json_t *limits, enum limit limit);

@@ -1,0 +1,125 @@
+#include "record/batch.h"
+
+#include "util/text.h"
+
+static size_t item_begin(struct buffer *batch, enum item_type type, const void *head, size_t size)
+{
+    size_t start = batch->length;
+
+    buffer_add(batch, &(struct item_header){.type = type}, sizeof(struct item_header));
+    buffer_add(batch, head, size);
+    return start;
+}
+
+static void item_end(struct buffer *batch, size_t start)
+{
+    if (batch->failed)
+        return;
+
+    uint32_t size = (uint32_t)(batch->length - start - sizeof(struct item_header));
+
+    memcpy(batch->data + start + offsetof(struct item_header, size), &size, sizeof(size));
+}
+
+static int commit_or_undo(struct buffer *batch, size_t start)
+{
+    if (!batch->failed)
+        return 0;
+    buffer_truncate(batch, start);
+    batch->failed = false;
+    return -ENOMEM;
+}
+
+int batch_add_event(struct buffer *batch, const struct event *event)
+{
+    struct event_item item = {
+        .time_usec = event->time_usec,
+        .actor = event->actor,
+        .path_size = event->path ? (uint32_t)strlen(event->path) + 1 : 0,
+        .error = (uint16_t)event->error,
+        .kind = (uint8_t)event->kind,
+        .write = event->kind == EVENT_OPEN && event->open.write,
+    };
+    cleanup_json json_t *detail = event_detail(event);
+    size_t start = item_begin(batch, ITEM_EVENT, &item, sizeof(item));
+
+    buffer_add(batch, event->path, item.path_size);
+    if (detail)
+        json_append(batch, detail);
+    item_end(batch, start);
+    return commit_or_undo(batch, start);
+}
+
+static void add_process(struct buffer *batch, struct sample_history *history,
+                        const struct process_sample *process)
+{
+    item_end(batch, item_begin(batch, ITEM_PROCESS, process, sizeof(*process)));
+    history->rows_since_complete++;
+}
+
+static bool looks_the_same(const struct process_sample *a, const struct process_sample *b)
+{
+    return a->ppid == b->ppid && a->start_ticks == b->start_ticks && a->threads == b->threads &&
+           a->cpu_rate == b->cpu_rate && a->rss_bytes == b->rss_bytes &&
+           text_equal(a->comm, b->comm);
+}
+
+/* Both lists are in the order of their pids. */
+static void add_changes(struct buffer *batch, struct sample_history *history,
+                        const struct sample *sample)
+{
+    const struct process_list *known = &history->processes;
+    size_t old = 0;
+
+    for (size_t i = 0; i <= sample->process_count; i++) {
+        const struct process_sample *now = i < sample->process_count ? &sample->processes[i] : NULL;
+
+        for (; old < known->count && (!now || known->items[old].pid < now->pid); old++)
+            add_process(batch, history, &(struct process_sample){.pid = known->items[old].pid});
+        if (!now)
+            break;
+
+        bool was_there = old < known->count && known->items[old].pid == now->pid;
+
+        if (!was_there || !looks_the_same(&known->items[old], now))
+            add_process(batch, history, now);
+        old += was_there;
+    }
+}
+
+int batch_add_sample(struct buffer *batch, struct sample_history *history,
+                     const struct sample *sample)
+{
+    struct process_list *known = &history->processes;
+    /* A reader starts from a complete sample, so this bounds its work to a few times the list. */
+    struct sample_item item = {.sample = *sample,
+                               .complete = known->count == 0 ||
+                                           history->rows_since_complete > 8 * known->count + 256};
+
+    if (array_reserve(&known->items, &known->capacity, sample->process_count + 1,
+                      sizeof(struct process_sample)) < 0)
+        return -ENOMEM;
+    if (item.complete) {
+        known->count = 0;
+        history->rows_since_complete = 0;
+    }
+
+    size_t start = item_begin(batch, ITEM_SAMPLE, &item, sizeof(item));
+
+    item_end(batch, start);
+    add_changes(batch, history, sample);
+    history->rows_since_complete++;
+    known->count = batch->failed ? 0 : sample->process_count;
+    for (size_t i = 0; i < known->count; i++)
+        known->items[i] = sample->processes[i];
+    return commit_or_undo(batch, start);
+}
+
+int batch_add_output(struct buffer *batch, int stream, const char *data, size_t length)
+{
+    size_t start = item_begin(batch, ITEM_OUTPUT, &stream, sizeof(stream));
+
+    buffer_add(batch, data, length);
+    item_end(batch, start);
+    return commit_or_undo(batch, start);
+}

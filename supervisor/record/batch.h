@@ -1,0 +1,57 @@
+/*
+ * What waits to be written, packed end to end in a buffer: the supervisor's thread packs, and
+ * the writer's thread inserts.
+ */
+#pragma once
+
+#include "record/database.h"
+
+enum item_type {
+    ITEM_EVENT,   /* struct event_item, then the path and the detail */
+    ITEM_SAMPLE,  /* struct sample_item */
+    ITEM_PROCESS, /* struct process_sample, of the latest sample; with no threads, it is gone */
+    ITEM_OUTPUT,  /* int, the stream; then the bytes */
+};
+
+struct item_header {
+    uint32_t type;
+    uint32_t size; /* of what follows */
+};
+
+struct event_item {
+    uint64_t time_usec;
+    struct actor actor;
+    uint32_t path_size; /* with its NUL; 0 if there is none */
+    uint16_t error;
+    uint8_t kind;
+    bool write;
+};
+
+struct sample_item {
+    struct sample sample; /* without its processes */
+    bool complete;        /* every process follows, not only those that changed */
+};
+
+/* Which processes the record shows as of its latest sample. */
+struct sample_history {
+    struct process_list processes;
+    size_t rows_since_complete;
+};
+
+/* Each adds all of its items or, for want of memory, none. */
+int batch_add_event(struct buffer *batch, const struct event *event);
+int batch_add_sample(struct buffer *batch, struct sample_history *history,
+                     const struct sample *sample);
+int batch_add_output(struct buffer *batch, int stream, const char *data, size_t length);
+
+/* The keys of an event that have no column of their own; NULL if it has none. */
+json_t *event_detail(const struct event *event);
+
+struct inserter;
+
+int inserter_new(struct inserter **inserter, sqlite3 *db, struct error *error);
+void inserter_free(struct inserter *inserter);
+/* Inserts a batch within the caller's transaction. */
+int inserter_run(struct inserter *inserter, const struct buffer *batch, struct error *error);
+/* After a rollback, the rows that it remembers are gone. */
+void inserter_forget(struct inserter *inserter);

@@ -1,0 +1,117 @@
+/* Looking across all the records of a store. */
+#include "halter/record.h"
+#include "util/text.h"
+
+static int compare_starts(const void *a, const void *b)
+{
+    return strcmp(json_get_text(*(json_t *const *)a, "started"),
+                  json_get_text(*(json_t *const *)b, "started"));
+}
+
+static int read_summary(const struct store *store, const char *id, json_t **summary,
+                        struct error *error)
+{
+    cleanup_record struct record *record = NULL;
+    int r = store_open(store, id, &record, error);
+
+    return r < 0 ? r : record_summary(record, summary, error);
+}
+
+int store_summaries(const struct store *store, bool all,
+                    void (*complain)(const struct error *error), json_t **summaries,
+                    struct error *error)
+{
+    cleanup_strings struct strings ids = {0};
+    size_t count = 0;
+    int r = store_list(store, all, &ids, error);
+
+    if (r < 0)
+        return r;
+
+    cleanup_free json_t **found = calloc(ids.count + 1, sizeof(json_t *));
+    if (!found)
+        return error_memory(error);
+    for (size_t i = 0; i < ids.count; i++) {
+        cleanup_json json_t *summary = NULL;
+
+        r = read_summary(store, ids.items[i], &summary, error);
+        if (r == 0 && (all || !summary_is_finished(summary)))
+            found[count++] = pointer_take(&summary);
+        /* A job that is just starting has no record yet, or an empty one. */
+        if (r < 0 && r != -ENODATA && r != -ENOENT && complain)
+            complain(error);
+    }
+    qsort(found, count, sizeof(json_t *), compare_starts);
+
+    cleanup_json json_t *array = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(array, found[i]);
+    if (!array || json_array_size(array) != count)
+        return error_memory(error);
+    *summaries = pointer_take(&array);
+    return 0;
+}
+
+/* Returns 1 with the newest job of this name open, or 0 if there is none. */
+static int open_by_name(const struct store *store, const char *name, struct record **record,
+                        struct error *error)
+{
+    cleanup_json json_t *summaries = NULL;
+    cleanup_json json_t *encoded = json_text(name);
+    int r = store_summaries(store, true, NULL, &summaries, error);
+
+    for (size_t i = json_array_size(summaries); r == 0 && i-- > 0;) {
+        const json_t *summary = json_array_get(summaries, i);
+
+        if (text_equal(name, "last") || json_equal(json_object_get(summary, "name"), encoded)) {
+            r = record_open(record, json_get_text(summary, "record"), error);
+            return r < 0 ? r : 1;
+        }
+    }
+    return r;
+}
+
+static int open_by_prefix(const struct store *store, const char *prefix, struct record **record,
+                          struct error *error)
+{
+    cleanup_strings struct strings ids = {0};
+    const char *match = NULL;
+    int r = store_list(store, true, &ids, error);
+
+    for (size_t i = 0; r == 0 && *prefix && i < ids.count; i++) {
+        if (!text_after(ids.items[i], prefix))
+            continue;
+        if (match)
+            return error_set(error, -ENOTUNIQ, "'%s' could be %s or %s; give more of the id",
+                             prefix, match, ids.items[i]);
+        match = ids.items[i];
+    }
+    if (match)
+        r = store_open(store, match, record, error);
+    return r < 0 ? r : match != NULL;
+}
+
+int store_resolve(const struct store *store, const char *reference, struct record **record,
+                  struct error *error)
+{
+    int r;
+
+    if (strchr(reference, '/'))
+        return record_open(record, reference, error);
+    if (strlen(reference) == JOB_ID_LENGTH && job_id_starts(reference)) {
+        r = store_open(store, reference, record, error);
+        if (r != -ENOENT)
+            return r;
+    }
+    r = open_by_name(store, reference, record, error);
+    if (r == 0)
+        r = open_by_prefix(store, reference, record, error);
+    if (r != 0)
+        return MIN(r, 0);
+    if (text_equal(reference, "last"))
+        return error_set(error, -ENOENT, "there are no jobs in %s yet", store->path);
+    if (access(reference, F_OK) == 0)
+        return record_open(record, reference, error);
+    return error_set(error, -ENOENT, "there is no job '%s' in %s; `halter ls --all` lists them",
+                     reference, store->path);
+}

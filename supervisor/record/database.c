@@ -1,0 +1,203 @@
+#include "record/database.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "util/text.h"
+
+/* "halt" */
+#define APPLICATION_ID 0x68616C74
+#define BUSY_TIMEOUT_MSEC 2000
+
+/* docs/records.md describes each column. */
+static const char schema[] =
+    "CREATE TABLE job(summary TEXT NOT NULL);"
+    "CREATE TABLE strings(id INTEGER PRIMARY KEY, text TEXT NOT NULL);"
+    "CREATE TABLE actors(id INTEGER PRIMARY KEY, pid INT, ppid INT, born_usec INT, comm TEXT);"
+    "CREATE TABLE event_rows(seq INTEGER PRIMARY KEY, time_usec INT, kind INT, actor INT,"
+    " path INT, errno INT, write INT, detail TEXT);"
+    "CREATE TABLE sample_rows(id INTEGER PRIMARY KEY, time_usec INT, cpu_usec INT, cpu_rate INT,"
+    " rss_bytes INT, memory_bytes INT, processes INT, threads INT, complete INT);"
+    "CREATE TABLE process_rows(sample INT, pid INT, ppid INT, start_ticks INT, threads INT,"
+    " cpu_rate INT, rss_bytes INT, comm TEXT, PRIMARY KEY(sample, pid)) WITHOUT ROWID;"
+    "CREATE TABLE output(id INTEGER PRIMARY KEY, stream INT, data BLOB);";
+
+int database_failure(sqlite3 *db, struct error *error)
+{
+    const char *path = db ? sqlite3_db_filename(db, "main") : NULL;
+    int code = sqlite3_errcode(db) & 0xFF;
+
+    if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB || code == SQLITE_ERROR)
+        return error_set(error, -EBADMSG, "%s is damaged, or is not a record of halter's (%s)",
+                         path ? path : "the file", sqlite3_errmsg(db));
+    return error_set(error, code == SQLITE_FULL ? -ENOSPC : -EIO, "%s: %s",
+                     path ? path : "the record", sqlite3_errmsg(db));
+}
+
+int database_run(sqlite3 *db, const char *sql, struct error *error)
+{
+    return sqlite3_exec(db, sql, NULL, NULL, NULL) == SQLITE_OK ? 0 : database_failure(db, error);
+}
+
+int database_prepare(sqlite3 *db, const char *sql, sqlite3_stmt **statement, struct error *error)
+{
+    if (sqlite3_prepare_v2(db, sql, -1, statement, NULL) != SQLITE_OK)
+        return database_failure(db, error);
+    return 0;
+}
+
+static int connect_to(sqlite3 **db, const char *path, int flags, struct error *error)
+{
+    if (sqlite3_open_v2(path, db, flags | SQLITE_OPEN_NOMUTEX, NULL) != SQLITE_OK)
+        return error_system(error,
+                            sqlite3_system_errno(*db) > 0 ? -sqlite3_system_errno(*db) : -EIO,
+                            "cannot open %s", path);
+    sqlite3_busy_timeout(*db, BUSY_TIMEOUT_MSEC);
+    /* The file may come from anywhere. */
+    sqlite3_db_config(*db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
+    sqlite3_db_config(*db, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
+    sqlite3_db_config(*db, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
+    return 0;
+}
+
+int database_create(sqlite3 **db, const char *path, struct error *error)
+{
+    char marks[96];
+    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+
+    if (fd < 0)
+        return error_errno(error, "cannot create %s", path);
+    close(fd);
+    text_format(marks, sizeof(marks), "PRAGMA application_id = %d; PRAGMA user_version = %d",
+                APPLICATION_ID, RECORD_VERSION);
+
+    int r = connect_to(db, path, SQLITE_OPEN_READWRITE, error);
+    /* An empty file has nothing to lose, so it gets into WAL mode with no journal and no sync. */
+    if (r == 0)
+        r = database_run(*db,
+                         "PRAGMA synchronous = OFF; PRAGMA journal_mode = OFF;"
+                         "PRAGMA journal_mode = WAL; BEGIN",
+                         error);
+    if (r == 0)
+        r = database_run(*db, marks, error);
+    return r < 0 ? r : database_run(*db, schema, error);
+}
+
+static int read_pragma(sqlite3 *db, const char *sql, int *value, struct error *error)
+{
+    cleanup_statement sqlite3_stmt *statement = NULL;
+    int r = database_prepare(db, sql, &statement, error);
+
+    if (r < 0)
+        return r;
+    if (sqlite3_step(statement) != SQLITE_ROW)
+        return database_failure(db, error);
+    *value = sqlite3_column_int(statement, 0);
+    return 0;
+}
+
+static int check_format(sqlite3 *db, const char *path, struct error *error)
+{
+    int changes = 0, application = 0, version = 0;
+    int r = read_pragma(db, "PRAGMA schema_version", &changes, error);
+
+    if (r == 0 && changes == 0)
+        return error_set(error, -ENODATA, "%s is empty, not a record of halter's", path);
+    if (r == 0)
+        r = read_pragma(db, "PRAGMA application_id", &application, error);
+    if (r == 0)
+        r = read_pragma(db, "PRAGMA user_version", &version, error);
+    if (r == 0 && application != APPLICATION_ID)
+        return error_set(error, -EBADMSG, "%s is not a record of halter's", path);
+    if (r == 0 && version != RECORD_VERSION)
+        return error_set(
+            error, -EPROTONOSUPPORT,
+            "%s has record format %d, and this halter reads format %d; use a newer one", path,
+            version, RECORD_VERSION);
+    return r;
+}
+
+int database_open(sqlite3 **db, const char *path, bool writable, struct error *error)
+{
+    struct stat status;
+
+    if (stat(path, &status) < 0)
+        return error_errno(error, "cannot open %s", path);
+    if (!S_ISREG(status.st_mode))
+        return error_set(error, -EINVAL, "%s is not a file", path);
+
+    int r = connect_to(db, path, writable ? SQLITE_OPEN_READWRITE : SQLITE_OPEN_READONLY, error);
+    return r < 0 ? r : check_format(*db, path, error);
+}
+
+void database_settle(sqlite3 *db)
+{
+    sqlite3_busy_timeout(db, BUSY_TIMEOUT_MSEC / 10);
+    sqlite3_wal_checkpoint_v2(db, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
+    /*
+     * Out of WAL mode it opens in a read-only folder too. That takes two bytes of the header, and
+     * fails harmlessly while a reader is connected.
+     */
+    sqlite3_busy_timeout(db, 0);
+    sqlite3_exec(db, "PRAGMA synchronous = OFF; PRAGMA journal_mode = OFF", NULL, NULL, NULL);
+}
+
+void database_close(sqlite3 **db)
+{
+    sqlite3_close_v2(*db);
+    *db = NULL;
+}
+
+int database_read_summary(sqlite3 *db, json_t **summary, struct error *error)
+{
+    cleanup_statement sqlite3_stmt *statement = NULL;
+    int r = database_prepare(db, "SELECT summary FROM job", &statement, error);
+
+    if (r < 0)
+        return r;
+    r = sqlite3_step(statement);
+    if (r != SQLITE_ROW && r != SQLITE_DONE)
+        return database_failure(db, error);
+
+    const char *text = (const char *)sqlite3_column_text(statement, 0);
+    cleanup_json json_t *parsed = text ? json_loads(text, 0, NULL) : NULL;
+
+    if (!json_is_object(parsed))
+        return error_set(error, -EBADMSG, "%s is damaged: it does not describe its job",
+                         sqlite3_db_filename(db, "main"));
+    *summary = pointer_take(&parsed);
+    return 0;
+}
+
+int database_write_summary(sqlite3 *db, const char *text, struct error *error)
+{
+    cleanup_statement sqlite3_stmt *statement = NULL;
+    int r =
+        database_prepare(db, "REPLACE INTO job(rowid, summary) VALUES(1, ?)", &statement, error);
+
+    if (r < 0)
+        return r;
+    sqlite3_bind_text(statement, 1, text, -1, SQLITE_STATIC);
+    return sqlite3_step(statement) == SQLITE_DONE ? 0 : database_failure(db, error);
+}
+
+void statement_free(sqlite3_stmt **statement)
+{
+    sqlite3_finalize(*statement);
+    *statement = NULL;
+}
+
+void statement_bind_quantity(sqlite3_stmt *statement, int position, uint64_t value)
+{
+    if (value == UNMEASURED)
+        sqlite3_bind_null(statement, position);
+    else
+        sqlite3_bind_int64(statement, position, (sqlite3_int64)value);
+}
+
+uint64_t statement_quantity(sqlite3_stmt *statement, int column)
+{
+    if (sqlite3_column_type(statement, column) == SQLITE_NULL)
+        return UNMEASURED;
+    return (uint64_t)sqlite3_column_int64(statement, column);
+}

@@ -1,0 +1,113 @@
+/* Events and summaries in words, for a terminal. */
+#include <inttypes.h>
+
+#include "halter/record.h"
+#include "util/cell.h"
+#include "util/clock.h"
+#include "util/text.h"
+#include "util/units.h"
+
+static void add_escaped(struct buffer *out, const char *text)
+{
+    text_escape(out, text, strlen(text), ESCAPE_ALL_CONTROLS);
+}
+
+static void add_words(struct buffer *out, const json_t *words, size_t first)
+{
+    for (size_t i = first; i < json_array_size(words); i++) {
+        const char *word = json_string_value(json_array_get(words, i));
+
+        buffer_add_text(out, i > 0 ? " " : "");
+        text_quote(out, word ? word : "");
+    }
+}
+
+void summary_command(const json_t *summary, struct buffer *out)
+{
+    add_words(out, json_object_get(summary, "command"), 0);
+}
+
+uint64_t summary_started_usec(const json_t *summary)
+{
+    uint64_t usec;
+
+    return timestamp_parse(json_get_text(summary, "started"), &usec) < 0 ? 0 : usec;
+}
+
+const char *summary_status(const json_t *summary)
+{
+    return json_get_text(summary, summary_is_finished(summary) ? "verdict" : "state");
+}
+
+static void describe_exit(const json_t *detail, struct buffer *out)
+{
+    uint64_t signal = json_get_quantity(detail, "signal");
+
+    if (signal != UNMEASURED)
+        buffer_add_text(out, signal_name((int)signal).text);
+    else
+        buffer_printf(out, "status %" PRIu64, json_get_quantity(detail, "exit_code"));
+    buffer_printf(out, ", cpu %s, peak rss %s",
+                  duration_format(json_get_usec(detail, "cpu_seconds")).text,
+                  size_format(json_get_quantity(detail, "peak_rss_bytes")).text);
+}
+
+static void describe_connect(const json_t *detail, struct buffer *out)
+{
+    const char *address = json_get_text(detail, "address");
+    uint64_t port = json_get_quantity(detail, "port");
+    bool bracketed = port != UNMEASURED && strchr(address, ':');
+
+    add_escaped(out, json_get_text(detail, "protocol"));
+    buffer_add_text(out, bracketed ? " [" : " ");
+    add_escaped(out, address);
+    if (port != UNMEASURED)
+        buffer_printf(out, "%s:%" PRIu64, bracketed ? "]" : "", port);
+}
+
+static void describe(const struct stored_event *event, struct buffer *out)
+{
+    const json_t *detail = event->detail;
+    const char *path = event->path ? event->path : "?";
+    uint64_t lost = json_get_quantity(detail, "lost");
+
+    switch (event->kind) {
+    case EVENT_EXEC:
+        text_quote(out, path);
+        add_words(out, json_object_get(detail, "argv"), 1);
+        break;
+    case EVENT_EXIT:
+        describe_exit(detail, out);
+        break;
+    case EVENT_OPEN:
+    case EVENT_DELETE:
+        add_escaped(out, path);
+        buffer_add_text(out, event->write ? " (write)" : "");
+        break;
+    case EVENT_RENAME:
+        add_escaped(out, path);
+        buffer_add_text(out, json_is_true(json_object_get(detail, "exchange")) ? " <-> " : " -> ");
+        add_escaped(out, json_get_text(detail, "to"));
+        break;
+    case EVENT_CONNECT:
+        describe_connect(detail, out);
+        break;
+    default:
+        if (lost != UNMEASURED)
+            buffer_printf(out, "%" PRIu64 " lost: ", lost);
+        add_escaped(out, json_get_text(detail, "reason"));
+    }
+    if (json_is_true(json_object_get(detail, "truncated")))
+        buffer_add_text(out, " (cut)");
+    if (event->error)
+        buffer_printf(out, " = %s", errno_name(event->error).text);
+}
+
+void event_append_line(const struct stored_event *event, struct buffer *out)
+{
+    buffer_printf(out, "%10.3f %7s ", usec_to_seconds(event->time_usec),
+                  count_format(event->actor.pid ? (uint64_t)event->actor.pid : UNMEASURED).text);
+    cell_add(out, event->actor.comm, sizeof(event->actor.comm) - 1);
+    buffer_printf(out, " %-7s ", event_kind_name(event->kind));
+    describe(event, out);
+}

@@ -1,0 +1,130 @@
+#include "record/live.h"
+
+#include <limits.h>
+#include <sys/stat.h>
+
+#include "record/database.h"
+#include "util/file.h"
+#include "util/path.h"
+#include "util/text.h"
+
+/* The bytes that are locked. */
+enum {
+    LIFE,
+    CLEANING
+};
+
+static struct flock byte_lock(off_t byte)
+{
+    return (struct flock){.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
+}
+
+static int lock(int fd, off_t byte)
+{
+    struct flock wanted = byte_lock(byte);
+
+    return TEMP_FAILURE_RETRY(fcntl(fd, F_OFD_SETLKW, &wanted)) < 0 ? negative_errno() : 0;
+}
+
+static bool is_alive(int fd)
+{
+    struct flock found = byte_lock(LIFE);
+
+    return fcntl(fd, F_OFD_GETLK, &found) < 0 || found.l_type != F_UNLCK;
+}
+
+static void marker_path(char path[PATH_MAX], const struct store *store, const char *id)
+{
+    text_format(path, PATH_MAX, "%s/live/%s", store->path, id);
+}
+
+static bool is_linked(int fd)
+{
+    struct stat status;
+
+    return fstat(fd, &status) == 0 && status.st_nlink > 0;
+}
+
+int live_claim(const struct store *store, const char *id, struct error *error)
+{
+    char path[PATH_MAX];
+
+    marker_path(path, store, "");
+
+    int r = directory_create(path, 0700);
+    if (r < 0)
+        return error_system(error, r, "cannot make the folder %s", store->path);
+    marker_path(path, store, id);
+
+    /* Until it is locked, a marker looks abandoned, and a reader may clear it away. */
+    for (;;) {
+        cleanup_close int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        struct flock unlock = byte_lock(CLEANING);
+
+        r = fd < 0 ? negative_errno() : lock(fd, CLEANING);
+        if (r == 0)
+            r = lock(fd, LIFE);
+        if (r < 0)
+            return error_system(error, r, "cannot write in %s", store->path);
+        unlock.l_type = F_UNLCK;
+        fcntl(fd, F_OFD_SETLK, &unlock);
+        if (is_linked(fd))
+            return fd_take(&fd);
+    }
+}
+
+void live_write(int marker_fd, const char *text)
+{
+    /* On a full disk the keeper still cleans up; only the last resort is lost. */
+    if (marker_fd >= 0 && pwrite(marker_fd, text, strlen(text), 0) < 0)
+        return;
+}
+
+void live_release(const struct store *store, const char *id, int *marker_fd)
+{
+    char path[PATH_MAX];
+
+    if (*marker_fd < 0)
+        return;
+    marker_path(path, store, id);
+    unlink(path);
+    fd_close(marker_fd);
+}
+
+bool live_is_held(const char *record_path)
+{
+    const char *name = path_base(record_path);
+    char path[PATH_MAX];
+
+    if (!text_ends_with(name, RECORD_SUFFIX) ||
+        !text_format(path, sizeof(path), "%.*slive/%.*s", (int)(name - record_path), record_path,
+                     (int)(strlen(name) - strlen(RECORD_SUFFIX)), name))
+        return false;
+
+    cleanup_close int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    return fd >= 0 && is_alive(fd);
+}
+
+int live_inherit(const struct store *store, const char *id)
+{
+    char path[PATH_MAX];
+    struct stat status;
+
+    marker_path(path, store, id);
+
+    cleanup_close int fd = open(path, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return negative_errno();
+    /* What a marker says gets killed, so another user's is not to be acted on. */
+    if (status.st_uid != geteuid())
+        return -EPERM;
+    if (is_alive(fd))
+        return -EBUSY;
+
+    int r = lock(fd, CLEANING);
+    if (r < 0)
+        return r;
+    if (is_alive(fd))
+        return -EBUSY;
+    return is_linked(fd) ? fd_take(&fd) : -ENOENT;
+}

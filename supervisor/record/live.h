@@ -1,0 +1,22 @@
+/*
+ * The mark of a live job: the file live/ID in the store, locked for as long as its supervisor
+ * lives. It holds what someone else would need in order to clean up after the job.
+ */
+#pragma once
+
+#include "halter/record.h"
+
+/* Returns the locked marker. */
+int live_claim(const struct store *store, const char *id, struct error *error);
+void live_write(int marker_fd, const char *text);
+/* Removes and closes the marker. */
+void live_release(const struct store *store, const char *id, int *marker_fd);
+
+/* Whether the supervisor of the record at this path is alive. */
+bool live_is_held(const char *record_path);
+
+/*
+ * Takes over the marker of a dead supervisor, after waiting for anyone else who has. Gives
+ * -EBUSY for a live job, and -ENOENT once it has been cleaned up.
+ */
+int live_inherit(const struct store *store, const char *id);

@@ -1,0 +1,62 @@
+#include "record/lost.h"
+
+static void recount(json_t *summary, sqlite3 *db)
+{
+    cleanup_statement sqlite3_stmt *statement = NULL;
+    json_t *events = json_object_get(summary, "events");
+    struct error ignored;
+
+    if (database_prepare(db,
+                         "SELECT kind, count(*), sum(json_extract(detail, '$.lost'))"
+                         " FROM event_rows GROUP BY kind",
+                         &statement, &ignored) < 0)
+        return;
+    while (sqlite3_step(statement) == SQLITE_ROW) {
+        enum event_kind kind = (enum event_kind)sqlite3_column_int(statement, 0);
+        json_int_t count = sqlite3_column_int64(statement, 1);
+        const char *key = kind == EVENT_GAP ? "gaps" : event_kind_name(kind);
+
+        if (kind == EVENT_ACTION)
+            json_object_set_new(summary, "actions", json_integer(count));
+        json_integer_set(json_object_get(events, key), count);
+        if (kind == EVENT_GAP)
+            json_integer_set(json_object_get(events, "lost"), sqlite3_column_int64(statement, 2));
+    }
+}
+
+void summary_make_lost(json_t *summary, sqlite3 *db)
+{
+    static const char *const unknown[] = {"exit_code",   "signal",    "processes",
+                                          "cpu_percent", "rss_bytes", "memory_bytes"};
+
+    json_object_set_new(summary, "state", json_string("finished"));
+    json_object_set_new(summary, "verdict", json_string("lost"));
+    json_object_set_new(summary, "reason", json_string(LOST_REASON));
+    for (size_t i = 0; i < ARRAY_SIZE(unknown); i++)
+        json_object_set_new(summary, unknown[i], json_null());
+    recount(summary, db);
+}
+
+int record_mark_lost(const char *path, struct error *error)
+{
+    cleanup_database sqlite3 *db = NULL;
+    cleanup_json json_t *summary = NULL;
+    cleanup_buffer struct buffer text = {0};
+    int r = database_open(&db, path, true, error);
+
+    if (r == 0)
+        r = database_read_summary(db, &summary, error);
+    if (r == 0 && !summary_is_finished(summary)) {
+        summary_make_lost(summary, db);
+        json_append(&text, summary);
+        r = text.failed ? error_memory(error) : database_write_summary(db, text.data, error);
+    }
+    if (r == 0)
+        database_settle(db);
+    /* The supervisor died while making the file, before the command could start. */
+    if (r == -ENODATA) {
+        database_settle(db);
+        unlink(path);
+    }
+    return r;
+}

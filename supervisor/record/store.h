@@ -1,0 +1,11 @@
+/* What a supervisor needs of the store, beyond the reader's view in halter/record.h. */
+#pragma once
+
+#include <limits.h>
+
+#include "halter/record.h"
+
+void store_record_path(const struct store *store, const char *id, char path[PATH_MAX]);
+
+/* Picks a random id that no record in the store has. */
+int store_new_id(const struct store *store, char id[JOB_ID_SIZE], struct error *error);

@@ -1,0 +1,321 @@
+#include "record/writer.h"
+
+#include <pthread.h>
+#include <time.h>
+
+#include "record/batch.h"
+#include "util/clock.h"
+#include "util/units.h"
+
+/* Several seconds of the fastest job. The writer may hold as much again. */
+#define BACKLOG_MAX_BYTES (64 * MIB)
+#define BACKLOG_RESERVE_BYTES MIB
+#define OUTPUT_BACKLOG_MAX_BYTES (4 * MIB)
+#define KEPT_BUFFER_MAX_BYTES MIB
+/* Between transactions, so that a busy job makes few and large ones. */
+#define REST_USEC (20 * USEC_PER_MSEC)
+#define RETRY_USEC USEC_PER_SEC
+
+struct load {
+    struct buffer batch;
+    struct buffer summary;
+    uint64_t events;
+};
+
+struct record_writer {
+    pthread_t thread;
+    struct sample_history history;
+
+    /* The thread's own. */
+    sqlite3 *db;
+    struct inserter *inserter;
+    struct load writing;
+
+    pthread_mutex_t lock;
+    pthread_cond_t wake;
+    pthread_cond_t written;
+    struct load waiting;
+    uint64_t attempts;
+    unsigned hurrying; /* how many callers are waiting for the thread */
+    bool busy;
+    bool closing;
+    int failure;
+    struct error failure_error;
+};
+
+static bool load_is_empty(const struct load *load)
+{
+    return load->batch.length == 0 && load->summary.length == 0;
+}
+
+static int write_load(struct record_writer *writer, const struct load *load, struct error *error)
+{
+    int r = database_run(writer->db, "BEGIN IMMEDIATE", error);
+
+    if (r == 0)
+        r = inserter_run(writer->inserter, &load->batch, error);
+    if (r == 0 && load->summary.length > 0)
+        r = database_write_summary(writer->db, load->summary.data, error);
+    if (r == 0)
+        r = database_run(writer->db, "COMMIT", error);
+    if (r < 0) {
+        sqlite3_exec(writer->db, "ROLLBACK", NULL, NULL, NULL);
+        inserter_forget(writer->inserter);
+    }
+    return r;
+}
+
+/* Called with the lock held, and lets go of it meanwhile. A load that fails is kept. */
+static void attempt(struct record_writer *writer)
+{
+    struct error error;
+
+    if (load_is_empty(&writer->writing)) {
+        struct load empty = writer->writing;
+
+        writer->writing = writer->waiting;
+        writer->waiting = empty;
+    }
+    writer->busy = true;
+    pthread_mutex_unlock(&writer->lock);
+
+    int r = write_load(writer, &writer->writing, &error);
+
+    if (r == 0) {
+        if (writer->writing.batch.capacity > KEPT_BUFFER_MAX_BYTES)
+            buffer_free(&writer->writing.batch);
+        buffer_clear(&writer->writing.batch);
+        buffer_clear(&writer->writing.summary);
+    }
+    pthread_mutex_lock(&writer->lock);
+    writer->writing.events = r < 0 ? writer->writing.events : 0;
+    writer->busy = r < 0;
+    writer->failure = r;
+    if (r < 0)
+        writer->failure_error = error;
+    writer->attempts++;
+    pthread_cond_broadcast(&writer->written);
+}
+
+static bool has_work(const struct record_writer *writer)
+{
+    return writer->busy || !load_is_empty(&writer->waiting);
+}
+
+static void rest(struct record_writer *writer)
+{
+    uint64_t end = clock_now_usec() + (writer->failure ? RETRY_USEC : REST_USEC);
+    struct timespec deadline = {(time_t)(end / USEC_PER_SEC), (long)(end % USEC_PER_SEC * 1000)};
+
+    while (!writer->closing && !writer->hurrying &&
+           pthread_cond_clockwait(&writer->wake, &writer->lock, CLOCK_MONOTONIC, &deadline) == 0)
+        continue;
+}
+
+static void *write_until_closed(void *argument)
+{
+    struct record_writer *writer = argument;
+
+    pthread_mutex_lock(&writer->lock);
+    for (;;) {
+        while (!writer->closing && !has_work(writer))
+            pthread_cond_wait(&writer->wake, &writer->lock);
+        if (!has_work(writer))
+            break;
+        attempt(writer);
+        if (writer->closing && writer->failure)
+            break;
+        rest(writer);
+    }
+    pthread_mutex_unlock(&writer->lock);
+    return NULL;
+}
+
+static void writer_free(struct record_writer *writer)
+{
+    inserter_free(writer->inserter);
+    database_close(&writer->db);
+    buffer_free(&writer->writing.batch);
+    buffer_free(&writer->writing.summary);
+    buffer_free(&writer->waiting.batch);
+    buffer_free(&writer->waiting.summary);
+    free(writer->history.processes.items);
+    free(writer);
+}
+
+static int create(struct record_writer *writer, const char *path, const json_t *summary,
+                  struct error *error)
+{
+    cleanup_buffer struct buffer text = {0};
+
+    json_append(&text, summary);
+
+    int r = text.failed ? error_memory(error) : database_create(&writer->db, path, error);
+
+    if (r == 0)
+        r = database_write_summary(writer->db, text.data, error);
+    if (r == 0)
+        r = database_run(writer->db, "COMMIT; PRAGMA synchronous = NORMAL", error);
+    if (r == 0)
+        r = inserter_new(&writer->inserter, writer->db, error);
+    if (r < 0)
+        return r;
+    r = -pthread_create(&writer->thread, NULL, write_until_closed, writer);
+    return r < 0 ? error_system(error, r, "cannot start the thread that writes the record") : 0;
+}
+
+int record_writer_open(struct record_writer **result, const char *path, const json_t *summary,
+                       struct error *error)
+{
+    struct record_writer *writer = malloc(sizeof(*writer));
+
+    if (!writer)
+        return error_memory(error);
+    *writer = (struct record_writer){.lock = PTHREAD_MUTEX_INITIALIZER,
+                                     .wake = PTHREAD_COND_INITIALIZER,
+                                     .written = PTHREAD_COND_INITIALIZER};
+
+    int r = create(writer, path, summary, error);
+    if (r < 0) {
+        writer_free(writer);
+        if (r != -EEXIST)
+            unlink(path);
+        return r;
+    }
+    *result = writer;
+    return 0;
+}
+
+bool record_add_event(struct record_writer *writer, const struct event *event)
+{
+    bool privileged = event->kind == EVENT_ACTION || event->kind == EVENT_GAP;
+    struct buffer *batch = &writer->waiting.batch;
+
+    pthread_mutex_lock(&writer->lock);
+
+    bool added = batch->length < BACKLOG_MAX_BYTES + (privileged ? BACKLOG_RESERVE_BYTES : 0) &&
+                 batch_add_event(batch, event) == 0;
+
+    writer->waiting.events += added && event->kind != EVENT_FORK;
+    pthread_mutex_unlock(&writer->lock);
+    return added;
+}
+
+bool record_has_room(struct record_writer *writer)
+{
+    pthread_mutex_lock(&writer->lock);
+
+    bool room = writer->waiting.batch.length < BACKLOG_MAX_BYTES;
+
+    pthread_mutex_unlock(&writer->lock);
+    return room;
+}
+
+void record_add_sample(struct record_writer *writer, const struct sample *sample)
+{
+    pthread_mutex_lock(&writer->lock);
+    if (writer->waiting.batch.length < BACKLOG_MAX_BYTES + BACKLOG_RESERVE_BYTES / 2)
+        batch_add_sample(&writer->waiting.batch, &writer->history, sample);
+    pthread_mutex_unlock(&writer->lock);
+}
+
+/* Called with the lock held. Returns after the thread's next attempt. */
+static void hurry(struct record_writer *writer)
+{
+    uint64_t attempts = writer->attempts;
+
+    writer->hurrying++;
+    pthread_cond_signal(&writer->wake);
+    while (writer->attempts == attempts)
+        pthread_cond_wait(&writer->written, &writer->lock);
+    writer->hurrying--;
+}
+
+bool record_add_output(struct record_writer *writer, int stream, const char *data, size_t length)
+{
+    struct buffer *batch = &writer->waiting.batch;
+
+    pthread_mutex_lock(&writer->lock);
+    if (batch->length >= OUTPUT_BACKLOG_MAX_BYTES && !writer->failure)
+        hurry(writer);
+
+    bool added = (batch->length < BACKLOG_MAX_BYTES || !writer->failure) &&
+                 batch_add_output(batch, stream, data, length) == 0;
+
+    pthread_cond_signal(&writer->wake);
+    pthread_mutex_unlock(&writer->lock);
+    return added;
+}
+
+void record_set_summary(struct record_writer *writer, const json_t *summary)
+{
+    struct buffer text = {0};
+
+    json_append(&text, summary);
+    pthread_mutex_lock(&writer->lock);
+    buffer_free(text.failed ? &text : &writer->waiting.summary);
+    if (text.length > 0)
+        writer->waiting.summary = text;
+    pthread_mutex_unlock(&writer->lock);
+}
+
+void record_flush(struct record_writer *writer)
+{
+    pthread_mutex_lock(&writer->lock);
+    if (has_work(writer))
+        pthread_cond_signal(&writer->wake);
+    pthread_mutex_unlock(&writer->lock);
+}
+
+int record_check(struct record_writer *writer, struct error *error)
+{
+    pthread_mutex_lock(&writer->lock);
+
+    int r = writer->failure;
+
+    if (r < 0)
+        *error = writer->failure_error;
+    pthread_mutex_unlock(&writer->lock);
+    return r;
+}
+
+int record_sync(struct record_writer *writer, struct error *error)
+{
+    pthread_mutex_lock(&writer->lock);
+    while (has_work(writer)) {
+        hurry(writer);
+        if (writer->failure)
+            break;
+    }
+    pthread_mutex_unlock(&writer->lock);
+    return record_check(writer, error);
+}
+
+uint64_t record_unwritten_events(struct record_writer *writer)
+{
+    pthread_mutex_lock(&writer->lock);
+
+    uint64_t events = writer->writing.events + writer->waiting.events;
+
+    pthread_mutex_unlock(&writer->lock);
+    return events;
+}
+
+void record_writer_close(struct record_writer *writer)
+{
+    struct error ignored;
+
+    if (!writer)
+        return;
+    pthread_mutex_lock(&writer->lock);
+    writer->closing = true;
+    pthread_cond_signal(&writer->wake);
+    pthread_mutex_unlock(&writer->lock);
+    pthread_join(writer->thread, NULL);
+
+    /* With no room for the events, there may still be room for the verdict. */
+    if (writer->failure && writer->waiting.summary.length > 0)
+        database_write_summary(writer->db, writer->waiting.summary.data, &ignored);
+    database_settle(writer->db);
+    writer_free(writer);
+}

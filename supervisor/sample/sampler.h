@@ -1,0 +1,46 @@
+/* Turns readings of a job's processes into samples, and says when the next one is needed. */
+#pragma once
+
+#include "halter/sample.h"
+#include "util/process.h"
+
+struct sampler;
+
+/* What decisions rest on. Near these the sampler looks more often, and more exactly. */
+struct sampler_watch {
+    const uint64_t *rss_thresholds;
+    size_t rss_threshold_count;
+    uint64_t held_threshold; /* UINT64_MAX for none */
+    bool io;
+};
+
+/* What the sampler cannot read from the processes. UNMEASURED where there is no cgroup. */
+struct sampler_input {
+    uint64_t time_usec;
+    uint64_t cgroup_cpu_usec;
+    uint64_t cgroup_memory_bytes;
+    /* Of the processes that the supervisor has reaped. */
+    uint64_t reaped_cpu_usec;
+    uint64_t reaped_read_bytes;
+    uint64_t reaped_written_bytes;
+    bool parents_first; /* the pids are in that order, so no reaped child is counted twice */
+};
+
+struct sampler *sampler_new(void);
+void sampler_free(struct sampler *sampler);
+
+/* The result is valid until the next call. */
+int sampler_take(struct sampler *sampler, const struct sampler_watch *watch,
+                 const struct sampler_input *input, const struct pids *pids,
+                 const struct sample **sample);
+
+/*
+ * A job that has used no CPU has not changed. If that is so, this gives a sample without reading
+ * any process; else NULL.
+ */
+const struct sample *sampler_repeat(struct sampler *sampler, const struct sampler_input *input);
+
+/* The shortest wait between samples that is affordable now. */
+uint64_t sampler_rest(const struct sampler *sampler);
+/* How long the job would need, flat out, to reach a threshold; USEC_NEVER if there is none. */
+uint64_t sampler_delay(const struct sampler *sampler, const struct sampler_watch *watch);

@@ -1,0 +1,74 @@
+/* From the words of a command line to an exit status. */
+#include "cli/cli.h"
+
+#include "job/job.h"
+#include "util/log.h"
+#include "util/text.h"
+
+static const struct command *const commands[] = {
+    &command_run,  &command_logs,   &command_ls,     &command_top,
+    &command_show, &command_events, &command_doctor, &command_tracer,
+};
+
+static const struct command *find_command(const char *name)
+{
+    struct suggestion suggestion = {.typed = name};
+
+    for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+        if (text_equal(commands[i]->name, name))
+            return commands[i];
+        suggestion_offer(&suggestion, commands[i]->name);
+    }
+    if (suggestion.best)
+        log_error("'%s' is not a command; did you mean `halter %s`?", name, suggestion.best);
+    else
+        log_error("'%s' is not a command; `halter --help` lists them", name);
+    return NULL;
+}
+
+static int dispatch(const struct command *command, char **words)
+{
+    CLEANUP(arguments_free) struct arguments arguments;
+    struct error error;
+    int r = arguments_parse(command, words, &arguments, &error);
+
+    if (r > 0) {
+        help_print_command(command);
+        return EXIT_SUCCESS;
+    }
+    if (r < 0 && command->refuse)
+        return command->refuse(&arguments, &error);
+    if (r == 0)
+        r = command->run(&arguments, &error);
+    if (r >= 0 && fflush(stdout) != 0)
+        r = error_errno(&error, "cannot write the output");
+    if (r >= 0)
+        return r;
+    log_error("%s", error.text);
+    return EXIT_ERROR;
+}
+
+int cli_main(char **words)
+{
+    const char *first = words[0];
+    bool help = first && (text_equal(first, "help") || text_equal(first, "--help") ||
+                          text_equal(first, "-h"));
+
+    if (!first) {
+        log_error("a command is needed, as in `halter run -- make`; `halter --help` lists them");
+        return EXIT_ERROR;
+    }
+    if (text_equal(first, "--version")) {
+        puts("halter " HALTER_VERSION);
+        return EXIT_SUCCESS;
+    }
+    if (help && !words[1]) {
+        help_print_overview(commands, ARRAY_SIZE(commands));
+        return EXIT_SUCCESS;
+    }
+
+    const struct command *command = find_command(words[help]);
+    if (!command)
+        return EXIT_ERROR;
+    return dispatch(command, help ? (char *[]){"--help", NULL} : words + 1);
+}

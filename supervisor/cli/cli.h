@@ -1,0 +1,68 @@
+/* The command line: a file for each command, behind one table. */
+#pragma once
+
+#include "halter/record.h"
+#include "policy/options.h"
+
+#define FLAGS_MAX 12
+
+struct flag {
+    const char *name;
+    const char *value; /* the placeholder in help; NULL for a switch */
+    const char *help;
+    char letter;
+    bool repeats; /* its values are joined with commas */
+};
+
+struct arguments {
+    char
+        *flags[FLAGS_MAX]; /* by position in the command's table; "" for a switch, NULL if absent */
+    struct strings operands;
+    struct options options;
+};
+
+struct command {
+    const char *name;
+    const char *usage; /* what follows the name */
+    const char *summary;
+    const char *example;
+    struct flag flags[FLAGS_MAX];
+    bool takes_job_options;
+    bool takes_command; /* the first operand ends the options */
+    size_t least_operands, most_operands;
+
+    /* Returns the exit status, or a negative errno with `error` set. */
+    int (*run)(struct arguments *arguments, struct error *error);
+    /* Reports bad usage in its own way, and returns the exit status. Optional. */
+    int (*refuse)(struct arguments *arguments, const struct error *error);
+};
+
+extern const struct command command_run, command_logs, command_ls, command_show, command_events,
+    command_top, command_doctor, command_tracer;
+
+/* `words` follow the program's name, and end with NULL. */
+int cli_main(char **words);
+
+/* Returns 1 if help was asked for. After an error it still takes in what it can. */
+int arguments_parse(const struct command *command, char **words, struct arguments *arguments,
+                    struct error *error);
+void arguments_free(struct arguments *arguments);
+
+void help_print_overview(const struct command *const *commands, size_t count);
+void help_print_command(const struct command *command);
+
+/* Finds the store, and cleans up after any job in it whose supervisor died. */
+int cli_open_store(struct store *store, struct error *error);
+int cli_open_record(const char *reference, struct record **record, struct error *error);
+
+/*
+ * Calls `step` once or, with `follow`, again and again until the job has finished and `step` has
+ * seen all of it.
+ */
+int cli_follow(struct record *record, bool follow,
+               int (*step)(struct record *record, void *userdata, struct error *error),
+               void *userdata, struct error *error);
+
+/* These write to standard output. */
+int cli_print(const struct buffer *text, struct error *error);
+int cli_print_json(const json_t *value, struct error *error);

@@ -1,0 +1,216 @@
+/* What this host can enforce, found by running a small job that requires each thing in turn. */
+#include <ftw.h>
+#include <limits.h>
+#include <spawn.h>
+#include <sys/wait.h>
+
+#include "cli/cli.h"
+#include "util/file.h"
+#include "util/text.h"
+
+enum {
+    JSON
+};
+
+#define STRICT "--trace=none", "--require=cgroup"
+
+static const struct trial {
+    const char *name;
+    const char *options[5];
+    const char *success;
+    const char *fallback; /* what a job gets instead */
+    const char *remedy;   /* for a failure that names none of its own */
+} trials[] = {
+    {"systemd",
+     {"--trace=none", "--cgroup-driver=systemd"},
+     "each job gets a transient scope",
+     "Jobs use cgroups directly, if they can.",
+     "nothing is needed if the cgroup check passes"},
+    {"cgroup",
+     {STRICT},
+     "each job gets a cgroup",
+     "Jobs are followed through /proc.",
+     "run as root, or under a systemd user manager"},
+    {"memory",
+     {STRICT, "--memory=64M"},
+     "the kernel holds --memory",
+     "The sampler kills the largest process, a little late.",
+     "enable the memory cgroup controller"},
+    {"swap",
+     {STRICT, "--memory=64M", "--swap=16M"},
+     "--memory and --swap cover swap",
+     "The sampler counts swap.",
+     "enable the memory cgroup controller"},
+    {"cpu",
+     {STRICT, "--cpu=100%"},
+     "the kernel holds --cpu",
+     "The sampler pauses the job.",
+     "enable the cpu cgroup controller"},
+    {"pids",
+     {STRICT, "--pids=16"},
+     "the kernel holds --pids",
+     "The sampler kills the newest processes.",
+     "enable the pids cgroup controller"},
+    {"io",
+     {STRICT, "--io-read=1G", "--io-write=1G"},
+     "the kernel holds --io-read and --io-write",
+     "The sampler pauses the job.",
+     "enable the io cgroup controller"},
+    {"trace",
+     {"--cgroup-driver=none", "--require=trace"},
+     "jobs are traced with eBPF",
+     "Jobs run under their limits, untraced.",
+     "run `sudo halter tracer` to see the cause"},
+};
+
+static json_t *make_check(const char *name, const char *detail, const char *remedy)
+{
+    return json_pack("{ss sb so so}", "name", name, "ok", remedy == NULL, "detail",
+                     json_text(detail), "remedy", json_text(remedy));
+}
+
+static int run_trial(const struct trial *trial, const char *self, struct buffer *printed)
+{
+    const char *argv[ARRAY_SIZE(trial->options) + 7] = {"halter", "run", "--json", "--timeout=30s"};
+    size_t count = 4;
+    posix_spawn_file_actions_t actions;
+    int ends[2];
+    pid_t pid;
+
+    for (const char *const *option = trial->options; *option; option++)
+        argv[count++] = *option;
+    argv[count++] = self;
+    argv[count++] = "--version";
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return negative_errno();
+
+    cleanup_close int read_fd = ends[0];
+
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
+    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+
+    int r = -posix_spawn(&pid, self, &actions, NULL, (char **)argv, environ);
+
+    posix_spawn_file_actions_destroy(&actions);
+    close(ends[1]);
+    if (r < 0)
+        return r;
+    r = fd_read_all(read_fd, printed);
+    waitpid(pid, NULL, 0);
+    return r;
+}
+
+/* A refusal reads "--option: cause; remedy". */
+static json_t *explain(const struct trial *trial, const char *reason)
+{
+    const char *cause = *reason == '-' && strstr(reason, ": ") ? strstr(reason, ": ") + 2 : reason;
+    const char *remedy = strstr(cause, "; ");
+    char detail[1200];
+
+    text_format(detail, sizeof(detail), "%.*s. %s",
+                (int)(remedy ? (size_t)(remedy - cause) : strlen(cause)), cause, trial->fallback);
+    return make_check(trial->name, detail, remedy ? remedy + 2 : trial->remedy);
+}
+
+static json_t *check_trial(const struct trial *trial, const char *self)
+{
+    cleanup_buffer struct buffer printed = {0};
+    int r = run_trial(trial, self, &printed);
+    cleanup_json json_t *result = json_loads(buffer_text(&printed), JSON_ALLOW_NUL, NULL);
+    const json_t *enforced = json_object_get(result, "enforced");
+    char detail[128];
+
+    if (!result)
+        return explain(trial, r < 0 ? strerror(-r) : "the trial job gave no result");
+    if (!text_equal(json_get_text(result, "verdict"), "ok"))
+        return explain(trial, json_get_text(result, "reason"));
+    if (json_get_quantity(json_object_get(result, "events"), "exec") == 0)
+        return explain(trial, "the tracer answers, but the trial job's exec was not seen");
+    text_format(detail, sizeof(detail), "%s", trial->success);
+    if (text_equal(trial->name, "cgroup"))
+        text_append(detail, sizeof(detail), " (%s)", json_get_text(enforced, "cgroup"));
+    return make_check(trial->name, detail, NULL);
+}
+
+/* The trials keep their records in a folder of their own. Making it in the store tries that. */
+static json_t *check_records(char folder[PATH_MAX])
+{
+    const char *temporary = getenv("TMPDIR");
+    struct store store;
+    struct error error;
+    int r = cli_open_store(&store, &error);
+
+    text_format(folder, PATH_MAX, "%s/doctor-XXXXXX", store.path);
+    if (r == 0) {
+        r = directory_create(store.path, 0700);
+        if (r == 0 && !mkdtemp(folder))
+            r = negative_errno();
+        error_format(&error, r, r < 0 ? "cannot write in %s" : "records are kept in %s",
+                     store.path);
+    }
+    if (r == 0)
+        return make_check("records", error.text, NULL);
+    text_format(folder, PATH_MAX, "%s/halter-doctor-XXXXXX", temporary ? temporary : "/tmp");
+    if (!mkdtemp(folder))
+        folder[0] = '\0';
+    return make_check("records", error.text, "set HALTER_STATE_DIR to a folder that you can write");
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+    remove(path);
+    return 0;
+}
+
+static void add_escaped_line(struct buffer *out, const char *text)
+{
+    text_escape(out, text, strlen(text), ESCAPE_ALL_CONTROLS);
+    buffer_add_text(out, "\n");
+}
+
+static int print_checks(const json_t *checks, struct error *error)
+{
+    cleanup_buffer struct buffer out = {0};
+
+    for (size_t i = 0; i < json_array_size(checks); i++) {
+        const json_t *check = json_array_get(checks, i);
+        bool ok = json_is_true(json_object_get(check, "ok"));
+
+        buffer_printf(&out, "%-4s %-8s ", ok ? "ok" : "NO", json_get_text(check, "name"));
+        add_escaped_line(&out, json_get_text(check, "detail"));
+        if (!ok) {
+            buffer_printf(&out, "%14sRemedy: ", "");
+            add_escaped_line(&out, json_get_text(check, "remedy"));
+        }
+    }
+    return cli_print(&out, error);
+}
+
+static int run(struct arguments *arguments, struct error *error)
+{
+    cleanup_free char *self = realpath("/proc/self/exe", NULL);
+    char folder[PATH_MAX];
+
+    if (!self)
+        return error_errno(error, "cannot find halter's own program in /proc");
+
+    cleanup_json json_t *report = json_pack("{s[o]}", "checks", check_records(folder));
+    json_t *checks = json_object_get(report, "checks");
+
+    setenv("HALTER_STATE_DIR", folder, true);
+    for (size_t i = 0; i < ARRAY_SIZE(trials); i++)
+        json_array_append_new(checks, check_trial(&trials[i], self));
+    if (folder[0])
+        nftw(folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+    return arguments->flags[JSON] ? cli_print_json(report, error) : print_checks(checks, error);
+}
+
+const struct command command_doctor = {
+    .name = "doctor",
+    .usage = "[--json]",
+    .summary = "Try what this host can enforce, and say how to get the rest",
+    .example = "halter doctor",
+    .flags = {[JSON] = {"json", NULL, "one object, with a list of checks"}},
+    .run = run,
+};

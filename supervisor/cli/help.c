@@ -1,0 +1,46 @@
+/* --help, drawn from the same tables that the parser uses. */
+#include "cli/cli.h"
+
+#include "util/text.h"
+
+#define HELP_COLUMN 26
+
+static void print_option(char letter, const char *name, const char *value, const char *help)
+{
+    char left[96] = "";
+
+    if (letter)
+        text_append(left, sizeof(left), "-%c, ", letter);
+    text_append(left, sizeof(left), "--%s %s", name, value ? value : "");
+    if (strlen(left) < HELP_COLUMN)
+        printf("  %-*s%s\n", HELP_COLUMN, left, help);
+    else
+        printf("  %s\n  %*s%s\n", left, HELP_COLUMN, "", help);
+}
+
+void help_print_overview(const struct command *const *commands, size_t count)
+{
+    puts("halter runs a job under limits, traces what it does, and stops it when it must.\n\n"
+         "Usage: halter COMMAND [OPTIONS]\n");
+    for (size_t i = 0; i < count; i++)
+        printf("  %-8s %s\n", commands[i]->name, commands[i]->summary);
+    puts("\nJOB is an id or the start of one, a name, `last`, or the path of a record.\n"
+         "`halter COMMAND --help` shows a command's options, with an example.");
+}
+
+void help_print_command(const struct command *command)
+{
+    printf("Usage: halter %s %s\n\n%s.\n%s", command->name, command->usage, command->summary,
+           command->flags[0].name ? "\n" : "");
+    for (const struct flag *flag = command->flags; flag->name; flag++)
+        print_option(flag->letter, flag->name, flag->value, flag->help);
+    for (const struct option_spec *o = option_table; command->takes_job_options && o->name; o++) {
+        if (o->group)
+            printf("\n%s:\n", o->group);
+        print_option('\0', o->name, o->value, o->help);
+    }
+    if (command->takes_job_options)
+        puts("\nSIZE is like 512M or 1.5G, in powers of 1024. DURATION is like 250ms, 30s or "
+             "1h30m.");
+    printf("\nExample:\n  %s\n", command->example);
+}

@@ -1,0 +1,48 @@
+#include "cli/cli.h"
+#include "job/job.h"
+#include "util/log.h"
+
+enum {
+    DETACH
+};
+
+static struct launch make_launch(const struct arguments *arguments)
+{
+    static char *no_command[] = {NULL};
+
+    return (struct launch){
+        .options = &arguments->options,
+        .command = arguments->operands.count > 0 ? arguments->operands.items : no_command,
+        .detach = arguments->flags[DETACH] != NULL,
+    };
+}
+
+static int refuse(struct arguments *arguments, const struct error *error)
+{
+    struct launch launch = make_launch(arguments);
+
+    return job_refuse(&launch, error);
+}
+
+static int run(struct arguments *arguments, struct error *error)
+{
+    struct launch launch = make_launch(arguments);
+
+    if (options_check(&arguments->options, error) < 0)
+        return job_refuse(&launch, error);
+    log_set_quiet(arguments->options.quiet);
+    return job_run(&launch);
+}
+
+const struct command command_run = {
+    .name = "run",
+    .usage = "[OPTIONS] -- COMMAND...",
+    .summary = "Launch a job and supervise it",
+    .example = "halter run --memory 2G --timeout 10m -- make test",
+    .flags = {[DETACH] = {"detach", NULL, "print the job's id and return once it runs", 'd'}},
+    .takes_job_options = true,
+    .takes_command = true,
+    .least_operands = 1,
+    .run = run,
+    .refuse = refuse,
+};

@@ -1,0 +1,22 @@
+#include "halter/top.h"
+#include "cli/cli.h"
+
+static int run(struct arguments *arguments, struct error *error)
+{
+    cleanup_record struct record *chosen = NULL;
+    struct store store;
+    int r = cli_open_store(&store, error);
+
+    if (r == 0 && arguments->operands.count > 0)
+        r = store_resolve(&store, arguments->operands.items[0], &chosen, error);
+    return r < 0 ? r : top_run(&store, pointer_take(&chosen), error);
+}
+
+const struct command command_top = {
+    .name = "top",
+    .usage = "[JOB]",
+    .summary = "Watch the live jobs, their processes and their events",
+    .example = "halter top",
+    .most_operands = 1,
+    .run = run,
+};

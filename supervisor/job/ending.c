@@ -1,0 +1,259 @@
+/*
+ * How a job ends. The supervisor is a subreaper, so the job is over exactly when it has no child
+ * left, on every driver.
+ */
+#include <stdarg.h>
+#include <sys/wait.h>
+
+#include "job/supervisor.h"
+#include "util/log.h"
+#include "util/text.h"
+
+#define KILL_RETRY_USEC (10 * USEC_PER_MSEC)
+/* Since the last death. What is left by then is stuck in the kernel, or not ours to signal. */
+#define GIVE_UP_USEC (5 * USEC_PER_SEC)
+#define REAP_BATCH 256
+#define NAMED_LEFTOVERS 3
+
+static void finish(struct supervisor *supervisor)
+{
+    supervisor->ending.over = true;
+    pause_end(supervisor);
+    sd_event_exit(supervisor->loop, 0);
+}
+
+/* "2 processes (sleep, node)". Returns how many are alive. */
+static size_t describe_living(const struct tree *tree, char *text, size_t size, struct actor *first)
+{
+    char names[NAMED_LEFTOVERS * (COMM_SIZE + 2) + 8] = "";
+    size_t count = 0;
+
+    for (size_t i = 0; i < tree->count; i++) {
+        const struct tree_member *member = &tree->members[i];
+
+        if (!tree_member_lives(member))
+            continue;
+        if (count == 0)
+            *first = actor_make(member->pid, member->identity.ppid, member->identity.comm);
+        if (count <= NAMED_LEFTOVERS)
+            text_append(names, sizeof(names), "%s%s", count ? ", " : "",
+                        count < NAMED_LEFTOVERS ? member->identity.comm : "...");
+        count++;
+    }
+    text_format(text, size, "%zu process%s (%s)", count, count == 1 ? "" : "es", names);
+    return count;
+}
+
+static void give_up(struct supervisor *supervisor)
+{
+    cleanup_tree struct tree tree = {0};
+
+    tree_list(getpid(), &tree);
+    if (tree.count > 0) {
+        journal_degrade(supervisor, "kill: %zu processes would not die, the first being %d (%s)",
+                        tree.count, tree.members[0].pid, tree.members[0].identity.comm);
+        log_error("%zu of the job's processes would not die, the first being %d (%s): they are "
+                  "stuck in the kernel, or another user's",
+                  tree.count, tree.members[0].pid, tree.members[0].identity.comm);
+    }
+    finish(supervisor);
+}
+
+static void kill_round(struct supervisor *supervisor, bool first)
+{
+    cleanup_tree struct tree tree = {0};
+
+    /* The walk is for what the cgroup does not hold, so it can wait to see if there is any. */
+    if (cgroup_kill(supervisor->cgroup) < 0 || !first || supervisor->monitor.strays.count > 0)
+        tree_signal(getpid(), SIGKILL, &tree);
+    timer_set_in(supervisor->ending.timer, KILL_RETRY_USEC);
+}
+
+void ending_kill(struct supervisor *supervisor)
+{
+    if (supervisor->ending.phase == ENDING_KILL)
+        return;
+    supervisor->ending.phase = ENDING_KILL;
+    supervisor->ending.give_up_usec = clock_now_usec() + GIVE_UP_USEC;
+    kill_round(supervisor, true);
+}
+
+static void terminate(struct supervisor *supervisor)
+{
+    cleanup_tree struct tree tree = {0};
+
+    if (supervisor->ending.phase != ENDING_NONE)
+        return;
+    if (supervisor->options->grace_usec == 0) {
+        ending_kill(supervisor);
+        return;
+    }
+    supervisor->ending.phase = ENDING_GRACE;
+    timer_set_in(supervisor->ending.timer, supervisor->options->grace_usec);
+    /* Listed first: a process that dies at once would take its children out of the walk's way. */
+    tree_list(getpid(), &tree);
+    pause_end(supervisor);
+    for (size_t i = 0; i < tree.count; i++) {
+        const struct tree_member *member = &tree.members[i];
+
+        process_signal(member->pid, member->identity.start_ticks, SIGTERM);
+        if (member->identity.state == 'T')
+            process_signal(member->pid, member->identity.start_ticks, SIGCONT);
+    }
+}
+
+static int on_ending_timer(sd_event_source *source, uint64_t now, void *userdata)
+{
+    struct supervisor *supervisor = userdata;
+
+    if (supervisor->ending.phase == ENDING_GRACE)
+        ending_kill(supervisor);
+    else if (clock_now_usec() < supervisor->ending.give_up_usec)
+        kill_round(supervisor, false);
+    else
+        give_up(supervisor);
+    return 0;
+}
+
+void ending_begin(struct supervisor *supervisor, enum verdict verdict, const char *rule,
+                  const char *format, ...)
+{
+    struct result *result = &supervisor->result;
+    bool gently = verdict == VERDICT_TIMEOUT;
+    char reason[1024];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(reason, sizeof(reason), format, arguments);
+    va_end(arguments);
+
+    /* A command that has ended by itself just now keeps its own verdict. */
+    ending_reap(supervisor);
+    if (supervisor->ending.over)
+        return;
+
+    bool first = supervisor->ending.phase == ENDING_NONE;
+
+    /* With --leftovers wait the job has outlasted its command, and so does not keep its verdict. */
+    if (first && result->verdict != VERDICT_ERROR)
+        result->verdict = VERDICT_NONE;
+    result_decide(result, verdict, "%s", reason);
+    if (first || (!gently && supervisor->ending.phase == ENDING_GRACE)) {
+        journal_action(supervisor, "kill", rule, NULL, "%s", reason);
+        if (gently)
+            terminate(supervisor);
+        else
+            ending_kill(supervisor);
+    }
+}
+
+static int on_timeout(sd_event_source *source, uint64_t now, void *userdata)
+{
+    struct supervisor *supervisor = userdata;
+
+    ending_begin(supervisor, VERDICT_TIMEOUT, limit_name(LIMIT_TIMEOUT),
+                 "The job was stopped: it reached --timeout %s.",
+                 duration_format(supervisor->limits[LIMIT_TIMEOUT]).text);
+    return 0;
+}
+
+static void judge_command(struct supervisor *supervisor, int status)
+{
+    struct result *result = &supervisor->result;
+    int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+
+    setup_conclude(supervisor);
+    result->command_ended = true;
+    result->wait_status = status;
+    relay_command_continued(supervisor);
+    if (result->verdict != VERDICT_NONE || oom_decide(supervisor, status))
+        return;
+    if (!signal) {
+        result_decide(result, WEXITSTATUS(status) == 0 ? VERDICT_OK : VERDICT_FAILED,
+                      "The command exited with status %d.", WEXITSTATUS(status));
+        return;
+    }
+    result_decide(result, VERDICT_SIGNALED, "The command was ended by %s%s.",
+                  signal_name(signal).text,
+                  signal == SIGXFSZ && supervisor->limits[LIMIT_FILE_SIZE] != UNLIMITED
+                      ? ": a file reached --file-size"
+                      : "");
+    /* A shell would have said "Segmentation fault". Whoever sends one of these knows of it. */
+    if (signal != SIGINT && signal != SIGPIPE && signal != SIGTERM && signal != SIGHUP)
+        log_notice("%s", result->reason.text);
+}
+
+static void settle_leftovers(struct supervisor *supervisor)
+{
+    cleanup_tree struct tree tree = {0};
+    unsigned policy = supervisor->options->leftovers;
+    struct actor first = {0};
+    char living[128];
+
+    strays_search(supervisor);
+    if (policy == LEFTOVERS_WAIT)
+        return;
+    tree_list(getpid(), &tree);
+
+    size_t count = describe_living(&tree, living, sizeof(living), &first);
+
+    if (policy == LEFTOVERS_KEEP) {
+        if (count > 0)
+            journal_degrade(supervisor, "leftovers: %s kept, with no trace, rules or timeout",
+                            living);
+        supervisor->ending.keeps_leftovers = true;
+        finish(supervisor);
+        return;
+    }
+    if (count > 0)
+        journal_action(supervisor, "kill", "leftovers", &first,
+                       "%s outlived the command and %s stopped; see --leftovers.", living,
+                       count == 1 ? "was" : "were");
+    terminate(supervisor);
+}
+
+void ending_reap(struct supervisor *supervisor)
+{
+    struct ending *ending = &supervisor->ending;
+    bool had_ended = supervisor->result.command_ended;
+    int status;
+    pid_t pid;
+
+    if (ending->over)
+        return;
+    /* Bounded, since a fork loop can orphan children as fast as we reap them. */
+    for (size_t reaped = 0; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
+        bool is_command = pid == supervisor->spawn.pid && !supervisor->result.command_ended;
+
+        if (WIFEXITED(status) || WIFSIGNALED(status))
+            ending->give_up_usec = clock_now_usec() + GIVE_UP_USEC;
+        if (is_command && WIFSTOPPED(status))
+            relay_command_stopped(supervisor, WSTOPSIG(status));
+        else if (is_command && WIFCONTINUED(status))
+            relay_command_continued(supervisor);
+        else if (is_command)
+            judge_command(supervisor, status);
+        if (++reaped == REAP_BATCH) {
+            raise(SIGCHLD);
+            break;
+        }
+    }
+    if (pid < 0)
+        finish(supervisor);
+    else if (supervisor->result.command_ended && !had_ended && ending->phase == ENDING_NONE)
+        settle_leftovers(supervisor);
+}
+
+int ending_open(struct supervisor *supervisor)
+{
+    struct ending *ending = &supervisor->ending;
+    int r = timer_add(supervisor->loop, &ending->timer, on_ending_timer, supervisor);
+
+    if (r >= 0)
+        r = timer_add(supervisor->loop, &ending->timeout_timer, on_timeout, supervisor);
+    if (r < 0)
+        return r;
+    sd_event_source_set_priority(ending->timeout_timer, SD_EVENT_PRIORITY_IMPORTANT);
+    timer_set_in(ending->timeout_timer, supervisor->limits[LIMIT_TIMEOUT]);
+    return 0;
+}

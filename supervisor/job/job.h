@@ -1,0 +1,29 @@
+/* Running a job: all that the command line needs of this folder. */
+#pragma once
+
+#include "halter/record.h"
+#include "policy/options.h"
+
+#define EXIT_TIMEOUT 124
+#define EXIT_ERROR 125
+#define EXIT_NOT_EXECUTABLE 126
+#define EXIT_NOT_FOUND 127
+#define EXIT_KILLED 137
+
+struct launch {
+    const struct options *options;
+    char **command; /* ends with NULL */
+    bool detach;
+};
+
+/* Returns the exit status, with any failure already reported. */
+int job_run(const struct launch *launch);
+
+/* Reports a job that cannot be started, as job_run would: a message, and a result if asked for. */
+int job_refuse(const struct launch *launch, const struct error *error);
+
+/* Cleans up after every job of the store whose supervisor and keeper have both died. */
+void jobs_recover(const struct store *store);
+
+/* Finds the job that the caller is running in. */
+bool job_find_outer(char id[JOB_ID_SIZE]);

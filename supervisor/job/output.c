@@ -1,0 +1,156 @@
+#include "job/output.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/ioctl.h>
+
+#include "util/file.h"
+
+#define DEFAULT_MAX_BYTES (16 * MIB)
+#define CHUNK_BYTES 65536
+
+void output_init(struct output *output)
+{
+    *output = (struct output){.child_fds = {-1, -1}, .stop_fd = -1};
+    for (int i = 0; i < 2; i++)
+        output->streams[i] = (struct stream){.output = output, .number = i + 1, .read_fd = -1};
+}
+
+int output_open(struct output *output, const struct plan *plan, struct error *error)
+{
+    uint64_t most = plan->options->max_output_bytes;
+
+    if (plan->detach)
+        output->mode = OUTPUT_RECORDED;
+    else if (plan->options->json)
+        output->mode = OUTPUT_CAPTURED;
+    else if (most != UNLIMITED)
+        output->mode = OUTPUT_RELAYED;
+    else
+        return 0;
+
+    for (size_t i = 0; i < 2; i++) {
+        int ends[2];
+
+        if (pipe2(ends, O_CLOEXEC) < 0)
+            return error_errno(error, "cannot make a pipe for the job's output");
+        output->streams[i].read_fd = ends[0];
+        output->streams[i].room_bytes = most == UNLIMITED ? DEFAULT_MAX_BYTES : most;
+        output->child_fds[i] = ends[1];
+        /* Or the job could not open /dev/stdout. */
+        if (plan->user.changes && fchown(ends[1], plan->user.uid, plan->user.gid) < 0)
+            return error_errno(error, "--user: cannot hand over the pipe for the job's output");
+    }
+    output->stop_fd = eventfd(0, EFD_CLOEXEC);
+    return output->stop_fd < 0 ? error_errno(error, "cannot set up the job's output") : 0;
+}
+
+/* Returns false if the destination is gone. */
+static bool pass_on(struct stream *stream, const char *data, size_t length)
+{
+    struct output *output = stream->output;
+    size_t kept = MIN(length, stream->room_bytes);
+
+    if (kept < length)
+        stream->truncated = true;
+    stream->room_bytes -= kept;
+    if (kept == 0)
+        return true;
+    if (output->mode == OUTPUT_RELAYED)
+        return fd_write_all(stream->number, data, kept) == 0;
+    if (output->mode == OUTPUT_CAPTURED)
+        buffer_add(&stream->captured, data, kept);
+    if (output->mode == OUTPUT_CAPTURED
+            ? stream->captured.failed
+            : !record_add_output(output->writer, stream->number, data, kept))
+        stream->truncated = true;
+    return true;
+}
+
+static void *read_stream(void *argument)
+{
+    struct stream *stream = argument;
+    char chunk[CHUNK_BYTES];
+    int left = -1; /* once told to stop: what was in the pipe then, as a leftover may write on */
+
+    while (left != 0) {
+        struct pollfd watched[] = {{stream->read_fd, POLLIN, 0},
+                                   {stream->output->stop_fd, POLLIN, 0}};
+
+        if (left < 0 && poll(watched, ARRAY_SIZE(watched), -1) < 0)
+            continue;
+        if (watched[1].revents && (ioctl(stream->read_fd, FIONREAD, &left) < 0 || left == 0))
+            break;
+
+        ssize_t length = read(stream->read_fd, chunk, sizeof(chunk));
+
+        if (length <= 0 || !pass_on(stream, chunk, (size_t)length)) {
+            /* If our reader has gone, the job now learns it the usual way. */
+            fd_close(&stream->read_fd);
+            break;
+        }
+        if (left > 0)
+            left = MAX(0, left - (int)length);
+    }
+    return NULL;
+}
+
+static int start_threads(struct output *output)
+{
+    for (size_t i = 0; i < 2; i++) {
+        struct stream *stream = &output->streams[i];
+        int r =
+            stream->read_fd < 0 ? -1 : pthread_create(&stream->thread, NULL, read_stream, stream);
+
+        if (r > 0)
+            return -r;
+        stream->running = r == 0;
+    }
+    return 0;
+}
+
+int output_start(struct output *output, struct record_writer *writer, struct error *error)
+{
+    output->writer = writer;
+    fd_close(&output->child_fds[0]);
+    fd_close(&output->child_fds[1]);
+
+    int r = start_threads(output);
+    return r < 0 ? error_system(error, r, "cannot start a thread for the job's output") : 0;
+}
+
+void output_finish(struct output *output)
+{
+    if (output->stop_fd >= 0)
+        eventfd_write(output->stop_fd, 1);
+    for (size_t i = 0; i < 2; i++) {
+        if (output->streams[i].running)
+            pthread_join(output->streams[i].thread, NULL);
+        output->streams[i].running = false;
+    }
+    fd_close(&output->stop_fd);
+}
+
+void output_discard(struct output *output)
+{
+    for (size_t i = 0; i < 2; i++) {
+        output->streams[i].room_bytes = 0;
+        buffer_free(&output->streams[i].captured);
+    }
+    start_threads(output);
+}
+
+bool output_is_truncated(const struct output *output)
+{
+    return output->streams[0].truncated || output->streams[1].truncated;
+}
+
+json_t *output_json(const struct output *output)
+{
+    const struct buffer *out = &output->streams[0].captured;
+    const struct buffer *err = &output->streams[1].captured;
+
+    return json_pack("{so so sb}", "stdout", json_bytes(buffer_text(out), out->length), "stderr",
+                     json_bytes(buffer_text(err), err->length), "truncated",
+                     output_is_truncated(output));
+}

@@ -1,0 +1,87 @@
+/*
+ * What is settled before halter forks, and so is known to all three of its processes:
+ *
+ *   front        what the caller started and waits for; it stops and exits as the command does
+ *    keeper      kills the job if the supervisor dies; tells signals to the group from others
+ *     supervisor does the work, in a session of its own, where job control cannot stop it
+ *      command   stays in the caller's process group
+ *
+ * If any of the three dies, one of the others ends the job.
+ */
+#pragma once
+
+#include <signal.h>
+
+#include "job/job.h"
+#include "job/user.h"
+
+#define SUPERVISOR_COMM_PREFIX "halter:"
+
+/* Memory that the three share. Only the supervisor writes to it. */
+struct board {
+    pid_t supervisor_pid;
+    bool finished; /* the result has been delivered */
+    int exit_status;
+    int signal;           /* what ended the command, or 0 */
+    char location[16384]; /* of the cgroup */
+};
+
+/* From the supervisor to the front. */
+struct news {
+    enum {
+        NEWS_RUNNING,   /* a detached job has started */
+        NEWS_STOPPED,   /* the command, by `signal` */
+        NEWS_CONTINUED, /* or has ended */
+        NEWS_LINGERING, /* the job is finished, but the supervisor stays with its leftovers */
+    } type;
+    int signal;
+};
+
+/* A signal on its way from the front, through the keeper, to the supervisor. */
+struct relayed_signal {
+    int signal;
+    pid_t sender;
+    int code;
+    bool to_group; /* the whole process group got it */
+};
+
+struct plan {
+    const struct options *options;
+    char **command;
+    bool detach;
+
+    char id[JOB_ID_SIZE];
+    char outer_id[JOB_ID_SIZE]; /* "" outside any job */
+    struct store store;
+    struct error store_error; /* why the store has no path */
+    struct user user;
+    struct strings environment; /* empty if the caller's serves unchanged */
+    int result_fd;
+    int tracer_fd;
+    struct error tracer_error; /* why there is no tracer_fd */
+
+    pid_t front_pid;
+    bool front_leads_group;
+    /* The caller's, for the command to get back. */
+    sigset_t signal_mask;
+    bool child_signal_ignored;
+
+    struct board *board;
+};
+
+/* The plan needs plan_free afterwards, even if this fails. */
+int plan_make(struct plan *plan, const struct launch *launch, struct error *error);
+void plan_init(struct plan *plan, const struct launch *launch);
+void plan_free(struct plan *plan);
+
+/* Lets go of what the caller passed that only the command should hold on to. */
+void plan_release_descriptors(const struct plan *plan);
+/* Reads all signals, which stay blocked. */
+int signal_fd_open(void);
+
+/* The bodies of the keeper and the supervisor. Each returns its exit status. */
+int keeper_main(struct plan *plan, int news_fd, int relay_fd);
+int supervisor_main(struct plan *plan, int news_fd, int relay_fd);
+
+/* Ends what a dead supervisor left, as far as its cgroup shows it, and closes its record. */
+void job_recover(const struct store *store, const char *id, const char *location);

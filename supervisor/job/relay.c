@@ -1,0 +1,165 @@
+/* Signals and job control: the command gets each signal once, and the front stops when it does. */
+#include <sys/pidfd.h>
+#include <sys/signalfd.h>
+
+#include "job/supervisor.h"
+#include "util/file.h"
+#include "util/message.h"
+
+static void signal_all(int signal, pid_t only_group)
+{
+    cleanup_tree struct tree tree = {0};
+
+    tree_list(getpid(), &tree);
+    for (size_t i = 0; i < tree.count; i++)
+        if (only_group < 0 || getpgid(tree.members[i].pid) == only_group)
+            process_signal(tree.members[i].pid, tree.members[i].identity.start_ticks, signal);
+}
+
+static void forward(struct supervisor *supervisor, int signal)
+{
+    if (!supervisor->result.command_ended)
+        pidfd_send_signal(supervisor->spawn.pidfd, signal, NULL, 0);
+    else /* We are waiting for leftovers, and they are all that the job is now. */
+        signal_all(signal, -1);
+}
+
+static bool needs_forwarding(const struct supervisor *supervisor,
+                             const struct relayed_signal *relayed)
+{
+    if (!relayed->to_group)
+        return true;
+    if (supervisor->result.command_ended)
+        return relayed->signal == SIGINT || relayed->signal == SIGTERM || relayed->signal == SIGHUP;
+    /* Without halter the command would have led the group, and so could not have left it. */
+    return supervisor->plan->front_leads_group &&
+           getpgid(supervisor->spawn.pid) != supervisor->relay.group;
+}
+
+static void take_relayed(struct supervisor *supervisor, const struct relayed_signal *relayed)
+{
+    int signal = relayed->signal;
+    bool stops = signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
+
+    /* The SIGCONT that ends a pause of ours would discard a Ctrl-Z, so that is sent again. */
+    if (stops && supervisor->pause.active && supervisor->pause.by_signal) {
+        pause_end(supervisor);
+        if (relayed->to_group)
+            signal_all(signal, supervisor->relay.group);
+    }
+    if (needs_forwarding(supervisor, relayed))
+        forward(supervisor, signal);
+    /* With the command gone, there is no stop to wait for. */
+    if (stops && supervisor->result.command_ended)
+        relay_command_stopped(supervisor, signal);
+}
+
+static void lose_job(struct supervisor *supervisor, sd_event_source *source, const char *who)
+{
+    sd_event_source_set_enabled(source, SD_EVENT_OFF);
+    ending_begin(supervisor, VERDICT_LOST, "supervisor", "The job was killed because %s died.",
+                 who);
+}
+
+static int on_relay(sd_event_source *source, int fd, uint32_t events, void *userdata)
+{
+    struct relayed_signal relayed;
+    ssize_t length = message_receive(fd, &relayed, sizeof(relayed), NULL);
+
+    if (length == sizeof(relayed))
+        take_relayed(userdata, &relayed);
+    else if (length != -EAGAIN)
+        lose_job(userdata, source, "halter's keeper process");
+    return 0;
+}
+
+/* The front never writes here, so this is the end of it. */
+static int on_front_gone(sd_event_source *source, int fd, uint32_t events, void *userdata)
+{
+    lose_job(userdata, source, "the halter process that started it");
+    return 0;
+}
+
+static bool comes_from_job(const struct signalfd_siginfo *info)
+{
+    struct process_identity sender = {.ppid = (pid_t)info->ssi_pid};
+
+    while (sender.ppid > 0 && sender.ppid != getpid())
+        if (process_identify(sender.ppid, &sender) < 0)
+            return false;
+    return sender.ppid == getpid();
+}
+
+static int on_signal(sd_event_source *source, int fd, uint32_t events, void *userdata)
+{
+    struct signalfd_siginfo info;
+
+    if (read(fd, &info, sizeof(info)) != sizeof(info))
+        return 0;
+    /* What the job sends to its parent is not meant for itself, nor is the keeper's SIGCONT. */
+    if (info.ssi_signo == SIGCHLD)
+        ending_reap(userdata);
+    else if (info.ssi_signo != SIGCONT && !comes_from_job(&info))
+        forward(userdata, (int)info.ssi_signo);
+    return 0;
+}
+
+int relay_open(struct supervisor *supervisor, int relay_fd)
+{
+    struct relay *relay = &supervisor->relay;
+    int signal_fd = signal_fd_open();
+    int r = signal_fd;
+
+    relay->group = getpgrp();
+    relay->front_pidfd = pidfd_open(supervisor->plan->front_pid, 0);
+    /* The connection outlives the front by nothing, so while it stands the pid is the front's. */
+    if (fd_wait_readable(relay->news_fd, 0) != 0)
+        fd_close(&relay->front_pidfd);
+    if (r >= 0)
+        r = sd_event_add_io(supervisor->loop, NULL, signal_fd, EPOLLIN, on_signal, supervisor);
+    if (r >= 0)
+        r = sd_event_add_io(supervisor->loop, NULL, relay_fd, EPOLLIN, on_relay, supervisor);
+    if (r >= 0)
+        r = sd_event_add_io(supervisor->loop, &relay->news_source, relay->news_fd, EPOLLIN,
+                            on_front_gone, supervisor);
+    return r;
+}
+
+static void tell(struct supervisor *supervisor, struct news news)
+{
+    if (supervisor->relay.news_fd >= 0)
+        message_send(supervisor->relay.news_fd, &news, sizeof(news), -1);
+}
+
+void relay_command_stopped(struct supervisor *supervisor, int signal)
+{
+    struct relay *relay = &supervisor->relay;
+
+    if (relay->news_fd < 0 || supervisor->plan->detach ||
+        (signal == SIGSTOP && supervisor->pause.active && supervisor->pause.by_signal))
+        return;
+    relay->front_stopped = true;
+    /* The front raises the others itself, since it has them blocked. */
+    if (signal == SIGSTOP)
+        pidfd_send_signal(relay->front_pidfd, SIGSTOP, NULL, 0);
+    else
+        tell(supervisor, (struct news){NEWS_STOPPED, signal});
+}
+
+void relay_command_continued(struct supervisor *supervisor)
+{
+    if (!supervisor->relay.front_stopped)
+        return;
+    supervisor->relay.front_stopped = false;
+    tell(supervisor, (struct news){NEWS_CONTINUED, 0});
+    pidfd_send_signal(supervisor->relay.front_pidfd, SIGCONT, NULL, 0);
+}
+
+void relay_dismiss_front(struct supervisor *supervisor, struct news news)
+{
+    struct relay *relay = &supervisor->relay;
+
+    relay->news_source = sd_event_source_disable_unref(relay->news_source);
+    tell(supervisor, news);
+    fd_close(&relay->news_fd);
+}

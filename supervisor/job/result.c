@@ -1,0 +1,182 @@
+#include "job/result.h"
+
+#include <stdarg.h>
+#include <sys/wait.h>
+
+#include "record/store.h"
+#include "util/clock.h"
+#include "util/path.h"
+
+static const char *const verdict_names[] = {
+    [VERDICT_OK] = "ok",           [VERDICT_FAILED] = "failed", [VERDICT_SIGNALED] = "signaled",
+    [VERDICT_TIMEOUT] = "timeout", [VERDICT_MEMORY] = "memory", [VERDICT_CPU_TIME] = "cpu-time",
+    [VERDICT_RULE] = "rule",       [VERDICT_ERROR] = "error",   [VERDICT_LOST] = "lost",
+};
+
+void result_init(struct result *result)
+{
+    *result = (struct result){.error_status = EXIT_ERROR,
+                              .started_wall_usec = clock_wall_usec(),
+                              .wall_usec = UNMEASURED,
+                              .cpu_usec = UNMEASURED,
+                              .peak_memory_bytes = UNMEASURED,
+                              .peak_rss_bytes = UNMEASURED,
+                              .oom_kills = UNMEASURED,
+                              .cgroup_kind = "none"};
+}
+
+bool result_decide(struct result *result, enum verdict verdict, const char *format, ...)
+{
+    va_list arguments;
+
+    if (result->verdict != VERDICT_NONE)
+        return false;
+    result->verdict = verdict;
+    va_start(arguments, format);
+    vsnprintf(result->reason.text, sizeof(result->reason.text), format, arguments);
+    va_end(arguments);
+    return true;
+}
+
+int result_exit_status(const struct result *result)
+{
+    switch (result->verdict) {
+    case VERDICT_OK:
+    case VERDICT_FAILED:
+        return WEXITSTATUS(result->wait_status);
+    case VERDICT_SIGNALED:
+        return 128 + WTERMSIG(result->wait_status);
+    case VERDICT_TIMEOUT:
+        return EXIT_TIMEOUT;
+    case VERDICT_MEMORY:
+    case VERDICT_CPU_TIME:
+    case VERDICT_RULE:
+        return EXIT_KILLED;
+    case VERDICT_ERROR:
+        return result->error_status;
+    default:
+        return EXIT_ERROR;
+    }
+}
+
+static void put(json_t *object, const char *key, json_t *value)
+{
+    json_object_set_new(object, key, value);
+}
+
+static json_t *quantity_if(bool known, uint64_t value)
+{
+    return json_quantity(known ? value : UNMEASURED);
+}
+
+static void put_identity(json_t *object, const struct plan *plan, const struct result *result)
+{
+    const char *name = plan->command[0] ? path_base(plan->command[0]) : NULL;
+    size_t words = 0;
+
+    while (plan->command[words])
+        words++;
+    put(object, "id", json_text(result->pid ? plan->id : NULL));
+    put(object, "name", json_text(plan->options->name ? plan->options->name : name));
+    put(object, "parent", json_text(plan->outer_id[0] ? plan->outer_id : NULL));
+    put(object, "command", json_texts(plan->command, words));
+}
+
+static void put_outcome(json_t *object, const struct result *result)
+{
+    bool ended = result->finished && result->command_ended && result->verdict != VERDICT_ERROR;
+    int status = result->wait_status;
+
+    put(object, "state", json_text(result->finished ? "finished" : "running"));
+    put(object, "verdict", json_text(result->finished ? verdict_names[result->verdict] : NULL));
+    put(object, "reason", json_text(result->finished ? result->reason.text : NULL));
+    put(object, "exit_code", quantity_if(ended && WIFEXITED(status), WEXITSTATUS(status)));
+    put(object, "signal", quantity_if(ended && WIFSIGNALED(status), WTERMSIG(status)));
+}
+
+static void put_usage(json_t *object, const struct result *result)
+{
+    put(object, "started", json_text(timestamp_format(result->started_wall_usec).text));
+    put(object, "wall_seconds", json_seconds(result->wall_usec));
+    put(object, "cpu_seconds", json_seconds(result->cpu_usec));
+    put(object, "peak_memory_bytes", json_quantity(result->peak_memory_bytes));
+    put(object, "peak_rss_bytes", json_quantity(result->peak_rss_bytes));
+    put(object, "oom_kills", json_quantity(result->oom_kills));
+    put(object, "actions", json_quantity(result->event_counts[EVENT_ACTION]));
+}
+
+static void put_present(json_t *object, const struct result *result)
+{
+    const struct sample *latest = &result->latest;
+    bool known = result->sampled && !result->finished;
+
+    put(object, "processes", quantity_if(known, latest->process_count));
+    put(object, "cpu_percent", json_percent(known ? latest->cpu_rate : UNMEASURED));
+    put(object, "rss_bytes", quantity_if(known, latest->rss_bytes));
+    put(object, "memory_bytes", quantity_if(known, latest->memory_bytes));
+}
+
+static json_t *events_json(const struct result *result)
+{
+    static const enum event_kind kinds[] = {EVENT_EXEC, EVENT_OPEN, EVENT_CONNECT, EVENT_DELETE,
+                                            EVENT_RENAME};
+    json_t *object = json_object();
+
+    for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
+        put(object, event_kind_name(kinds[i]),
+            quantity_if(result->traced, result->event_counts[kinds[i]]));
+    put(object, "lost", quantity_if(result->traced, result->lost_events));
+    put(object, "gaps", quantity_if(result->traced, result->event_counts[EVENT_GAP]));
+    return object;
+}
+
+static json_t *rules_json(const struct rules *rules)
+{
+    json_t *array = json_array();
+
+    for (size_t i = 0; i < rules->count; i++)
+        json_array_append_new(array, json_text(rules->items[i].text));
+    return array;
+}
+
+/* The lowest threshold of any rule on each metric, for a display to draw. */
+static json_t *thresholds_json(const struct rules *rules)
+{
+    uint64_t cpu = UNMEASURED, rss = UNMEASURED;
+
+    for (size_t i = 0; i < rules->count; i++) {
+        if (rules->items[i].metric == METRIC_CPU)
+            cpu = MIN(cpu, rules->items[i].threshold);
+        if (rules->items[i].metric == METRIC_RSS)
+            rss = MIN(rss, rules->items[i].threshold);
+    }
+    return json_pack("{so so}", "cpu", json_percent(cpu), "rss", json_quantity(rss));
+}
+
+json_t *result_json(const struct plan *plan, const struct result *result)
+{
+    json_t *object = json_object();
+    char path[PATH_MAX];
+
+    put_identity(object, plan, result);
+    put_outcome(object, result);
+    put_usage(object, result);
+    put(object, "events", events_json(result));
+    put(object, "enforced",
+        json_pack("{ss ss ss so}", "cgroup", result->cgroup_kind, "trace",
+                  result->traced ? "bpf" : "none", "isolation", "none", "degraded",
+                  json_texts(result->degraded.items, result->degraded.count)));
+    put(object, "digest", json_null());
+    put(object, "limits", limits_to_json(plan->options->limits));
+    put(object, "rules", rules_json(&plan->options->rules));
+    put(object, "thresholds", thresholds_json(&plan->options->rules));
+    put(object, "logs",
+        plan->detach ? json_text(result->logs_truncated ? "truncated" : "whole") : json_null());
+    put_present(object, result);
+    put(object, "pid", quantity_if(result->pid, (uint64_t)result->pid));
+    put(object, "supervisor_pid",
+        quantity_if(result->pid, plan->board ? (uint64_t)plan->board->supervisor_pid : 0));
+    store_record_path(&plan->store, plan->id, path);
+    put(object, "record", json_text(result->recorded ? path : NULL));
+    return object;
+}

@@ -1,0 +1,274 @@
+/* From a plan to a running command. The command executes only once limits and tracing hold. */
+#include <sys/resource.h>
+
+#include "job/supervisor.h"
+#include "record/live.h"
+#include "util/file.h"
+#include "util/log.h"
+#include "util/path.h"
+#include "util/text.h"
+
+/* Ahead of the job, so that even a fork loop cannot keep the supervisor from killing it. */
+#define SUPERVISOR_NICE (-10)
+
+static void announce_cgroup(void *userdata, const char *location)
+{
+    struct supervisor *supervisor = userdata;
+    struct board *board = supervisor->plan->board;
+
+    text_format(board->location, sizeof(board->location), "%s", location);
+    live_write(supervisor->journal.marker_fd, location);
+}
+
+/* `systemctl status` shows this line, since the limits are not properties of the unit. */
+static void describe_job(const struct supervisor *supervisor, struct buffer *text)
+{
+    const char *name = supervisor->options->name;
+
+    name = name ? name : path_base(supervisor->plan->command[0]);
+    buffer_add_text(text, "halter job ");
+    text_escape(text, name, strnlen(name, 64), ESCAPE_ALL_CONTROLS);
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+        if (supervisor->limits[limit] != UNLIMITED)
+            buffer_printf(text, " --%s %s", limit_name(limit),
+                          limit_format(limit, supervisor->limits[limit]).text);
+}
+
+static int make_cgroup(struct supervisor *supervisor, struct error *error)
+{
+    const struct plan *plan = supervisor->plan;
+    const struct options *options = supervisor->options;
+    cleanup_buffer struct buffer description = {0};
+    bool nested = plan->outer_id[0];
+
+    describe_job(supervisor, &description);
+
+    struct cgroup_request request = {
+        .job_id = plan->id,
+        .description = buffer_text(&description),
+        .driver = (enum cgroup_driver)options->cgroup_driver,
+        .parent = nested ? NULL : options->cgroup_parent,
+        .nested = nested,
+        .wants_pids = options->limits[LIMIT_PIDS] != UNLIMITED,
+        .helpers = {plan->front_pid, getppid()},
+        /* A detached job must not depend on the session or service that started it. */
+        .companion = plan->detach ? getppid() : 0,
+        .announce = announce_cgroup,
+        .userdata = supervisor,
+    };
+    int r = cgroup_create(&supervisor->cgroup, &request, error);
+
+    if (r < 0)
+        return r;
+    if (options->require & REQUIRE_CGROUP && cgroup_absence(supervisor->cgroup))
+        return error_set(error, -ENOTSUP, "--require cgroup: %s",
+                         cgroup_absence(supervisor->cgroup));
+    if (nested && options->cgroup_parent) {
+        journal_degrade(supervisor, "cgroup-parent: not used; a nested job stays in the outer one");
+        log_notice("--cgroup-parent is not used: this job stays inside job %s", plan->outer_id);
+    }
+    supervisor->result.cgroup_kind = cgroup_kind(supervisor->cgroup);
+    return 0;
+}
+
+static int set_limits(struct supervisor *supervisor, struct error *error)
+{
+    cleanup_buffer struct buffer names = {0};
+    cleanup_buffer struct buffer causes = {0};
+
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
+        if (supervisor->limits[limit] == UNLIMITED || !cgroup_takes_limit(limit))
+            continue;
+
+        int r = cgroup_set_limit(supervisor->cgroup, supervisor->limits, limit, error);
+        if (r == 0)
+            continue;
+        if (supervisor->options->require & REQUIRE_CGROUP)
+            return error_wrap(error, r, "--%s with --require cgroup", limit_name(limit));
+        supervisor->hold.limits[limit] = true;
+        journal_degrade(supervisor, "%s: held by sampling, since %s", limit_name(limit),
+                        error->text);
+        buffer_printf(&names, "%s--%s", names.length ? ", " : "", limit_name(limit));
+        if (!strstr(buffer_text(&causes), error->text))
+            buffer_printf(&causes, "%s%s", causes.length ? ". Also, " : "", error->text);
+    }
+    if (names.length > 0)
+        log_notice("%s will be held by sampling, not by the kernel: %s", names.data,
+                   buffer_text(&causes));
+    return 0;
+}
+
+static void on_event(void *userdata, const struct event *event)
+{
+    journal_event(userdata, event);
+}
+
+static void on_moved(void *userdata, const struct event *event, unsigned hierarchy)
+{
+    struct supervisor *supervisor = userdata;
+
+    if (cgroup_is_escape(supervisor->cgroup, hierarchy, event->path))
+        strays_note(supervisor, &event->actor, event->time_usec);
+}
+
+static void on_drained(void *userdata)
+{
+    journal_flush(userdata);
+}
+
+static int start_trace(struct supervisor *supervisor, struct error *error)
+{
+    struct trace_handlers handlers = {on_event, on_moved, on_drained, supervisor};
+    const struct options *options = supervisor->options;
+    struct plan *plan = supervisor->plan;
+    int r = -ENOTCONN;
+
+    if (options->trace == TRACE_MODE_NONE)
+        return 0;
+    *error = plan->tracer_error;
+    if (plan->tracer_fd >= 0)
+        r = trace_client_open(&supervisor->trace, supervisor->loop, fd_take(&plan->tracer_fd),
+                              supervisor->spawn.pidfd, &handlers, error);
+    supervisor->result.traced = r == 0;
+    if (r == 0)
+        return 0;
+    if (options->require & REQUIRE_TRACE)
+        return error_wrap(error, r, "--require trace");
+    if (options->trace == TRACE_MODE_BPF)
+        return error_wrap(error, r, "--trace bpf");
+    journal_degrade(supervisor, "trace: none, since %s", error->text);
+    log_notice("this job is not traced: %s", error->text);
+    return 0;
+}
+
+/* Limits matter more than the record, so a job runs without one unless it has no other voice. */
+static int start_record(struct supervisor *supervisor, struct error *error)
+{
+    int r = supervisor->journal.marker_fd;
+
+    if (r >= 0)
+        r = journal_open(supervisor, error);
+    else
+        *error = supervisor->plan->store_error;
+    if (r >= 0)
+        return 0;
+    if (supervisor->plan->detach || supervisor->options->require & REQUIRE_TRACE)
+        return error_wrap(error, r, "this job needs a record (HALTER_STATE_DIR says where)");
+    journal_degrade(supervisor, "record: none: %s", error->text);
+    log_notice("this job is not recorded (HALTER_STATE_DIR says where): %s", error->text);
+    return 0;
+}
+
+static void announce_detached(struct supervisor *supervisor)
+{
+    cleanup_json json_t *summary = NULL;
+    struct error ignored;
+
+    monitor_sample(supervisor);
+    record_sync(supervisor->journal.writer, &ignored);
+    if (supervisor->options->json) {
+        summary = result_json(supervisor->plan, &supervisor->result);
+        json_write_line(STDOUT_FILENO, summary);
+    } else {
+        dprintf(STDOUT_FILENO, "%s\n", supervisor->plan->id);
+    }
+    fd_silence(STDOUT_FILENO);
+    fd_silence(STDERR_FILENO);
+    relay_dismiss_front(supervisor, (struct news){NEWS_RUNNING, 0});
+}
+
+void setup_conclude(struct supervisor *supervisor)
+{
+    struct error error;
+
+    if (supervisor->spawn.channel_fd < 0)
+        return;
+    supervisor->spawn_source = sd_event_source_disable_unref(supervisor->spawn_source);
+
+    int status = spawn_outcome(&supervisor->spawn, supervisor->plan, &error);
+
+    if (status != 0) {
+        log_error("%s", error.text);
+        supervisor->result.error_status = status;
+        result_decide(&supervisor->result, VERDICT_ERROR, "%s", error.text);
+    } else if (supervisor->plan->detach) {
+        announce_detached(supervisor);
+    }
+}
+
+static int on_spawn_outcome(sd_event_source *source, int fd, uint32_t events, void *userdata)
+{
+    setup_conclude(userdata);
+    return 0;
+}
+
+static int fork_command(struct supervisor *supervisor, struct error *error)
+{
+    const struct plan *plan = supervisor->plan;
+    int r = output_open(&supervisor->output, plan, error);
+
+    if (plan->detach)
+        plan_release_descriptors(plan);
+    if (r == 0)
+        r = spawn_start(&supervisor->spawn, plan, supervisor->cgroup, supervisor->output.child_fds,
+                        error);
+    if (r < 0)
+        return r;
+    supervisor->result.pid = supervisor->spawn.pid;
+    /* Only now, so that the command inherits the caller's group, session and priority. */
+    setsid();
+    if (getpriority(PRIO_PROCESS, 0) > SUPERVISOR_NICE)
+        setpriority(PRIO_PROCESS, 0, SUPERVISOR_NICE);
+    plan_release_descriptors(plan);
+    return 0;
+}
+
+static void start_clock(struct supervisor *supervisor)
+{
+    supervisor->origin_usec = clock_now_usec();
+    supervisor->result.started_wall_usec = clock_wall_usec();
+    supervisor->result.wall_usec = 0;
+    if (supervisor->trace)
+        trace_client_set_origin(supervisor->trace, supervisor->origin_usec);
+}
+
+static int watch_command(struct supervisor *supervisor, struct error *error)
+{
+    int r = sd_event_add_io(supervisor->loop, &supervisor->spawn_source,
+                            supervisor->spawn.channel_fd, EPOLLIN, on_spawn_outcome, supervisor);
+
+    if (r >= 0)
+        r = ending_open(supervisor);
+    return r < 0 ? error_system(error, r, "cannot watch the command")
+                 : monitor_open(supervisor, error);
+}
+
+int setup_job(struct supervisor *supervisor, struct error *error)
+{
+    struct plan *plan = supervisor->plan;
+
+    /* First, so that whatever is made from here on can be found and cleaned up. */
+    if (plan->store.path[0])
+        supervisor->journal.marker_fd = live_claim(&plan->store, plan->id, &plan->store_error);
+
+    int r = make_cgroup(supervisor, error);
+    if (r == 0)
+        r = set_limits(supervisor, error);
+    if (r == 0)
+        r = fork_command(supervisor, error);
+    if (r == 0)
+        r = start_trace(supervisor, error);
+    if (r < 0)
+        return r;
+    start_clock(supervisor);
+    r = start_record(supervisor, error);
+    if (r == 0)
+        r = output_start(&supervisor->output, supervisor->journal.writer, error);
+    if (r == 0)
+        r = watch_command(supervisor, error);
+    if (r < 0)
+        return r;
+    log_never_block();
+    spawn_release(&supervisor->spawn);
+    return 0;
+}

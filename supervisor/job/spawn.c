@@ -1,0 +1,260 @@
+#include "job/spawn.h"
+
+#include <limits.h>
+#include <linux/sched.h>
+#include <sys/pidfd.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "util/file.h"
+#include "util/message.h"
+#include "util/text.h"
+
+#define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
+
+enum step {
+    STEP_JOIN,
+    STEP_DESCRIPTORS,
+    STEP_LIMIT,
+    STEP_USER,
+    STEP_CHDIR,
+    STEP_FIND,
+    STEP_EXEC
+};
+
+struct failure {
+    enum step step;
+    int code;
+};
+
+/*
+ * The child may come from a bare clone3, which the C library knows nothing of, so all that it
+ * needs from the heap is made beforehand.
+ */
+struct child {
+    const struct plan *plan;
+    const struct cgroup *cgroup;
+    const int *output_fds;
+    char **environment;
+    char **shell_command; /* "/bin/sh", a slot for the script, then the arguments */
+    int channel_fd;
+    bool cloned_into;
+};
+
+static void check(const struct child *child, enum step step, int r)
+{
+    if (r >= 0)
+        return;
+    message_send(child->channel_fd, &(struct failure){step, r}, sizeof(struct failure), -1);
+    _exit(EXIT_ERROR);
+}
+
+static int connect_descriptors(const struct child *child)
+{
+    for (int i = 0; i < 2; i++)
+        if (child->output_fds[i] >= 0 && dup2(child->output_fds[i], STDOUT_FILENO + i) < 0)
+            return negative_errno();
+    return 0;
+}
+
+/* A lower hard limit that is already in force stays, and holds the job to less. */
+static int set_rlimits(const uint64_t *limits)
+{
+    static const struct {
+        enum limit limit;
+        int resource;
+    } pairs[] = {{LIMIT_FILES, RLIMIT_NOFILE},
+                 {LIMIT_FILE_SIZE, RLIMIT_FSIZE},
+                 {LIMIT_ADDRESS_SPACE, RLIMIT_AS}};
+
+    for (size_t i = 0; i < ARRAY_SIZE(pairs); i++) {
+        struct rlimit limit;
+
+        if (limits[pairs[i].limit] == UNLIMITED)
+            continue;
+        if (getrlimit(pairs[i].resource, &limit) < 0)
+            return negative_errno();
+        limit.rlim_cur = limit.rlim_max = MIN(limits[pairs[i].limit], limit.rlim_max);
+        if (setrlimit(pairs[i].resource, &limit) < 0)
+            return negative_errno();
+    }
+    return 0;
+}
+
+static const char *search_path(char *const *environment)
+{
+    for (; *environment; environment++)
+        if (text_after(*environment, "PATH="))
+            return text_after(*environment, "PATH=");
+    return DEFAULT_PATH;
+}
+
+/* execvp would try each folder in turn, and so begin the trace with execs that are ours. */
+static int find_program(const char *name, const char *folders, char path[PATH_MAX])
+{
+    int r = -ENOENT;
+
+    if (strchr(name, '/'))
+        return text_format(path, PATH_MAX, "%s", name) ? 0 : -ENAMETOOLONG;
+    for (const char *end; *name; folders = end + 1) {
+        struct stat status;
+
+        end = strchrnul(folders, ':');
+        if (text_format(path, PATH_MAX, "%.*s%s%s", (int)(end - folders), folders,
+                        end > folders ? "/" : "", name) &&
+            stat(path, &status) == 0 && !S_ISDIR(status.st_mode)) {
+            if (access(path, X_OK) == 0)
+                return 0;
+            r = -EACCES;
+        }
+        if (!*end)
+            break;
+    }
+    return r;
+}
+
+/* As in a shell, an executable text without "#!" is a script, but a foreign binary is not. */
+static bool is_text(const char *path)
+{
+    char start[80];
+    cleanup_close int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t length = fd < 0 ? -1 : read(fd, start, sizeof(start));
+
+    return length >= 0 && !memchr(start, '\0', (size_t)length);
+}
+
+static _Noreturn void run_child(const struct child *child)
+{
+    const struct plan *plan = child->plan;
+    char path[PATH_MAX];
+    char go;
+
+    check(child, STEP_JOIN, cgroup_join(child->cgroup, child->cloned_into));
+    check(child, STEP_DESCRIPTORS, connect_descriptors(child));
+    if (TEMP_FAILURE_RETRY(read(child->channel_fd, &go, 1)) != 1)
+        _exit(EXIT_ERROR);
+
+    if (plan->detach)
+        setsid();
+    check(child, STEP_LIMIT, set_rlimits(plan->options->limits));
+    check(child, STEP_USER, user_become(&plan->user));
+    /* For when all of halter is killed at once. A change of user clears it, so it comes after. */
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (plan->options->chdir && chdir(plan->options->chdir) < 0)
+        check(child, STEP_CHDIR, negative_errno());
+    check(child, STEP_FIND, find_program(plan->command[0], search_path(child->environment), path));
+    if (plan->child_signal_ignored)
+        signal(SIGCHLD, SIG_IGN);
+    sigprocmask(SIG_SETMASK, &plan->signal_mask, NULL);
+    execve(path, plan->command, child->environment);
+
+    int r = negative_errno();
+
+    child->shell_command[1] = path;
+    if (r == -ENOEXEC && is_text(path))
+        execve(child->shell_command[0], child->shell_command, child->environment);
+    check(child, r == -ENOENT && access(path, F_OK) < 0 ? STEP_FIND : STEP_EXEC, r);
+    _exit(EXIT_ERROR);
+}
+
+/* Being born in the cgroup saves a move, which can stall for 20 ms. Docker forbids clone3. */
+static pid_t fork_into_cgroup(struct child *child)
+{
+    int cgroup_fd = cgroup_clone_fd(child->cgroup);
+    struct clone_args arguments = {
+        .flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = (unsigned)cgroup_fd};
+    pid_t pid = cgroup_fd < 0 ? -1 : (pid_t)syscall(SYS_clone3, &arguments, sizeof(arguments));
+
+    child->cloned_into = pid >= 0;
+    return pid >= 0 ? pid : fork();
+}
+
+static char **make_shell_command(char *const *command)
+{
+    size_t words = 1;
+
+    while (command[words])
+        words++;
+
+    char **shell_command = calloc(words + 2, sizeof(char *));
+    if (shell_command) {
+        shell_command[0] = "/bin/sh";
+        memcpy(shell_command + 2, command + 1, (words - 1) * sizeof(char *));
+    }
+    return shell_command;
+}
+
+int spawn_start(struct spawn *spawn, const struct plan *plan, const struct cgroup *cgroup,
+                const int output_fds[2], struct error *error)
+{
+    cleanup_free char **shell_command = make_shell_command(plan->command);
+    int channel[2];
+    int r = shell_command ? message_pair(channel) : -ENOMEM;
+
+    if (r < 0)
+        return error_system(error, r, "cannot start the command");
+
+    cleanup_close int child_fd = channel[1];
+    struct child child = {
+        .plan = plan,
+        .cgroup = cgroup,
+        .output_fds = output_fds,
+        .environment = plan->environment.count > 0 ? plan->environment.items : environ,
+        .shell_command = shell_command,
+        .channel_fd = child_fd,
+    };
+
+    spawn->channel_fd = channel[0];
+
+    pid_t pid = fork_into_cgroup(&child);
+    if (pid < 0)
+        return error_errno(error, "cannot start the command");
+    if (pid == 0) {
+        close(spawn->channel_fd);
+        run_child(&child);
+    }
+    spawn->pid = pid;
+    spawn->pidfd = pidfd_open(pid, 0);
+    return spawn->pidfd < 0 ? error_errno(error, "cannot get a pidfd for the command") : 0;
+}
+
+void spawn_release(const struct spawn *spawn)
+{
+    message_send(spawn->channel_fd, "", 1, -1);
+}
+
+int spawn_outcome(struct spawn *spawn, const struct plan *plan, struct error *error)
+{
+    const char *name = plan->command[0];
+    struct failure failure;
+    ssize_t length = message_receive(spawn->channel_fd, &failure, sizeof(failure), NULL);
+
+    fd_close(&spawn->channel_fd);
+    if (length != sizeof(failure))
+        return 0;
+
+    static const char *const operations[] = {
+        [STEP_JOIN] = "cannot move the command into its cgroup",
+        [STEP_DESCRIPTORS] = "cannot connect the command's output",
+        [STEP_LIMIT] = "cannot set the command's resource limits",
+        [STEP_USER] = "--user: cannot change the user",
+    };
+
+    if (failure.step < STEP_CHDIR)
+        error_format(error, failure.code, "%s", operations[failure.step]);
+    else if (failure.step == STEP_CHDIR)
+        error_format(error, failure.code, "--chdir: cannot enter '%s'", plan->options->chdir);
+    else if (failure.code != -ENOENT)
+        error_format(error, failure.code, "cannot run '%s'", name);
+    else if (failure.step == STEP_FIND)
+        error_format(error, 0, "cannot run '%s': command not found", name);
+    else
+        error_format(error, 0, "cannot run '%s': its interpreter was not found", name);
+
+    if (failure.step <= STEP_CHDIR)
+        return EXIT_ERROR;
+    return failure.code == -ENOENT || failure.code == -ENOTDIR ? EXIT_NOT_FOUND
+                                                               : EXIT_NOT_EXECUTABLE;
+}

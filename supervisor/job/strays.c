@@ -1,0 +1,47 @@
+/*
+ * A process can move itself to another cgroup, as `systemd-run --scope` does. It is still our
+ * descendant, so it is still traced, sampled and killed, but the kernel's limits lose it.
+ */
+#include "job/supervisor.h"
+#include "util/log.h"
+
+#define REASON "a process left the job's cgroup, so the kernel's limits no longer hold for it"
+
+void strays_note(struct supervisor *supervisor, const struct actor *actor, uint64_t time_usec)
+{
+    struct pids *strays = &supervisor->monitor.strays;
+    struct event gap = {
+        .kind = EVENT_GAP, .time_usec = time_usec, .actor = *actor, .gap = {UNMEASURED, REASON}};
+
+    if (pids_sorted_contain(strays, actor->pid))
+        return;
+    if (strays->count == 0)
+        log_notice("process %d (%s) left the job's cgroup, and with it the kernel's limits",
+                   actor->pid, actor->comm);
+    pids_add(strays, actor->pid);
+    pids_sort(strays);
+    journal_event(supervisor, &gap);
+}
+
+void strays_search(struct supervisor *supervisor)
+{
+    cleanup_tree struct tree tree = {0};
+    cleanup_pids struct pids members = {0};
+
+    /* In this order, a process that is born meanwhile is in the second list only. */
+    if (cgroup_absence(supervisor->cgroup) || supervisor->spawn.channel_fd >= 0 ||
+        tree_list(getpid(), &tree) < 0 || cgroup_list(supervisor->cgroup, &members) < 0)
+        return;
+    pids_sort(&members);
+    for (size_t i = 0; i < tree.count; i++) {
+        const struct tree_member *member = &tree.members[i];
+        struct actor actor = actor_make(member->pid, member->identity.ppid, member->identity.comm);
+
+        /* A stray's children did not leave: they were never in. */
+        if (!pids_sorted_contain(&members, member->pid) && tree_member_lives(member) &&
+            (actor.ppid == getpid() ? supervisor->monitor.strays.count == 0
+                                    : pids_sorted_contain(&members, actor.ppid)) &&
+            cgroup_has_lost(supervisor->cgroup, member->pid))
+            strays_note(supervisor, &actor, job_time_usec(supervisor));
+    }
+}

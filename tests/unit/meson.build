@@ -1,0 +1,16 @@
+cmocka = dependency('cmocka', required: get_option('tests'))
+if not cmocka.found()
+  subdir_done()
+endif
+
+foreach name : []
+  program = executable(
+    'test_' + name,
+    'test_@0@.c'.format(name),
+    include_directories: includes,
+    link_with: core,
+    dependencies: libraries + [cmocka],
+    build_by_default: false,
+  )
+  test(name, program)
+endforeach

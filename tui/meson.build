@@ -1,0 +1,1 @@
+tui_sources = files('canvas.c', 'keys.c', 'model.c', 'top.c', 'view.c')

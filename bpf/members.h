@@ -14,6 +14,17 @@
 #include "halter/trace_abi.h"
 #include "kernel_types.h"
 
+/*
+ * The smaller of a value and a constant. Given plain C, the compiler may test one copy of the
+ * value and use another, which older verifiers cannot follow.
+ */
+#define AT_MOST(value, most)                                                      \
+    ({                                                                            \
+        __u64 bounded = (value);                                                  \
+        asm volatile("if %0 <= %1 goto +1; %0 = %1" : "+r"(bounded) : "i"(most)); \
+        bounded;                                                                  \
+    })
+
 /* Set by the tracer before it loads the programs. */
 const volatile __u32 tracer_pid_namespace = TRACE_INITIAL_PID_NAMESPACE;
 
@@ -42,6 +53,12 @@ struct {
             __uint(max_entries, 65536);
         });
 } rings SEC(".maps");
+
+/* The number is passed by value: older kernels take a key only from the stack or from a map. */
+static __always_inline struct trace_job *job_find(__u32 number)
+{
+    return bpf_map_lookup_elem(&jobs, &number);
+}
 
 /*
  * Functions that are not static are verified once, however often they are called, which keeps
@@ -78,7 +95,7 @@ static __always_inline __u32 pid_within(const struct task_struct *task, __u32 na
 /* The job's first process is seen for the first time: note who it is and where its root is. */
 static __always_inline void member_bind(struct trace_member *member, const struct task_struct *task)
 {
-    struct trace_job *job = bpf_map_lookup_elem(&jobs, &member->jobs[0]);
+    struct trace_job *job = job_find(member->jobs[0]);
 
     member->start_nsec = task->group_leader->start_time;
     if (job && !job->root_dentry) {
@@ -158,7 +175,7 @@ static __always_inline void member_emit(const struct trace_member *member,
 
     header_fill(record, task);
     for (int i = 0; i < TRACE_NESTING_MAX && member->jobs[i]; i++) {
-        struct trace_job *job = bpf_map_lookup_elem(&jobs, &member->jobs[i]);
+        struct trace_job *job = job_find(member->jobs[i]);
 
         if (job && (public || member_is_visible(member, job)))
             job_deliver(job, task, record, size);

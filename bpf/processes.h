@@ -20,7 +20,7 @@ static __always_inline void trace_fork(const struct trace_member *parent,
         return;
     }
     for (int i = 0; i < TRACE_NESTING_MAX && child.jobs[i]; i++) {
-        struct trace_job *job = bpf_map_lookup_elem(&jobs, &child.jobs[i]);
+        struct trace_job *job = job_find(child.jobs[i]);
 
         if (job)
             __sync_fetch_and_add(&job->lost_forks, 1);
@@ -87,12 +87,10 @@ __noinline int record_build_exec(struct scratch *scratch, __u64 program_address)
     parts_add_program(scratch, program_address);
     part_add_path(scratch, path_of(BPF_CORE_READ(program, file)));
 
-    barrier_var(size);
-    if (size > TRACE_ARGUMENTS_MAX) {
-        size = TRACE_ARGUMENTS_MAX;
+    if (size > TRACE_ARGUMENTS_MAX)
         scratch->header.flags |= TRACE_TRUNCATED;
-    }
-    if (bpf_probe_read_user(record_end(scratch, PARTS_START_MAX), (__u32)size,
+    size = AT_MOST(size, TRACE_ARGUMENTS_MAX);
+    if (bpf_probe_read_user(record_end(scratch, PARTS_START_MAX), size,
                             (void *)task->mm->arg_start) == 0)
         scratch->length += (__u32)size;
     else
@@ -108,7 +106,7 @@ __noinline int record_build_exec(struct scratch *scratch, __u64 program_address)
 __noinline int exec_deliver(struct scratch *scratch, struct trace_member *now, __u32 job_number)
 {
     struct task_struct *task = bpf_get_current_task_btf();
-    struct trace_job *job = bpf_map_lookup_elem(&jobs, &job_number);
+    struct trace_job *job = job_find(job_number);
     struct trace_header notice = {.type = TRACE_WITHHELD};
 
     if (!scratch || !now || !job)
@@ -118,8 +116,7 @@ __noinline int exec_deliver(struct scratch *scratch, struct trace_member *now, _
     bool is_visible = member_is_visible(now, job);
 
     if (was_visible || is_visible)
-        job_deliver(job, task, &scratch->header,
-                    sizeof(scratch->header) + record_length(scratch, PARTS_MAX));
+        job_deliver(job, task, &scratch->header, record_size(scratch));
     if (was_visible && !is_visible) {
         now->flags |= TRACE_MEMBER_BORDER;
         header_fill(&notice, task);

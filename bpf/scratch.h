@@ -52,7 +52,7 @@ static __always_inline struct scratch *scratch_take(enum scratch_owner owner,
 {
     __u32 index = bpf_get_smp_processor_id() * SCRATCH_OWNERS + owner;
     struct scratch *scratch = bpf_map_lookup_elem(&scratches, &index);
-    struct trace_job *job = bpf_map_lookup_elem(&jobs, &member->jobs[0]);
+    struct trace_job *job = job_find(member->jobs[0]);
 
     if (scratch) {
         scratch->member = *member;
@@ -72,27 +72,15 @@ static __always_inline void record_begin(struct scratch *scratch, enum trace_typ
     scratch->part_count = 0;
 }
 
-/* The bound never bites; it is there for the verifier. */
-static __always_inline __u64 record_length(const struct scratch *scratch, __u64 bound)
-{
-    __u64 length = scratch->length;
-
-    barrier_var(length);
-    return length < bound ? length : bound;
-}
-
-static __always_inline char *record_end(struct scratch *scratch, __u64 bound)
-{
-    return scratch->parts + record_length(scratch, bound);
-}
+/* The bounds never bite; they are there for the verifier. */
+#define record_size(scratch) (sizeof((scratch)->header) + AT_MOST((scratch)->length, PARTS_MAX))
+#define record_end(scratch, bound) ((scratch)->parts + AT_MOST((scratch)->length, bound))
 
 static __always_inline void part_end(struct scratch *scratch)
 {
-    __u64 part = scratch->part_count++;
+    __u64 part = AT_MOST(scratch->part_count++, TRACE_PARTS_MAX - 1);
 
-    barrier_var(part);
-    if (part < TRACE_PARTS_MAX)
-        scratch->header.part_lengths[part] = scratch->length - scratch->part_start;
+    scratch->header.part_lengths[part] = scratch->length - scratch->part_start;
     scratch->part_start = scratch->length;
 }
 
@@ -100,7 +88,7 @@ __noinline int record_emit(struct scratch *scratch)
 {
     if (scratch)
         member_emit(&scratch->member, bpf_get_current_task_btf(), &scratch->header,
-                    sizeof(scratch->header) + record_length(scratch, PARTS_MAX));
+                    record_size(scratch));
     return 0;
 }
 

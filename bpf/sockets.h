@@ -90,12 +90,9 @@ __noinline int trace_connect(struct scratch *scratch, __u64 name, __u64 length, 
     struct socket *socket = BPF_CORE_READ(file, private_data);
     struct sock *sock = BPF_CORE_READ(socket, sk);
 
-    length = (__u32)length;
-    barrier_var(length);
-    if (length > sizeof(*address))
-        length = sizeof(*address);
+    length = AT_MOST((__u32)length, sizeof(*address));
     if ((BPF_CORE_READ(file, f_inode, i_mode) & S_IFMT) != S_IFSOCK ||
-        bpf_probe_read_user(address, (__u32)length, (void *)name) < 0 ||
+        bpf_probe_read_user(address, length, (void *)name) < 0 ||
         (address->family != AF_UNIX && address->family != AF_INET && address->family != AF_INET6))
         return 0;
 

@@ -90,8 +90,8 @@ static void put_outcome(json_t *object, const struct result *result)
     put(object, "state", json_text(result->finished ? "finished" : "running"));
     put(object, "verdict", json_text(result->finished ? verdict_names[result->verdict] : NULL));
     put(object, "reason", json_text(result->finished ? result->reason.text : NULL));
-    put(object, "exit_code", quantity_if(ended && WIFEXITED(status), WEXITSTATUS(status)));
-    put(object, "signal", quantity_if(ended && WIFSIGNALED(status), WTERMSIG(status)));
+    put(object, "exit_code", quantity_if(ended && WIFEXITED(status), (uint8_t)WEXITSTATUS(status)));
+    put(object, "signal", quantity_if(ended && WIFSIGNALED(status), (uint8_t)WTERMSIG(status)));
 }
 
 static void put_usage(json_t *object, const struct result *result)

@@ -17,9 +17,11 @@ from harness.tracer import start_tracer
 BUILD = Path(__file__).resolve().parents[2] / "build"
 
 
-def pytest_sessionstart() -> None:
+# Not pytest_sessionstart, which pytest skips in a conftest.py that it finds through testpaths.
+@pytest.fixture(scope="session", autouse=True)
+def prepared_process() -> None:
     if os.geteuid() != 0:
-        raise pytest.UsageError("these tests need root: run them with ./dev test")
+        pytest.exit("these tests need root: run them with ./dev test")
     processes.adopt_orphans()
     os.umask(0o022)
     # Jobs would inherit a signal that nohup or a background shell left ignored. A handler is reset.

@@ -73,7 +73,7 @@ def test_direct_nests_beneath_the_callers_cgroups(halter, driver):
 
     moved = {name for name in before if before[name] != inside[name]}
     assert moved >= ({"memory", "cpu", "pids"} if driver.cgroup == "v1" else {""})
-    leaf = f"halter-{halter.show('last')['id']}"
+    leaf = f"halter-{halter.show('last')['id']}" + ("/main" if driver.cgroup == "v2" else "")
     assert {Path(inside[name]).relative_to(before[name]) for name in moved} == {Path(leaf)}
 
 
@@ -106,7 +106,7 @@ def test_the_job_is_a_scope_whose_limits_survive_a_reload(halter):
     running = halter.start_sh(
         "--memory 64M --cpu 90% --pids 50", "echo ready; read _; exec hog 200"
     )
-    scope, cgroup = f"halter-{running.id}.scope", v2_cgroup(running.pid)
+    scope, cgroup = f"halter-{running.id}.scope", v2_cgroup(running.pid).parent
 
     def limits():
         names = ("memory.max", "memory.swap.max", "pids.max", "cpu.max")
@@ -163,7 +163,7 @@ def test_direct_gets_controllers_from_an_empty_parent(halter):
     options = f"--cgroup-driver direct --cgroup-parent {parent} --memory 64M --require cgroup"
     running = halter.start_sh(options, "echo ready; read _; exec hog 200")
 
-    assert v2_cgroup(running.pid) == parent / f"halter-{running.id}"
+    assert v2_cgroup(running.pid).parent == parent / f"halter-{running.id}"
     job = running.finish().expect("memory", 137)
     assert (job["enforced"]["cgroup"], job.degraded) == ("v2", "")
     job.assert_nothing_left()

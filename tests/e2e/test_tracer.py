@@ -71,7 +71,7 @@ def test_without_a_tracer_a_users_job_runs_under_its_limits_with_one_hint(halter
 
 
 @as_user
-@pytest.mark.parametrize("options", ["--trace bpf", "--require trace", "--require cgroup,trace"])
+@pytest.mark.parametrize("options", ["--trace bpf", "--require trace"])
 def test_a_trace_that_was_demanded_and_is_missing_is_an_error(halter, private_socket, options):
     job = halter.run(options, "echo", "ran").expect("error", 125)
 

@@ -3,7 +3,7 @@ if not cmocka.found()
   subdir_done()
 endif
 
-foreach name : []
+foreach name : ['decode', 'glob', 'mounts', 'rates', 'record', 'text', 'units']
   program = executable(
     'test_' + name,
     'test_@0@.c'.format(name),

@@ -44,6 +44,7 @@ libraries = [
   dependency('threads'),
   dependency('libbpf', version: '>= 1.0'),
   dependency('libproc2', version: '>= 4.0.2'),
+  dependency('libseccomp', version: '>= 2.5'),
   dependency('libsystemd', version: '>= 252'),
   dependency('sqlite3', version: '>= 3.38'),
   dependency('jansson', version: '>= 2.13'),
@@ -51,6 +52,7 @@ libraries = [
 ]
 
 subdir('bpf')
+subdir('units/policies')
 subdir('tui')
 subdir('supervisor')
 
@@ -58,7 +60,7 @@ core = static_library(
   'core',
   supervisor_sources + tui_sources,
   include_directories: includes,
-  dependencies: libraries + [skeleton],
+  dependencies: libraries + [skeleton, stock_policies],
 )
 executable(
   'halter',

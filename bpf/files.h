@@ -81,8 +81,8 @@ static long add_argument(__u32 index, struct scratch **context)
         if (scratch->length - scratch->part_start >= TRACE_ARGUMENTS_MAX)
             return 1;
 
-        long size = bpf_probe_read_user_str(record_end(scratch, PARTS_MAX), TRACE_PATH_MAX,
-                                            (void *)argument);
+        long size =
+            read_user_string(record_end(scratch, PARTS_MAX), TRACE_PATH_MAX, (void *)argument);
         if (size <= 0)
             return 1;
         if (size < TRACE_PATH_MAX) {
@@ -103,6 +103,7 @@ __noinline int trace_failed_exec(struct scratch *scratch, int dir_fd)
     record_begin(scratch, TRACE_EXEC);
     part_add_path(scratch, base_of(AT_FDCWD, '.'));
     parts_add_name(scratch, dir_fd, scratch->call.arguments[0]);
+    part_end(scratch);
     part_end(scratch);
 
     scratch->walk_ended = 0;

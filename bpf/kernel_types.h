@@ -45,6 +45,10 @@ struct thread_info {
 #error "halter traces x86-64 and arm64"
 #endif
 
+struct callback_head {
+    struct callback_head *next;
+};
+
 struct qstr {
     const unsigned char *name;
 };
@@ -52,6 +56,7 @@ struct qstr {
 struct dentry {
     struct dentry *d_parent;
     struct qstr d_name;
+    struct inode *d_inode;
 };
 
 struct vfsmount {
@@ -76,9 +81,22 @@ struct inode {
 
 struct file {
     unsigned int f_mode;
+    unsigned int f_flags;
+    struct callback_head f_task_work;
     struct path f_path;
     struct inode *f_inode;
     void *private_data;
+};
+
+/* What f_task_work was called before Linux 6.8, and before 6.0. */
+struct file___rcuhead {
+    struct callback_head f_rcuhead;
+};
+
+struct file___union {
+    union {
+        struct callback_head fu_rcuhead;
+    } f_u;
 };
 
 struct fdtable {
@@ -150,7 +168,24 @@ struct mm_struct {
     unsigned long arg_end;
 };
 
+struct sigaction {
+    void *sa_handler;
+};
+
+struct k_sigaction {
+    struct sigaction sa;
+};
+
+struct sighand_struct {
+    struct k_sigaction action[1];
+};
+
+typedef struct {
+    unsigned long sig[1];
+} sigset_t;
+
 struct signal_struct {
+    struct pid *pids[4];
     atomic_t live;
     struct list_head thread_head;
     int group_exit_code;
@@ -180,6 +215,10 @@ struct task_struct {
     struct fs_struct *fs;
     struct files_struct *files;
     struct signal_struct *signal;
+    struct sighand_struct *sighand;
+    sigset_t blocked;
+    unsigned int ptrace;
+    struct callback_head *task_works;
 };
 
 struct linux_binprm {
@@ -205,5 +244,9 @@ struct cgroup {
 
 #define SIGNAL_GROUP_EXIT 0x4
 #define BINPRM_FLAGS_ENFORCE_NONDUMP 0x1
+#define S_IFMT 0170000
+#define S_IFCHR 0020000
+#define S_IFSOCK 0140000
 #define FMODE_WRITE 0x2
+#define FMODE_EXEC 0x20
 #define NAMESPACE_LEVELS_MAX 32

@@ -25,6 +25,13 @@
         bounded;                                                                  \
     })
 
+/*
+ * The value, in a way that the verifier cannot follow. Newer ones go round a loop until its state
+ * on the stack stops changing, and would count along with a counter for ever.
+ */
+volatile __u64 unknown_zero = 0;
+#define OPAQUE(value) ((__u64)(value) + unknown_zero)
+
 /* Set by the tracer before it loads the programs. */
 const volatile __u32 tracer_pid_namespace = TRACE_INITIAL_PID_NAMESPACE;
 
@@ -113,7 +120,11 @@ static __always_inline struct trace_member *member_find(const struct task_struct
         return NULL;
     if (!member->start_nsec)
         member_bind(member, task);
-    return member->start_nsec == task->group_leader->start_time ? member : NULL;
+    if (member->start_nsec != task->group_leader->start_time)
+        member = NULL;
+    /* Else the compiler tests the times again in place of the pointer. */
+    barrier_var(member);
+    return member;
 }
 
 /* Notes, at an exec, what decides whether an ordinary user could ptrace the process. */
@@ -129,7 +140,7 @@ static __always_inline void member_note_exec(struct trace_member *member,
         member->namespace_uid = BPF_CORE_READ(users, owner.val);
         users = BPF_CORE_READ(users, parent);
     }
-    member->flags &= ~(__u32)TRACE_MEMBER_PRIVILEGED;
+    member->flags &= ~(__u32)(TRACE_MEMBER_PRIVILEGED | TRACE_MEMBER_VIA_ENV | TRACE_MEMBER_TOLD);
     if (BPF_CORE_READ_BITFIELD_PROBED(program, secureexec) ||
         (program->interp_flags & BINPRM_FLAGS_ENFORCE_NONDUMP))
         member->flags |= TRACE_MEMBER_PRIVILEGED;
@@ -150,7 +161,8 @@ static __always_inline void header_fill(struct trace_header *header, const struc
     bpf_probe_read_kernel(header->comm, sizeof(header->comm), task->group_leader->comm);
 }
 
-static __always_inline void job_deliver(struct trace_job *job, const struct task_struct *task,
+/* Returns whether the record is in the ring. */
+static __always_inline bool job_deliver(struct trace_job *job, const struct task_struct *task,
                                         struct trace_header *record, __u64 size)
 {
     void *ring = bpf_map_lookup_elem(&rings, &job->ring_slot);
@@ -162,8 +174,11 @@ static __always_inline void job_deliver(struct trace_job *job, const struct task
      * The default wake-up fires only when the reader has caught up. The supervisor rests between
      * reads, so a flood costs one wake-up a rest.
      */
-    if ((!ring || bpf_ringbuf_output(ring, record, size, 0) < 0) && record->type != TRACE_FORK)
+    if (ring && bpf_ringbuf_output(ring, record, size, 0) == 0)
+        return true;
+    if (record->type != TRACE_FORK && record->type != TRACE_WAITING)
         __sync_fetch_and_add(&job->lost, 1);
+    return false;
 }
 
 /* Sends a record to each job that the process is in, and whose owner may see it. */

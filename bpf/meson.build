@@ -6,10 +6,13 @@ bpf_flags = [
   '-O2',
   '-g',
   '-target', 'bpf',
+  # For compare-and-swap.
+  '-mcpu=v3',
   '-D__TARGET_ARCH_' + bpf_targets[host_machine.cpu_family()],
   '-Wall',
   '-Wextra',
   '-Wno-unused-parameter',
+  '-Wno-missing-field-initializers',
   '-Werror',
   '-I' + meson.project_source_root() / 'include',
 ]

@@ -14,7 +14,8 @@ static __always_inline void trace_fork(const struct trace_member *parent,
     __u32 pid = pid_within(task, tracer_pid_namespace);
 
     child.start_nsec = task->start_time;
-    child.flags &= ~(__u32)TRACE_MEMBER_BORDER;
+    child.flags &= TRACE_MEMBER_PRIVILEGED;
+    child.denied_by = 0;
     if (bpf_map_update_elem(&members, &pid, &child, BPF_ANY) == 0) {
         member_emit(&child, task, &record, sizeof(record));
         return;
@@ -72,6 +73,56 @@ __noinline int parts_add_program(struct scratch *scratch, __u64 program_address)
     return 0;
 }
 
+static __always_inline struct file *file_of_work(struct callback_head *work)
+{
+    if (bpf_core_field_exists(((struct file *)0)->f_task_work))
+        return (void *)work - bpf_core_field_offset(struct file, f_task_work);
+    if (bpf_core_field_exists(((struct file___rcuhead *)0)->f_rcuhead))
+        return (void *)work - bpf_core_field_offset(struct file___rcuhead, f_rcuhead);
+    return (void *)work - bpf_core_field_offset(struct file___union, f_u);
+}
+
+static long find_script(__u32 index, struct scratch **context)
+{
+    struct scratch *scratch = *context;
+    struct callback_head *work = (struct callback_head *)scratch->dentry;
+    struct file *file = file_of_work(work);
+
+    if (!work)
+        return 1;
+
+    struct inode *inode = BPF_CORE_READ(file, f_inode);
+
+    /* The list holds other work too, which does not add up to a file. */
+    if (inode && inode == BPF_CORE_READ(file, f_path.dentry, d_inode) &&
+        BPF_CORE_READ(file, f_flags) & FMODE_EXEC)
+        scratch->mount = (__u64)file;
+    scratch->dentry = (__u64)BPF_CORE_READ(work, next);
+    return 0;
+}
+
+/*
+ * The kernel has let go of a script by now, and no hook that every host allows sees it earlier.
+ * But a file's release is put off until the return to user space, so it is still on the task's
+ * list of work: the oldest entry there that was opened for execution.
+ */
+__noinline int part_add_script(struct scratch *scratch, __u64 program_address)
+{
+    struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+    struct linux_binprm *program = (struct linux_binprm *)program_address;
+
+    if (!scratch)
+        return 0;
+    scratch->dentry = (__u64)BPF_CORE_READ(task, task_works);
+    scratch->mount = 0;
+    if (BPF_CORE_READ(program, interp) != BPF_CORE_READ(program, filename))
+        bpf_loop(1 << 20, find_script, &scratch, 0);
+    if (scratch->mount)
+        walk_path(scratch, path_of((struct file *)scratch->mount));
+    part_end(scratch);
+    return 0;
+}
+
 /* The arguments come from the new program's stack, before anything could change them. */
 __noinline int record_build_exec(struct scratch *scratch, __u64 program_address)
 {
@@ -86,6 +137,7 @@ __noinline int record_build_exec(struct scratch *scratch, __u64 program_address)
     part_add_path(scratch, base_of(AT_FDCWD, '.'));
     parts_add_program(scratch, program_address);
     part_add_path(scratch, path_of(BPF_CORE_READ(program, file)));
+    part_add_script(scratch, program_address);
 
     if (size > TRACE_ARGUMENTS_MAX)
         scratch->header.flags |= TRACE_TRUNCATED;
@@ -117,7 +169,7 @@ __noinline int exec_deliver(struct scratch *scratch, struct trace_member *now, _
 
     if (was_visible || is_visible)
         job_deliver(job, task, &scratch->header, record_size(scratch));
-    if (was_visible && !is_visible) {
+    if (was_visible && !is_visible && !scratch->header.error) {
         now->flags |= TRACE_MEMBER_BORDER;
         header_fill(&notice, task);
         job_deliver(job, task, &notice, sizeof(notice));

@@ -7,9 +7,33 @@
 #define AT_FDCWD (-100)
 #define COMPONENT_MAX 256
 #define WALK_MAX (TRACE_PATH_MAX + 2 * COMPONENT_MAX)
-/* Where the last part can start: an exec has three walked paths and a name before it. */
-#define PARTS_START_MAX (3 * WALK_MAX + TRACE_PATH_MAX)
+/* Where the last part can start: an exec has four walked paths and a name before it. */
+#define PARTS_START_MAX (4 * WALK_MAX + TRACE_PATH_MAX)
 #define PARTS_MAX (PARTS_START_MAX + TRACE_ARGUMENTS_MAX)
+
+/* The names that an exec is judged by, and a piece of an argument. Each has TEXT_MAX bytes. */
+enum text {
+    TEXT_CALLED,
+    TEXT_ARGUMENT_0,
+    TEXT_EXE,
+    TEXT_SCRIPT,
+    TEXT_PIECE,
+    TEXTS
+};
+#define TEXT_MAX WALK_MAX
+
+struct judgement {
+    __u64 arguments_start, arguments_end;
+    __u64 address;
+    __u32 start, state;      /* of an automaton */
+    __u32 at, end;           /* within the texts */
+    __u32 bases[TEXT_PIECE]; /* where the last component of each name starts */
+    __u32 rule;
+    __u32 steps;
+    __u32 verdict;
+    __u32 is_script, is_loader, charging, failed, in_doubt;
+    char texts[TEXTS * TEXT_MAX];
+};
 
 /*
  * Loop state lives here too, not on the stack: the verifier does not follow values in a map, so
@@ -18,6 +42,7 @@
 struct scratch {
     struct trace_member member;
     struct syscall call;
+    struct judgement judgement;
     __u64 root_dentry, root_mount;
     __u64 dentry, mount, mount_root;
     __u32 walk_ended;
@@ -46,6 +71,14 @@ struct {
     __type(key, __u32);
     __type(value, struct scratch);
 } scratches SEC(".maps");
+
+/* Returns the size with the NUL, which for an empty string some kernels give as 0. */
+static __always_inline long read_user_string(char *to, __u32 size, const void *from)
+{
+    long copied = bpf_probe_read_user_str(to, size, from);
+
+    return copied == 0 ? 1 : copied;
+}
 
 static __always_inline struct scratch *scratch_take(enum scratch_owner owner,
                                                     const struct trace_member *member)
@@ -205,8 +238,8 @@ __noinline int parts_add_name(struct scratch *scratch, int dir_fd, __u64 name)
     part_add_path(scratch, base_of(dir_fd, first));
 
     /* One byte more than the kernel takes, to tell a name that fits from one that was cut. */
-    long size = bpf_probe_read_user_str(record_end(scratch, PARTS_START_MAX), TRACE_PATH_MAX + 1,
-                                        (void *)name);
+    long size =
+        read_user_string(record_end(scratch, PARTS_START_MAX), TRACE_PATH_MAX + 1, (void *)name);
     if (size > TRACE_PATH_MAX)
         scratch->header.flags |= TRACE_TRUNCATED;
     if (size > 0)

@@ -1,8 +1,10 @@
 /*
- * The kernel side of the tracer: its attachment points. They are all BTF tracepoints, which
- * work where kprobes, fentry and BPF LSM are not allowed.
+ * The kernel side of the tracer: its attachment points. They are BTF tracepoints and cgroup
+ * hooks, which work where kprobes, fentry and BPF LSM are not allowed.
  */
 #include "files.h"
+#include "gate_connect.h"
+#include "gate_exec.h"
 #include "processes.h"
 #include "sockets.h"
 
@@ -79,7 +81,7 @@ int on_syscall_exit(const __u64 *context)
     struct trace_member *member = member_find(task);
     struct scratch *scratch = member ? scratch_take(SCRATCH_SYSCALL, member) : NULL;
 
-    if (!scratch)
+    if (!member || !scratch)
         return 0;
     scratch->call.call = call;
     scratch->call.result = result;
@@ -87,6 +89,8 @@ int on_syscall_exit(const __u64 *context)
     if (call == CALL_SOCKETCALL)
         socketcall_unpack(scratch);
     trace_call(scratch);
+    if (member->denied_by)
+        hold_refused(member);
     return 0;
 }
 
@@ -116,9 +120,15 @@ int on_exec(const __u64 *context)
     member_note_exec(member, task, program);
     bpf_probe_read_kernel(&program_address, sizeof(program_address), &context[2]);
     record_build_exec(scratch, program_address);
+
+    __u32 denied_by = gate_exec(scratch, member, program_address);
+
+    scratch->header.error = denied_by ? EPERM : 0;
     header_fill(&scratch->header, task);
     for (int i = 0; i < TRACE_NESTING_MAX && member->jobs[i]; i++)
         exec_deliver(scratch, member, member->jobs[i]);
+    if (denied_by)
+        exec_deny(scratch, member, denied_by);
     return 0;
 }
 
@@ -142,4 +152,46 @@ int on_cgroup_move(const __u64 *context)
     if (member)
         trace_move(member, task, (const struct cgroup *)context[0], (const char *)context[1]);
     return 0;
+}
+
+static __always_inline int gate_ipv4(const struct bpf_sock_addr *call)
+{
+    struct endpoint endpoint = {{0, 0, bpf_htonl(0xFFFF), call->user_ip4},
+                                bpf_ntohs((__u16)call->user_port)};
+
+    return gate_connect(&endpoint) & 1;
+}
+
+static __always_inline int gate_ipv6(const struct bpf_sock_addr *call)
+{
+    struct endpoint endpoint = {
+        {call->user_ip6[0], call->user_ip6[1], call->user_ip6[2], call->user_ip6[3]},
+        bpf_ntohs((__u16)call->user_port)};
+
+    return gate_connect(&endpoint) & 1;
+}
+
+/* These four are attached, to the root cgroup, only while some job denies connects. */
+SEC("cgroup/connect4")
+int on_connect4(const struct bpf_sock_addr *call)
+{
+    return gate_ipv4(call);
+}
+
+SEC("cgroup/connect6")
+int on_connect6(const struct bpf_sock_addr *call)
+{
+    return gate_ipv6(call);
+}
+
+SEC("cgroup/sendmsg4")
+int on_send4(const struct bpf_sock_addr *call)
+{
+    return gate_ipv4(call);
+}
+
+SEC("cgroup/sendmsg6")
+int on_send6(const struct bpf_sock_addr *call)
+{
+    return gate_ipv6(call);
 }

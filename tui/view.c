@@ -52,7 +52,7 @@ static void draw_meter(struct canvas *canvas, int width, uint64_t used, uint64_t
 static enum style status_style(const json_t *job)
 {
     if (!summary_is_finished(job))
-        return STYLE_GOOD;
+        return text_equal(summary_status(job), "frozen") ? STYLE_WARNING : STYLE_GOOD;
     return text_equal(summary_status(job), "ok") ? STYLE_PLAIN : STYLE_BAD;
 }
 

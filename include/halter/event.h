@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 #include <sys/types.h>
 
 /* The numbers are stored in records. */
@@ -34,6 +35,9 @@ struct event {
     enum event_kind kind;
     uint64_t time_usec; /* since the job started */
     struct actor actor;
+    /* A delete or a failed open: the path with its ".." left in, if the name had a folder part;
+     * else NULL */
+    const char *written_path;
     int error;        /* the call's errno, or 0 */
     const char *path; /* exec, open, delete, rename; NULL if the caller's memory was unreadable */
     bool truncated;   /* a path or the arguments were cut */
@@ -42,7 +46,8 @@ struct event {
             const char *arguments; /* one after another, each ended by NUL */
             size_t arguments_length;
             const char *cwd;
-            const char *exe; /* the file that runs; NULL if the call failed */
+            const char *exe;    /* the file that runs; NULL if the call failed */
+            const char *script; /* the real file, if `exe` is its interpreter; else NULL */
         } exec;
         struct {
             int status; /* as from wait() */
@@ -73,5 +78,13 @@ struct event {
         } gap;
     };
 };
+
+static inline struct actor actor_make(pid_t pid, pid_t ppid, const char *comm)
+{
+    struct actor actor = {.pid = pid, .ppid = ppid};
+
+    memcpy(actor.comm, comm, strnlen(comm, sizeof(actor.comm) - 1));
+    return actor;
+}
 
 const char *event_kind_name(enum event_kind kind);

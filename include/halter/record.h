@@ -17,6 +17,7 @@ struct record;
 /* Gives -ENODATA for a file that its supervisor has not begun to fill. */
 int record_open(struct record **record, const char *path, struct error *error);
 void record_closep(struct record **record);
+const char *record_path(const struct record *record);
 
 /*
  * The job's result object as of now. A job that claims to run, but whose supervisor is gone,
@@ -105,3 +106,7 @@ int store_summaries(const struct store *store, bool all,
 /* Opens the job that an id, a prefix of one, a name, "last" or a path refers to. */
 int store_resolve(const struct store *store, const char *reference, struct record **record,
                   struct error *error);
+/* The same, for control: a live job comes before any finished one, and two live ones are an error.
+ */
+int store_resolve_live(const struct store *store, const char *reference, struct record **record,
+                       struct error *error);

@@ -18,6 +18,13 @@ struct process_sample {
     uint64_t cpu_rate;
     uint64_t rss_bytes;
     uint64_t held_bytes; /* its share of what only killing can free: anonymous, shared, swapped */
+    uint64_t family_cpu_usec; /* with that of the children that it has reaped */
+    uint64_t children;
+    uint64_t withheld_rate; /* the CPU that a throttle keeps from it */
+    /* These are measured only while a rule asks for them. */
+    uint64_t files;
+    uint64_t written_bytes; /* to storage, by itself and not by its children */
+    uint64_t idle_usec;
 };
 
 struct sample {
@@ -30,6 +37,10 @@ struct sample {
     uint64_t threads;
     uint64_t read_bytes; /* from and to storage, since the start */
     uint64_t written_bytes;
-    const struct process_sample *processes; /* by pid */
+    uint64_t withheld_rate;
+    uint64_t files;
+    uint64_t pressure; /* the share of the last second in which some process waited for memory */
+    uint64_t idle_usec;
+    struct process_sample *processes; /* by pid */
     size_t process_count;
 };

@@ -31,6 +31,10 @@ enum trace_member_flags {
     TRACE_MEMBER_PRIVILEGED = 1 << 0,
     /* This process made that exec itself, in plain view. */
     TRACE_MEMBER_BORDER = 1 << 1,
+    /* It is running `env` as the interpreter of a script. */
+    TRACE_MEMBER_VIA_ENV = 1 << 2,
+    /* It has been held once to be told of a denied connect. */
+    TRACE_MEMBER_TOLD = 1 << 3,
 };
 
 /* A value of the `members` map, whose key is a pid in the tracer's namespace. */
@@ -40,12 +44,12 @@ struct trace_member {
     __u32 uid;           /* effective at the last exec */
     __u32 namespace_uid; /* who owns its outermost user namespace; `uid` if it is in none */
     __u32 flags;
-    __u32 unused;
+    __u32 denied_by; /* the job that refused the connect that it is returning from */
 };
 
 enum trace_type {
     TRACE_FORK = 1,
-    TRACE_EXEC,     /* cwd, base, name, exe, arguments */
+    TRACE_EXEC,     /* cwd, base, name, exe, script, arguments */
     TRACE_EXIT,     /* struct trace_exit */
     TRACE_OPEN,     /* base, name; on success the base is the whole path, the name "." */
     TRACE_DELETE,   /* base, name */
@@ -54,6 +58,10 @@ enum trace_type {
     TRACE_IO_URING, /* no parts */
     TRACE_WITHHELD, /* no parts */
     TRACE_MOVED,    /* the path of the cgroup that the process was moved to */
+    /* These go to the job whose rule it is, besides the record of the call itself. */
+    TRACE_DENIED_EXEC,    /* as TRACE_EXEC; no parts if they are withheld */
+    TRACE_DENIED_CONNECT, /* a struct sockaddr_in6 */
+    TRACE_WAITING,        /* no parts; the process is stopped, and needs a SIGCONT */
 };
 
 enum trace_flags {
@@ -61,15 +69,16 @@ enum trace_flags {
     TRACE_TRUNCATED = 1 << 1,
     TRACE_EXCHANGE = 1 << 2,
     TRACE_BY_SEND = 1 << 3,
+    TRACE_HELD = 1 << 4, /* the denied process is stopped, and needs a SIGKILL */
 };
 
-#define TRACE_PARTS_MAX 5
+#define TRACE_PARTS_MAX 6
 
 /*
  * A record in a ring: this header, then the parts that its type lists, without padding.
  *
- * A base, cwd or exe is a path as the kernel walks it: the components from the file up to the
- * root, each ended by NUL. A name is what the program passed, ended by NUL; it has length 0 if
+ * A base, cwd, exe or script is a path as the kernel walks it: the components from the file up to
+ * the root, each ended by NUL. A name is what the program passed, ended by NUL; it has length 0 if
  * the program's memory could not be read.
  */
 struct trace_header {
@@ -83,10 +92,12 @@ struct trace_header {
     union {
         __u16 protocol;  /* TRACE_CONNECT: IPPROTO_TCP and so on */
         __u16 hierarchy; /* TRACE_MOVED: the first field of /proc/PID/cgroup */
+        __u16 rule;      /* TRACE_DENIED_...: its position, or a GATE_BY_... */
     };
     __u16 type;
     __u16 flags;
     char comm[16];
+    __u32 unused;
 };
 
 struct trace_exit {

@@ -1,7 +1,8 @@
 /*
  * What a supervisor and the tracer say to each other, over a sequenced-packet Unix socket.
  * A connection serves one job: ENROL, then RING or REFUSED, any number of STATUS, and FINISH
- * answered by FINAL. Closing the connection ends the trace as well.
+ * answered by FINAL. Closing the connection ends the trace as well. A job with deny rules asks
+ * for a GATE in between, and gets ANCHOR and GATE, or REFUSED.
  */
 #pragma once
 
@@ -16,6 +17,8 @@
 enum trace_request_type {
     TRACE_REQUEST_ENROL = 1, /* comes with a pidfd of the process to follow */
     TRACE_REQUEST_FINISH,
+    TRACE_REQUEST_GATE,
+    TRACE_REQUEST_GATE_WITH_CONNECT,
 };
 
 struct trace_request {
@@ -29,6 +32,8 @@ enum trace_reply_type {
     TRACE_REPLY_RING, /* comes with the ring's descriptor */
     TRACE_REPLY_STATUS,
     TRACE_REPLY_FINAL,
+    TRACE_REPLY_ANCHOR, /* comes with what keeps the programs attached; see tracer/anchor.h */
+    TRACE_REPLY_GATE,   /* comes with the job's struct gate_table, unless it has that already */
 };
 
 /* Totals since the job was enrolled. */

@@ -52,6 +52,9 @@ int cgroup_set_limit(struct cgroup *cgroup, const uint64_t limits[LIMIT_COUNT], 
 
 /* The counters give UNMEASURED where the cgroup has none. */
 uint64_t cgroup_cpu_usec(const struct cgroup *cgroup);
+/* For how long its CPU limit has held it back, and for how long it has waited for memory. */
+uint64_t cgroup_throttled_usec(const struct cgroup *cgroup);
+uint64_t cgroup_stall_usec(const struct cgroup *cgroup);
 uint64_t cgroup_memory_bytes(const struct cgroup *cgroup);
 uint64_t cgroup_peak_memory_bytes(const struct cgroup *cgroup);
 uint64_t cgroup_oom_kills(struct cgroup *cgroup);
@@ -69,6 +72,15 @@ bool cgroup_has_lost(const struct cgroup *cgroup, pid_t pid);
 int cgroup_freeze(const struct cgroup *cgroup, bool frozen);
 /* One round of SIGKILL. Without cgroup.kill a process that is just forking can need another. */
 int cgroup_kill(const struct cgroup *cgroup);
+
+/* A cgroup within the job's, to throttle or freeze some of its processes. NULL if there is none. */
+struct pen *pen_new(const struct cgroup *cgroup, pid_t owner);
+/* Moves them in, and returns how many were not in yet. */
+int pen_take(struct pen *pen, const struct pids *pids);
+int pen_set(struct pen *pen, uint64_t cpu_rate, bool frozen);
+uint64_t pen_throttled_usec(const struct pen *pen);
+/* Lets its processes back out. */
+void pen_free(struct pen *pen);
 
 /*
  * Kills what is left at an announced location and removes it. This needs no struct cgroup, so

@@ -47,6 +47,33 @@ uint64_t cgroup_cpu_usec(const struct cgroup *cgroup)
     return nsec == UNMEASURED ? UNMEASURED : nsec / 1000;
 }
 
+uint64_t directory_throttled_usec(const struct directory *directory)
+{
+    cleanup_close int fd = open_counter(directory, "cpu.stat", "cpu.stat");
+
+    if (fd < 0 || directory->unified)
+        return read_counter(fd, "throttled_usec");
+
+    uint64_t nsec = read_counter(fd, "throttled_time");
+    return nsec == UNMEASURED ? UNMEASURED : nsec / 1000;
+}
+
+uint64_t cgroup_throttled_usec(const struct cgroup *cgroup)
+{
+    return directory_throttled_usec(cgroup->roles[ROLE_CPU]);
+}
+
+uint64_t cgroup_stall_usec(const struct cgroup *cgroup)
+{
+    cleanup_close int fd = open_counter(cgroup->roles[ROLE_UNIFIED], "memory.pressure", NULL);
+    char text[256];
+    /* The first line is for the time in which some process waited. */
+    const char *total =
+        fd >= 0 && fd_read_text(fd, text, sizeof(text)) == 0 ? strstr(text, "total=") : NULL;
+
+    return total ? strtoull(total + strlen("total="), NULL, 10) : UNMEASURED;
+}
+
 uint64_t cgroup_memory_bytes(const struct cgroup *cgroup)
 {
     return read_counter(cgroup->memory_fd, NULL);

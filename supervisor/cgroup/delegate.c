@@ -31,17 +31,6 @@ static bool is_ours(const struct cgroup_request *request, pid_t pid)
     return process_identify(pid, &identity) == 0 && text_equal(identity.comm, TRACER_COMM);
 }
 
-static int move_all(const struct pids *pids, int to_fd)
-{
-    for (size_t i = 0; i < pids->count; i++) {
-        int r = file_printf(to_fd, "cgroup.procs", "%d", pids->items[i]);
-
-        if (r < 0 && r != -ESRCH)
-            return r;
-    }
-    return 0;
-}
-
 static int take_refuge(struct cgroup *cgroup, const struct cgroup_request *request,
                        const char *parent, const struct pids *occupants)
 {
@@ -56,7 +45,7 @@ static int take_refuge(struct cgroup *cgroup, const struct cgroup_request *reque
         return negative_errno();
 
     cleanup_close int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    return fd < 0 ? negative_errno() : move_all(occupants, fd);
+    return fd < 0 ? negative_errno() : members_move(occupants, fd);
 }
 
 static int vacate(struct cgroup *cgroup, const struct cgroup_request *request, const char *parent,
@@ -122,6 +111,6 @@ int refuge_leave(const char *path)
     if (r == 0)
         r = members_add(fd, &occupants);
     if (r == 0)
-        move_all(&occupants, parent_fd);
+        members_move(&occupants, parent_fd);
     return rmdir(path) < 0 ? negative_errno() : 0;
 }

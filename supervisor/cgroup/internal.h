@@ -60,4 +60,11 @@ void counters_open(struct cgroup *cgroup);
 /* Visits the cgroups beneath a directory, deepest first, and then the directory itself. */
 int subtree_visit(int dir_fd, int (*visit)(int dir_fd, void *userdata), void *userdata);
 int members_add(int dir_fd, void *pids);
+int members_move(const struct pids *pids, int to_fd);
 int subtree_kill(int dir_fd);
+
+/* The directory in which the cgroup can be frozen, or NULL. */
+const struct directory *cgroup_freezer(const struct cgroup *cgroup);
+int directory_freeze(const struct directory *directory, bool frozen);
+int directory_set_cpu(const struct directory *directory, uint64_t share);
+uint64_t directory_throttled_usec(const struct directory *directory);

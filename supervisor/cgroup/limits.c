@@ -2,6 +2,7 @@
 #include "cgroup/internal.h"
 
 #include <inttypes.h>
+#include <sys/stat.h>
 #include <sys/sysinfo.h>
 
 #include "util/file.h"
@@ -19,6 +20,30 @@ static bool host_has_swap(void)
     return sysinfo(&info) < 0 || info.totalswap > 0;
 }
 
+/* No limit is "max" to v2 and to the pids controller, and -1 to the rest of v1. */
+static int write_limit(int dir_fd, const char *name, uint64_t value, const char *no_limit)
+{
+    if (value == UNLIMITED)
+        return file_printf(dir_fd, name, "%s", no_limit);
+    return file_printf(dir_fd, name, "%" PRIu64, value);
+}
+
+/* The total may never be below the memory, so the order depends on the direction. */
+static int set_v1_memory(int fd, uint64_t memory, uint64_t total)
+{
+    uint64_t total_before = 0;
+    int r = 0;
+
+    /* A parent can hand down a setting that makes the job hang at its limit. */
+    file_printf(fd, "memory.oom_control", "0");
+    if (file_read_number(fd, "memory.memsw.limit_in_bytes", &total_before) == 0 &&
+        total > total_before)
+        r = write_limit(fd, "memory.memsw.limit_in_bytes", total, "-1");
+    if (r == 0)
+        r = write_limit(fd, "memory.limit_in_bytes", memory, "-1");
+    return r < 0 ? r : write_limit(fd, "memory.memsw.limit_in_bytes", total, "-1");
+}
+
 static int set_memory(const struct directory *directory, const uint64_t *limits,
                       struct error *error)
 {
@@ -28,52 +53,60 @@ static int set_memory(const struct directory *directory, const uint64_t *limits,
     int r;
 
     if (directory->unified) {
-        r = file_printf(fd, "memory.max", "%" PRIu64, memory);
-        if (r == 0)
-            r = file_printf(fd, "memory.swap.max", "%" PRIu64, total - memory);
+        /* Swap first, or a job that is over its new limit would be pushed out to it. */
+        int swap = write_limit(fd, "memory.swap.max", memory == UNLIMITED ? memory : total - memory,
+                               "max");
+
+        r = write_limit(fd, "memory.max", memory, "max");
+        r = r < 0 ? r : swap;
     } else {
-        /* A parent can hand down a setting that makes the job hang at its limit. */
-        file_printf(fd, "memory.oom_control", "0");
-        /* The total may never be below the memory, so it is lifted out of the way first. */
-        file_printf(fd, "memory.memsw.limit_in_bytes", "-1");
-        r = file_printf(fd, "memory.limit_in_bytes", "%" PRIu64, memory);
-        if (r == 0)
-            r = file_printf(fd, "memory.memsw.limit_in_bytes", "%" PRIu64, total);
+        r = set_v1_memory(fd, memory, total);
     }
+    if (r == -EBUSY)
+        return error_set(error, r, "cgroup v1 takes no limit below what the job holds already");
     if (r == -ENOENT && host_has_swap())
         return error_set(error, r,
                          "this kernel does not count swap by cgroup; boot with swapaccount=1");
     return r < 0 && r != -ENOENT ? error_system(error, r, "the kernel refused the limit") : 0;
 }
 
-static int set_cpu(const struct directory *directory, uint64_t share)
+int directory_set_cpu(const struct directory *directory, uint64_t share)
 {
+    const char *file = directory->unified ? "cpu.max" : "cpu.cfs_quota_us";
     uint64_t period = CPU_PERIOD_USEC;
+    struct stat status;
 
+    if (share == UNLIMITED)
+        return write_limit(directory->fd, file, share, directory->unified ? "max" : "-1");
     if (share * period / PERCENT_FULL < CPU_QUOTA_MIN_USEC)
         period *= 10;
 
     uint64_t quota = share * period / PERCENT_FULL;
 
     if (directory->unified)
-        return file_printf(directory->fd, "cpu.max", "%" PRIu64 " %" PRIu64, quota, period);
+        return file_printf(directory->fd, file, "%" PRIu64 " %" PRIu64, quota, period);
+
+    /* v1 checks each write against the cgroups above and below, and a blank passes any check. */
+    file_printf(directory->fd, file, "-1");
 
     int r = file_printf(directory->fd, "cpu.cfs_period_us", "%" PRIu64, period);
     if (r == 0)
-        r = file_printf(directory->fd, "cpu.cfs_quota_us", "%" PRIu64, quota);
-    /* v1 refuses a quota above that of a cgroup higher up, which then holds the job to less. */
-    return r == -EINVAL ? 0 : r;
+        r = file_printf(directory->fd, file, "%" PRIu64, quota);
+    /* With none below, the objection is from one above, which then holds the job to less. */
+    return r == -EINVAL && fstat(directory->fd, &status) == 0 && status.st_nlink == 2 ? 0 : r;
 }
 
 static int set_disk(const struct directory *directory, const char *device, bool write,
                     uint64_t bytes)
 {
+    if (directory->unified && bytes == UNLIMITED)
+        return file_printf(directory->fd, "io.max", "%s %cbps=max", device, write ? 'w' : 'r');
     if (directory->unified)
         return file_printf(directory->fd, "io.max", "%s %cbps=%" PRIu64, device, write ? 'w' : 'r',
                            bytes);
     return file_printf(directory->fd,
                        write ? "blkio.throttle.write_bps_device" : "blkio.throttle.read_bps_device",
-                       "%s %" PRIu64, device, bytes);
+                       "%s %" PRIu64, device, bytes == UNLIMITED ? 0 : bytes);
 }
 
 /* The kernel throttles by device, so each disk gets the limit. */
@@ -148,7 +181,8 @@ int cgroup_set_limit(struct cgroup *cgroup, const uint64_t limits[LIMIT_COUNT], 
         return set_io(directory, limit == LIMIT_IO_WRITE, limits[limit], error);
 
     int r = role == ROLE_CPU
-                ? set_cpu(directory, limits[limit])
-                : file_printf(directory->fd, "pids.max", "%" PRIu64, MIN(limits[limit], PIDS_MAX));
+                ? directory_set_cpu(directory, limits[limit])
+                : write_limit(directory->fd, "pids.max",
+                              limits[limit] > PIDS_MAX ? UNLIMITED : limits[limit], "max");
     return r < 0 ? error_system(error, r, "the kernel refused the limit") : 0;
 }

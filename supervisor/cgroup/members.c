@@ -47,6 +47,17 @@ int members_add(int dir_fd, void *pids)
     return r < 0 ? r : pids_parse(pids, buffer_text(&text));
 }
 
+int members_move(const struct pids *pids, int to_fd)
+{
+    for (size_t i = 0; i < pids->count; i++) {
+        int r = file_printf(to_fd, "cgroup.procs", "%d", pids->items[i]);
+
+        if (r < 0 && r != -ESRCH)
+            return r;
+    }
+    return 0;
+}
+
 int cgroup_list(const struct cgroup *cgroup, struct pids *pids)
 {
     if (cgroup->directory_count == 0)
@@ -54,14 +65,21 @@ int cgroup_list(const struct cgroup *cgroup, struct pids *pids)
     return subtree_visit(cgroup->directories[0].fd, members_add, pids);
 }
 
+const struct directory *cgroup_freezer(const struct cgroup *cgroup)
+{
+    return cgroup->roles[ROLE_UNIFIED] ? cgroup->roles[ROLE_UNIFIED] : cgroup->roles[ROLE_FREEZER];
+}
+
+int directory_freeze(const struct directory *directory, bool frozen)
+{
+    if (directory->unified)
+        return file_printf(directory->fd, "cgroup.freeze", "%d", frozen);
+    return file_printf(directory->fd, "freezer.state", "%s", frozen ? "FROZEN" : "THAWED");
+}
+
 int cgroup_freeze(const struct cgroup *cgroup, bool frozen)
 {
-    if (cgroup->roles[ROLE_UNIFIED])
-        return file_printf(cgroup->roles[ROLE_UNIFIED]->fd, "cgroup.freeze", "%d", frozen);
-    if (cgroup->roles[ROLE_FREEZER])
-        return file_printf(cgroup->roles[ROLE_FREEZER]->fd, "freezer.state", "%s",
-                           frozen ? "FROZEN" : "THAWED");
-    return -ENOTSUP;
+    return cgroup_freezer(cgroup) ? directory_freeze(cgroup_freezer(cgroup), frozen) : -ENOTSUP;
 }
 
 /* A pid that is still listed after its pidfd was opened has not passed to a stranger. */

@@ -7,6 +7,7 @@ struct parser {
     const struct command *command;
     struct arguments *arguments;
     char **words; /* those not yet taken */
+    struct settings flags;
 };
 
 static const struct flag *find_flag(const struct command *command, const char *word)
@@ -59,8 +60,9 @@ static int take_option(struct parser *parser, struct error *error)
         return error_memory(error);
 
     const struct flag *flag = find_flag(command, name);
-    const struct option_spec *option =
-        !flag && command->takes_job_options && name[1] == '-' ? option_find(name + 2) : NULL;
+    const struct option_spec *option = !flag && command->takes_job_options && name[1] == '-'
+                                           ? option_find(option_table, name + 2)
+                                           : NULL;
 
     if (!flag && !option)
         return refuse_unknown(command, name, error);
@@ -74,8 +76,10 @@ static int take_option(struct parser *parser, struct error *error)
         value = *parser->words++;
     }
 
-    int r = flag ? set_flag(&parser->arguments->flags[flag - command->flags], flag, value, error)
-                 : option_set(&parser->arguments->options, option, value, error);
+    if (option)
+        return settings_add(&parser->flags, option, value, NULL) < 0 ? error_memory(error) : 0;
+
+    int r = set_flag(&parser->arguments->flags[flag - command->flags], flag, value, error);
     return r < 0 ? error_wrap(error, r, "%s", name) : 0;
 }
 
@@ -99,34 +103,32 @@ static bool has_separator(char *const *words)
     return false;
 }
 
-int arguments_parse(const struct command *command, char **words, struct arguments *arguments,
-                    struct error *error)
+static int take_words(struct parser *parser, struct error *error)
 {
-    struct parser parser = {command, arguments, words};
+    const struct command *command = parser->command;
+    struct arguments *arguments = parser->arguments;
     bool options_ended = false;
     struct error later;
     int r = 0;
 
-    *arguments = (struct arguments){0};
-    options_init(&arguments->options);
-    while (*parser.words) {
-        const char *word = *parser.words;
+    while (*parser->words) {
+        const char *word = *parser->words;
 
         if (options_ended || word[0] != '-' || word[1] == '\0') {
-            parser.words++;
+            parser->words++;
             /* After a mistake this may be the value of an unknown option: --json could follow. */
-            if (r < 0 && !options_ended && has_separator(parser.words))
+            if (r < 0 && !options_ended && has_separator(parser->words))
                 continue;
             if (strings_add(&arguments->operands, word) < 0)
                 return error_memory(error);
             options_ended |= command->takes_command;
         } else if (text_equal(word, "--")) {
-            parser.words++;
+            parser->words++;
             options_ended = true;
         } else if (text_equal(word, "--help") || text_equal(word, "-h")) {
             return 1;
         } else {
-            int taken = take_option(&parser, r < 0 ? &later : error);
+            int taken = take_option(parser, r < 0 ? &later : error);
 
             r = r < 0 ? r : taken;
         }
@@ -134,10 +136,38 @@ int arguments_parse(const struct command *command, char **words, struct argument
     return r < 0 ? r : check_operands(command, &arguments->operands, error);
 }
 
+int arguments_parse(const struct command *command, char **words, struct arguments *arguments,
+                    struct error *error)
+{
+    struct parser parser = {command, arguments, words};
+    struct error later;
+
+    *arguments = (struct arguments){0};
+    options_init(&arguments->options);
+
+    int r = take_words(&parser, error);
+
+    if (r == 0 && command->operand_is_policy && arguments->operands.count > 0 &&
+        settings_add(&parser.flags, option_find(option_table, "policy"),
+                     arguments->operands.items[0], NULL) < 0)
+        r = error_memory(error);
+
+    int expanded =
+        r > 0 ? 0 : settings_expand(&parser.flags, &arguments->settings, r < 0 ? &later : error);
+
+    r = r != 0 ? r : expanded;
+
+    int applied = settings_apply(&arguments->settings, &arguments->options, r < 0 ? &later : error);
+
+    settings_free(&parser.flags);
+    return r != 0 ? r : applied;
+}
+
 void arguments_free(struct arguments *arguments)
 {
     for (size_t i = 0; i < FLAGS_MAX; i++)
         free(arguments->flags[i]);
     strings_free(&arguments->operands);
+    settings_free(&arguments->settings);
     options_free(&arguments->options);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "halter/record.h"
-#include "policy/options.h"
+#include "policy/policy_file.h"
 
 #define FLAGS_MAX 12
 
@@ -18,7 +18,8 @@ struct arguments {
     char
         *flags[FLAGS_MAX]; /* by position in the command's table; "" for a switch, NULL if absent */
     struct strings operands;
-    struct options options;
+    struct settings settings; /* of the policies, and then of the flags */
+    struct options options;   /* what they come to */
 };
 
 struct command {
@@ -28,6 +29,8 @@ struct command {
     const char *example;
     struct flag flags[FLAGS_MAX];
     bool takes_job_options;
+    bool live_options_only;
+    bool operand_is_policy;
     bool takes_command; /* the first operand ends the options */
     size_t least_operands, most_operands;
 
@@ -38,7 +41,8 @@ struct command {
 };
 
 extern const struct command command_run, command_logs, command_ls, command_show, command_events,
-    command_top, command_doctor, command_tracer;
+    command_top, command_doctor, command_tracer, command_kill, command_freeze, command_thaw,
+    command_wait, command_set, command_policy;
 
 /* `words` follow the program's name, and end with NULL. */
 int cli_main(char **words);

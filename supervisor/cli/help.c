@@ -31,13 +31,14 @@ void help_print_overview(const struct command *const *commands, size_t count)
 void help_print_command(const struct command *command)
 {
     printf("Usage: halter %s %s\n\n%s.\n%s", command->name, command->usage, command->summary,
-           command->flags[0].name ? "\n" : "");
+           command->flags[0].name || command->live_options_only ? "\n" : "");
     for (const struct flag *flag = command->flags; flag->name; flag++)
         print_option(flag->letter, flag->name, flag->value, flag->help);
     for (const struct option_spec *o = option_table; command->takes_job_options && o->name; o++) {
-        if (o->group)
+        if (o->group && (o->live || !command->live_options_only))
             printf("\n%s:\n", o->group);
-        print_option('\0', o->name, o->value, o->help);
+        if (o->live || !command->live_options_only)
+            print_option('\0', o->name, o->value, o->help);
     }
     if (command->takes_job_options)
         puts("\nSIZE is like 512M or 1.5G, in powers of 1024. DURATION is like 250ms, 30s or "

@@ -6,7 +6,7 @@ enum {
     DETACH
 };
 
-static struct launch make_launch(const struct arguments *arguments)
+static struct launch make_launch(struct arguments *arguments)
 {
     static char *no_command[] = {NULL};
 

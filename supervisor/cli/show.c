@@ -99,6 +99,7 @@ static void add_enforcement(struct buffer *out, const json_t *job)
     }
     add_line(out, "Limits", "%s", limits.length ? limits.data : "none");
     add_list(out, "Rules", json_object_get(job, "rules"));
+    add_list(out, "Allowed", json_object_get(job, "allow_exec"));
     add_line(out, "Enforced", "cgroup %s, trace %s", json_get_text(enforced, "cgroup"),
              json_get_text(enforced, "trace"));
     add_list(out, "Degraded", json_object_get(enforced, "degraded"));

@@ -5,6 +5,21 @@
 #include "job/result.h"
 #include "record/lost.h"
 #include "util/log.h"
+#include "util/path.h"
+
+/* Whether the file is one that the caller has open for us, and so is the caller's to empty. */
+static bool is_inherited(int fd, const char *path)
+{
+    struct stat file, other;
+
+    if (path_within(path, "/dev/fd") || path_within(path, "/proc"))
+        return true;
+    for (int standard = STDOUT_FILENO; standard <= STDERR_FILENO; standard++)
+        if (fstat(fd, &file) == 0 && fstat(standard, &other) == 0 && file.st_dev == other.st_dev &&
+            file.st_ino == other.st_ino)
+            return true;
+    return false;
+}
 
 int result_open_file(struct plan *plan, struct error *error)
 {
@@ -17,9 +32,9 @@ int result_open_file(struct plan *plan, struct error *error)
     if (plan->result_fd < 0)
         return error_errno(error, "--result: cannot write '%s'", path);
     /* An earlier run's result must not pass for this one's. */
-    if (strncmp(path, "/dev/", 5) != 0 || strncmp(path, "/dev/shm/", 9) == 0)
-        if (ftruncate(plan->result_fd, 0) < 0 && errno != EINVAL)
-            return error_errno(error, "--result: cannot empty '%s'", path);
+    if (!is_inherited(plan->result_fd, path) && ftruncate(plan->result_fd, 0) < 0 &&
+        errno != EINVAL)
+        return error_errno(error, "--result: cannot empty '%s'", path);
     return 0;
 }
 

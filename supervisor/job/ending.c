@@ -18,7 +18,7 @@
 static void finish(struct supervisor *supervisor)
 {
     supervisor->ending.over = true;
-    pause_end(supervisor);
+    restraints_release(supervisor);
     sd_event_exit(supervisor->loop, 0);
 }
 
@@ -84,7 +84,8 @@ static void terminate(struct supervisor *supervisor)
 
     if (supervisor->ending.phase != ENDING_NONE)
         return;
-    if (supervisor->options->grace_usec == 0) {
+    /* A job that was frozen for what it did is not let run again just to be asked to stop. */
+    if (supervisor->options->grace_usec == 0 || supervisor->pause.frozen) {
         ending_kill(supervisor);
         return;
     }
@@ -97,7 +98,7 @@ static void terminate(struct supervisor *supervisor)
         const struct tree_member *member = &tree.members[i];
 
         process_signal(member->pid, member->identity.start_ticks, SIGTERM);
-        if (member->identity.state == 'T')
+        if (member->identity.state == 'T' && !restraints_is_frozen(supervisor, member->pid))
             process_signal(member->pid, member->identity.start_ticks, SIGCONT);
     }
 }
@@ -115,43 +116,51 @@ static int on_ending_timer(sd_event_source *source, uint64_t now, void *userdata
     return 0;
 }
 
-void ending_begin(struct supervisor *supervisor, enum verdict verdict, const char *rule,
+void ending_begin(struct supervisor *supervisor, enum verdict verdict, const struct deed *deed,
                   const char *format, ...)
 {
+    struct ending *ending = &supervisor->ending;
     struct result *result = &supervisor->result;
-    bool gently = verdict == VERDICT_TIMEOUT;
-    char reason[1024];
+    bool gently = verdict == VERDICT_TIMEOUT || verdict == VERDICT_KILLED;
+    /* What the job did counts even if we learn of it only after the job has ended. */
+    bool binding = verdict == VERDICT_RULE || verdict == VERDICT_ERROR;
+    bool too_late = ending->over || ending->phase != ENDING_NONE;
+    struct deed kill = *deed;
+    char reason[sizeof(result->reason.text)];
     va_list arguments;
 
     va_start(arguments, format);
     vsnprintf(reason, sizeof(reason), format, arguments);
     va_end(arguments);
 
-    /* A command that has ended by itself just now keeps its own verdict. */
-    ending_reap(supervisor);
-    if (supervisor->ending.over)
-        return;
+    bool decides = !ending->decided && result->verdict != VERDICT_ERROR && (binding || !too_late);
 
-    bool first = supervisor->ending.phase == ENDING_NONE;
-
-    /* With --leftovers wait the job has outlasted its command, and so does not keep its verdict. */
-    if (first && result->verdict != VERDICT_ERROR)
+    if (decides) {
+        ending->decided = true;
         result->verdict = VERDICT_NONE;
-    result_decide(result, verdict, "%s", reason);
-    if (first || (!gently && supervisor->ending.phase == ENDING_GRACE)) {
-        journal_action(supervisor, "kill", rule, NULL, "%s", reason);
-        if (gently)
-            terminate(supervisor);
-        else
-            ending_kill(supervisor);
+        result_decide(result, verdict, "%s", reason);
+    } else if (gently || ending->over || ending->phase == ENDING_KILL) {
+        return;
     }
+    kill.action = "kill";
+    kill.audience |= TELL_OPERATOR;
+    journal_action(supervisor, &kill, "%s", reason);
+    if (ending->over)
+        return;
+    if (gently)
+        terminate(supervisor);
+    else
+        ending_kill(supervisor);
 }
 
 static int on_timeout(sd_event_source *source, uint64_t now, void *userdata)
 {
     struct supervisor *supervisor = userdata;
 
-    ending_begin(supervisor, VERDICT_TIMEOUT, limit_name(LIMIT_TIMEOUT),
+    /* A command that has ended by itself just now keeps its own verdict. */
+    tracing_catch_up(supervisor);
+    ending_reap(supervisor);
+    ending_begin(supervisor, VERDICT_TIMEOUT, &(struct deed){.rule = limit_name(LIMIT_TIMEOUT)},
                  "The job was stopped: it reached --timeout %s.",
                  duration_format(supervisor->limits[LIMIT_TIMEOUT]).text);
     return 0;
@@ -163,10 +172,13 @@ static void judge_command(struct supervisor *supervisor, int status)
     int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
 
     setup_conclude(supervisor);
+    tracing_catch_up(supervisor);
     result->command_ended = true;
     result->wait_status = status;
     relay_command_continued(supervisor);
-    if (result->verdict != VERDICT_NONE || oom_decide(supervisor, status))
+    oom_check(supervisor);
+    if (result->verdict != VERDICT_NONE || offender_decide(supervisor, status) ||
+        oom_decide(supervisor, status))
         return;
     if (!signal) {
         result_decide(result, WEXITSTATUS(status) == 0 ? VERDICT_OK : VERDICT_FAILED,
@@ -206,7 +218,8 @@ static void settle_leftovers(struct supervisor *supervisor)
         return;
     }
     if (count > 0)
-        journal_action(supervisor, "kill", "leftovers", &first,
+        journal_action(supervisor,
+                       &(struct deed){"kill", "leftovers", &first, .audience = TELL_OPERATOR},
                        "%s outlived the command and %s stopped; see --leftovers.", living,
                        count == 1 ? "was" : "were");
     terminate(supervisor);
@@ -254,6 +267,14 @@ int ending_open(struct supervisor *supervisor)
     if (r < 0)
         return r;
     sd_event_source_set_priority(ending->timeout_timer, SD_EVENT_PRIORITY_IMPORTANT);
-    timer_set_in(ending->timeout_timer, supervisor->limits[LIMIT_TIMEOUT]);
+    ending_set_timeout(supervisor);
     return 0;
+}
+
+void ending_set_timeout(struct supervisor *supervisor)
+{
+    uint64_t timeout = supervisor->limits[LIMIT_TIMEOUT];
+
+    timer_set(supervisor->ending.timeout_timer,
+              timeout == UNLIMITED ? USEC_NEVER : supervisor->origin_usec + timeout);
 }

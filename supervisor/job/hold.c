@@ -1,8 +1,6 @@
 /* Limits that the kernel cannot hold on this host, held from samples as nearly as can be. */
 #include "job/supervisor.h"
 
-/* How long a paced job runs between looks. */
-#define PACE_USEC (25 * USEC_PER_MSEC)
 #define PIDS_DELAY_USEC (10 * USEC_PER_MSEC)
 
 static bool is_dying(const struct process_sample *process)
@@ -61,15 +59,15 @@ static void hold_memory(struct supervisor *supervisor, const struct sample *samp
     for (size_t i = 0; i < count && held > limit; i++) {
         const struct process_sample *victim = &ranked[i];
         struct actor actor = actor_make(victim->pid, victim->ppid, victim->comm);
+        struct deed deed = {"kill", limit_name(LIMIT_MEMORY), &actor, sample->time_usec,
+                            TELL_OFFENDER};
 
+        journal_action(supervisor, &deed,
+                       "Process %d (%s) was killed: the job held %s of memory, and --memory is %s.",
+                       victim->pid, victim->comm, size_format(held).text, size_format(limit).text);
         if (process_signal(victim->pid, victim->start_ticks, SIGKILL) == 0) {
             supervisor->hold.oom_kills++;
             supervisor->hold.killed_command |= victim->pid == supervisor->spawn.pid;
-            journal_action(supervisor, "kill", limit_name(LIMIT_MEMORY), &actor,
-                           "Process %d (%s) was killed: the job held %s of memory, and --memory "
-                           "is %s.",
-                           victim->pid, victim->comm, size_format(held).text,
-                           size_format(limit).text);
         }
         held -= victim->held_bytes;
     }
@@ -96,7 +94,7 @@ static void hold_pids(struct supervisor *supervisor, const struct sample *sample
         tasks -= ranked[i].threads;
     }
     if (tasks > limit)
-        ending_begin(supervisor, VERDICT_RULE, limit_name(LIMIT_PIDS),
+        ending_begin(supervisor, VERDICT_RULE, &(struct deed){.rule = limit_name(LIMIT_PIDS)},
                      "The job was killed: its command alone had %s threads, and --pids is %s.",
                      count_format(tasks).text, count_format(limit).text);
 
@@ -105,7 +103,8 @@ static void hold_pids(struct supervisor *supervisor, const struct sample *sample
 
     if (killed > 0 && sample->time_usec >= hold->pids_quiet_until_usec) {
         hold->pids_quiet_until_usec = sample->time_usec + USEC_PER_SEC;
-        journal_action(supervisor, "kill", limit_name(LIMIT_PIDS), NULL,
+        journal_action(supervisor,
+                       &(struct deed){"kill", limit_name(LIMIT_PIDS), .audience = TELL_OPERATOR},
                        "The newest processes were killed: the job had %s processes and threads, "
                        "and --pids is %s.",
                        count_format(sample->threads).text, count_format(limit).text);
@@ -125,8 +124,14 @@ static uint64_t hold_rates(struct supervisor *supervisor, const struct sample *s
     const uint64_t *limits = supervisor->limits;
     const bool *held = supervisor->hold.limits;
 
-    if (!held[LIMIT_CPU] && !held[LIMIT_IO_READ] && !held[LIMIT_IO_WRITE])
+    if (supervisor->pause.frozen) {
+        pause_begin(supervisor);
+        return supervisor->pause.by_signal ? PAUSE_CHECK_USEC : USEC_NEVER;
+    }
+    if (!held[LIMIT_CPU] && !held[LIMIT_IO_READ] && !held[LIMIT_IO_WRITE]) {
+        pause_end(supervisor);
         return USEC_NEVER;
+    }
 
     uint64_t cpu = pace(supervisor, sample, LIMIT_CPU, sample->cpu_usec,
                         limits[LIMIT_CPU] * (USEC_PER_SEC / PERCENT_FULL));
@@ -142,7 +147,7 @@ static uint64_t hold_rates(struct supervisor *supervisor, const struct sample *s
         return MAX(PACE_USEC, sampler_rest(supervisor->monitor.sampler));
     }
     pause_begin(supervisor);
-    return pause;
+    return MIN(pause, PAUSE_CHECK_USEC);
 }
 
 uint64_t hold_apply(struct supervisor *supervisor, const struct sample *sample)

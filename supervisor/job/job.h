@@ -11,7 +11,7 @@
 #define EXIT_KILLED 137
 
 struct launch {
-    const struct options *options;
+    struct options *options;
     char **command; /* ends with NULL */
     bool detach;
 };

@@ -8,14 +8,6 @@
 
 #define DEGRADED_MAX 32
 
-struct actor actor_make(pid_t pid, pid_t ppid, const char *comm)
-{
-    struct actor actor = {.pid = pid, .ppid = ppid};
-
-    text_format(actor.comm, sizeof(actor.comm), "%s", comm);
-    return actor;
-}
-
 int journal_open(struct supervisor *supervisor, struct error *error)
 {
     const struct plan *plan = supervisor->plan;
@@ -90,25 +82,25 @@ void journal_event(struct supervisor *supervisor, const struct event *event)
         journal->dropped++;
 }
 
-void journal_action(struct supervisor *supervisor, const char *action, const char *rule,
-                    const struct actor *actor, const char *format, ...)
+void journal_action(struct supervisor *supervisor, const struct deed *deed, const char *format, ...)
 {
-    char reason[1024];
+    char reason[2048];
     struct event event = {.kind = EVENT_ACTION,
                           .time_usec = job_time_usec(supervisor),
-                          .actor = actor ? *actor : (struct actor){0},
-                          .action = {action, rule, reason}};
+                          .actor = deed->actor ? *deed->actor : (struct actor){0},
+                          .action = {deed->action, deed->rule, reason}};
     va_list arguments;
 
     va_start(arguments, format);
     vsnprintf(reason, sizeof(reason), format, arguments);
     va_end(arguments);
-    /* What led to the action comes before it. */
-    if (supervisor->trace)
-        trace_client_drain(supervisor->trace);
+    tell(supervisor, deed, reason);
     journal_event(supervisor, &event);
+    /* The next sample brings the result up to date, and is kept as the one behind the action. */
+    supervisor->monitor.acted = true;
+    if (supervisor->monitor.timer)
+        timer_hasten(supervisor->monitor.timer, PAUSE_CHECK_USEC);
     journal_flush(supervisor);
-    log_notice("%s", reason);
 }
 
 static void note_failure(struct supervisor *supervisor, const struct error *error)
@@ -128,12 +120,16 @@ void journal_sample(struct supervisor *supervisor, const struct sample *sample)
         note_failure(supervisor, &error);
     if (record_has_room(writer))
         report_dropped(supervisor);
+    record_add_sample(writer, sample);
+    journal_publish(supervisor);
+}
 
+void journal_publish(struct supervisor *supervisor)
+{
     cleanup_json json_t *summary = result_json(supervisor->plan, &supervisor->result);
 
-    record_add_sample(writer, sample);
-    record_set_summary(writer, summary);
-    record_flush(writer);
+    record_set_summary(supervisor->journal.writer, summary);
+    record_flush(supervisor->journal.writer);
 }
 
 void journal_flush(struct supervisor *supervisor)

@@ -5,7 +5,8 @@
 #include "util/log.h"
 
 #define FIRST_SAMPLE_USEC (10 * USEC_PER_MSEC)
-#define CPU_RULE_DELAY_USEC (100 * USEC_PER_MSEC)
+/* For rules on what cannot be foreseen, and for any that is waiting out its `for`. */
+#define RULE_DELAY_USEC (50 * USEC_PER_MSEC)
 #define RETRY_USEC (100 * USEC_PER_MSEC)
 #define BLOCK_BYTES 512
 
@@ -18,16 +19,6 @@ static void raise_to(uint64_t *peak, uint64_t value)
 {
     if (value != UNMEASURED && (*peak == UNMEASURED || value > *peak))
         *peak = value;
-}
-
-static void on_firing(void *userdata, const struct firing *firing)
-{
-    const struct rule *rule = firing->rule;
-
-    ending_begin(userdata, VERDICT_RULE, rule->text,
-                 "The job was killed by the rule '%s': its %s was %s, above %s.", rule->text,
-                 metric_name(rule->metric), metric_format(rule->metric, firing->value).text,
-                 metric_format(rule->metric, rule->threshold).text);
 }
 
 /* The cgroup's list is cheaper, but only the tree has strays, and an order that totals need. */
@@ -56,33 +47,41 @@ static int list_processes(const struct supervisor *supervisor, bool needs_order,
 static struct sampler_watch current_watch(const struct supervisor *supervisor)
 {
     const bool *held = supervisor->hold.limits;
+    struct sampler_watch watch = supervisor->monitor.watch;
 
-    return (struct sampler_watch){
-        .rss_thresholds = supervisor->monitor.rss_thresholds,
-        .rss_threshold_count = supervisor->monitor.rss_threshold_count,
-        .held_threshold = held[LIMIT_MEMORY] ? limits_total_memory(supervisor->limits) : UNLIMITED,
-        .io = held[LIMIT_IO_READ] || held[LIMIT_IO_WRITE],
-    };
+    watch.held_threshold = held[LIMIT_MEMORY] ? limits_total_memory(supervisor->limits) : UNLIMITED;
+    watch.extras |= held[LIMIT_IO_READ] || held[LIMIT_IO_WRITE] ? READ_IO : 0U;
+    return watch;
 }
 
 static int take_sample(struct supervisor *supervisor, const struct sampler_watch *watch,
-                       bool recording, const struct sample **sample)
+                       struct sample **sample)
 {
     struct monitor *monitor = &supervisor->monitor;
     cleanup_pids struct pids pids = {0};
     struct sampler_input input = {.time_usec = job_time_usec(supervisor),
                                   .cgroup_cpu_usec = cgroup_cpu_usec(supervisor->cgroup),
-                                  .cgroup_memory_bytes = cgroup_memory_bytes(supervisor->cgroup)};
+                                  .cgroup_memory_bytes = cgroup_memory_bytes(supervisor->cgroup),
+                                  .exited_cpu_usec = monitor->exited_cpu_usec,
+                                  .paused = supervisor->pause.active};
 
+    strays_watch(supervisor, &input);
     *sample = monitor->strays.count == 0 ? sampler_repeat(monitor->sampler, &input) : NULL;
-    if (*sample)
-        return 0;
-    /* A trace reports a move as it happens. */
-    if (recording && !supervisor->trace)
-        strays_search(supervisor);
 
-    int r = list_processes(supervisor, watch->io, &pids, &input);
-    return r < 0 ? r : sampler_take(monitor->sampler, watch, &input, &pids, sample);
+    int r = *sample ? 0 : list_processes(supervisor, watch->extras & READ_IO, &pids, &input);
+
+    if (r == 0 && !*sample)
+        r = sampler_take(monitor->sampler, watch, &input, &pids, sample);
+    if (r < 0)
+        return r;
+
+    uint64_t stalled =
+        monitor->watches_pressure ? cgroup_stall_usec(supervisor->cgroup) : UNMEASURED;
+
+    if (stalled != UNMEASURED)
+        (*sample)->pressure = withholding_count(&monitor->pressure, input.time_usec, stalled);
+    restraints_measure(supervisor, *sample);
+    return 0;
 }
 
 static void update_result(struct supervisor *supervisor, const struct sample *sample)
@@ -109,7 +108,7 @@ static uint64_t check_cpu_time(struct supervisor *supervisor, const struct sampl
     if (sample->cpu_usec < limit)
         return MAX((limit - sample->cpu_usec) / (uint64_t)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1),
                    sampler_rest(supervisor->monitor.sampler));
-    ending_begin(supervisor, VERDICT_CPU_TIME, limit_name(LIMIT_CPU_TIME),
+    ending_begin(supervisor, VERDICT_CPU_TIME, &(struct deed){.rule = limit_name(LIMIT_CPU_TIME)},
                  "The job was killed: it used %s of CPU time, and --cpu-time is %s.",
                  duration_format(sample->cpu_usec).text, duration_format(limit).text);
     return USEC_NEVER;
@@ -123,6 +122,7 @@ static void record_sample(struct supervisor *supervisor, const struct sample *sa
     supervisor->monitor.record_due_usec =
         now + MIN(supervisor->options->interval_usec, MAX(now, FIRST_SAMPLE_USEC));
     raise_to(&supervisor->result.peak_memory_bytes, cgroup_peak_memory_bytes(supervisor->cgroup));
+    supervisor->monitor.acted = false;
     journal_sample(supervisor, sample);
 }
 
@@ -131,35 +131,41 @@ static void sooner(uint64_t *delay, uint64_t other)
     *delay = MIN(*delay, other);
 }
 
+static void note_failure(struct supervisor *supervisor, int code)
+{
+    if (journal_degrade(supervisor, "sampling: some samples failed: %s", strerror(-code)))
+        log_error("cannot sample the job, so rules may act late: %s", strerror(-code));
+}
+
 void monitor_sample(struct supervisor *supervisor)
 {
     struct monitor *monitor = &supervisor->monitor;
     struct sampler_watch watch = current_watch(supervisor);
-    bool recording =
-        job_time_usec(supervisor) >= monitor->record_due_usec || !supervisor->result.sampled;
-    uint64_t actions = supervisor->result.event_counts[EVENT_ACTION];
     uint64_t delay = oom_check(supervisor);
-    const struct sample *sample;
-    int r = take_sample(supervisor, &watch, recording, &sample);
+    struct sample *sample;
+    int r = take_sample(supervisor, &watch, &sample);
 
     if (r < 0) {
-        if (journal_degrade(supervisor, "sampling: some samples failed: %s", strerror(-r)))
-            log_error("cannot sample the job, so rules may act late: %s", strerror(-r));
+        note_failure(supervisor, r);
         timer_set_in(monitor->timer, RETRY_USEC);
         return;
     }
     update_result(supervisor, sample);
-    engine_sample(monitor->engine, sample);
+    r = engine_sample(monitor->engine, sample);
+    if (r < 0)
+        note_failure(supervisor, r);
     sooner(&delay, check_cpu_time(supervisor, sample));
     sooner(&delay, hold_apply(supervisor, sample));
-    /* The sample that led to an action is worth keeping, whenever it came. */
-    if (recording || supervisor->result.event_counts[EVENT_ACTION] > actions)
+    sooner(&delay, restraints_pace(supervisor, sample));
+    if (monitor->acted || sample->time_usec >= monitor->record_due_usec)
         record_sample(supervisor, sample);
 
+    uint64_t routine = MIN(monitor->record_due_usec - sample->time_usec, USEC_PER_SEC);
+
+    if (monitor->polls || engine_is_waiting(monitor->engine))
+        sooner(&routine, RULE_DELAY_USEC);
+    sooner(&delay, MAX(routine, sampler_rest(monitor->sampler)));
     sooner(&delay, sampler_delay(monitor->sampler, &watch));
-    sooner(&delay, monitor->watches_cpu ? CPU_RULE_DELAY_USEC : USEC_NEVER);
-    sooner(&delay,
-           MAX(monitor->record_due_usec - sample->time_usec, sampler_rest(monitor->sampler)));
     timer_set_in(monitor->timer, delay);
 }
 
@@ -167,29 +173,57 @@ static int on_timer(sd_event_source *source, uint64_t now, void *userdata)
 {
     struct supervisor *supervisor = userdata;
 
-    /* Every moment now belongs to the killing. */
+    tracing_catch_up(supervisor);
+    /* Once the killing has begun, every moment belongs to it. */
     if (supervisor->ending.phase != ENDING_KILL)
         monitor_sample(supervisor);
+    return 0;
+}
+
+static void watch_rule(struct monitor *monitor, const struct rule *rule)
+{
+    static const unsigned extras[SUBJECT_COUNT][2] = {
+        [SUBJECT_FILES] = {READ_FILES, READ_FILES},
+        [SUBJECT_WRITTEN] = {READ_IO, READ_OWN_WRITES},
+        [SUBJECT_IDLE] = {READ_CLOCK, READ_CLOCK}};
+    struct sampler_watch *watch = &monitor->watch;
+    bool each = rule->per_process;
+
+    watch->extras |= extras[rule->subject][each];
+    monitor->watches_pressure |= rule->subject == SUBJECT_PRESSURE;
+    if (rule->subject == SUBJECT_RSS)
+        watch->thresholds[watch->threshold_count++] =
+            (struct threshold){each ? ON_PROCESS_RSS : ON_JOB_RSS, rule->threshold};
+    else if (rule->subject == SUBJECT_MEMORY)
+        watch->thresholds[watch->threshold_count++] =
+            (struct threshold){each ? ON_PROCESS_MEMORY : ON_JOB_MEMORY, rule->threshold};
+    else if (!subject_is_event(rule->subject))
+        monitor->polls = true;
+}
+
+int monitor_watch_rules(struct supervisor *supervisor)
+{
+    struct monitor *monitor = &supervisor->monitor;
+    const struct rules *rules = &supervisor->options->rules;
+    struct threshold *thresholds = calloc(rules->count + 1, sizeof(*thresholds));
+
+    if (!thresholds)
+        return -ENOMEM;
+    free(monitor->watch.thresholds);
+    monitor->watch = (struct sampler_watch){.thresholds = thresholds};
+    for (size_t i = 0; i < rules->count; i++)
+        watch_rule(monitor, rules->items[i]);
     return 0;
 }
 
 int monitor_open(struct supervisor *supervisor, struct error *error)
 {
     struct monitor *monitor = &supervisor->monitor;
-    const struct rules *rules = &supervisor->options->rules;
 
     monitor->sampler = sampler_new();
-    monitor->engine = engine_new(rules, on_firing, supervisor);
-    monitor->rss_thresholds = calloc(rules->count + 1, sizeof(uint64_t));
-    if (!monitor->sampler || !monitor->engine || !monitor->rss_thresholds)
-        return error_memory(error);
-    for (size_t i = 0; i < rules->count; i++) {
-        if (rules->items[i].metric == METRIC_RSS)
-            monitor->rss_thresholds[monitor->rss_threshold_count++] = rules->items[i].threshold;
-        monitor->watches_cpu |= rules->items[i].metric == METRIC_CPU;
-    }
 
-    int r = timer_add(supervisor->loop, &monitor->timer, on_timer, supervisor);
+    int r = monitor->sampler ? timer_add(supervisor->loop, &monitor->timer, on_timer, supervisor)
+                             : -ENOMEM;
     if (r < 0)
         return error_system(error, r, "cannot start the sampler");
     timer_set_in(monitor->timer, FIRST_SAMPLE_USEC);
@@ -204,9 +238,11 @@ void monitor_finish(struct supervisor *supervisor)
     struct rusage reaped = {0};
 
     result->wall_usec = job_time_usec(supervisor);
+    tracing_catch_up(supervisor);
     oom_check(supervisor);
     getrusage(RUSAGE_CHILDREN, &reaped);
-    raise_to(&result->cpu_usec, cgroup_cpu);
+    raise_to(&result->cpu_usec,
+             cgroup_cpu == UNMEASURED ? supervisor->monitor.exited_cpu_usec : cgroup_cpu);
     raise_to(&result->cpu_usec, timeval_usec(reaped.ru_utime) + timeval_usec(reaped.ru_stime));
     /* The kernel's own peak of the largest process, which samples can miss. */
     raise_to(&result->peak_rss_bytes, (uint64_t)reaped.ru_maxrss * KIB);

@@ -67,7 +67,8 @@ uint64_t oom_check(struct supervisor *supervisor)
         monitor->oom_noticed_usec = now;
         recent = true;
         describe_cause(supervisor, cause, sizeof(cause));
-        journal_action(supervisor, "kill", limit_name(LIMIT_MEMORY), NULL,
+        journal_action(supervisor,
+                       &(struct deed){"kill", limit_name(LIMIT_MEMORY), .audience = TELL_OPERATOR},
                        "The kernel killed %s process%s: %s.", count_format(fresh).text,
                        fresh == 1 ? "" : "es", cause);
     }
@@ -83,7 +84,6 @@ bool oom_decide(struct supervisor *supervisor, int wait_status)
     const struct monitor *monitor = &supervisor->monitor;
     char cause[128];
 
-    oom_check(supervisor);
     describe_cause(supervisor, cause, sizeof(cause));
     if (WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGKILL &&
         (supervisor->hold.killed_command ||

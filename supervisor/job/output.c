@@ -113,10 +113,18 @@ int output_start(struct output *output, struct record_writer *writer, struct err
 {
     output->writer = writer;
     fd_close(&output->child_fds[0]);
-    fd_close(&output->child_fds[1]);
+    if (output->mode != OUTPUT_RECORDED)
+        fd_close(&output->child_fds[1]);
 
     int r = start_threads(output);
     return r < 0 ? error_system(error, r, "cannot start a thread for the job's output") : 0;
+}
+
+void output_join_stderr(struct output *output)
+{
+    if (dup2(output->child_fds[1], STDERR_FILENO) < 0)
+        fd_silence(STDERR_FILENO);
+    fd_close(&output->child_fds[1]);
 }
 
 void output_finish(struct output *output)

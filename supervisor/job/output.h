@@ -39,6 +39,8 @@ void output_init(struct output *output);
 int output_open(struct output *output, const struct plan *plan, struct error *error);
 /* After the fork. */
 int output_start(struct output *output, struct record_writer *writer, struct error *error);
+/* For a detached job: points our own standard error at the pipe for the job's. */
+void output_join_stderr(struct output *output);
 /* Takes in what has been written so far, and stops. */
 void output_finish(struct output *output);
 /* After output_finish: goes on reading, so that leftovers do not die of SIGPIPE. */

@@ -5,31 +5,26 @@ void pause_begin(struct supervisor *supervisor)
 {
     struct pause *pause = &supervisor->pause;
 
-    if (pause->active)
-        return;
+    if (!pause->active)
+        pause->by_signal = cgroup_freeze(supervisor->cgroup, true) < 0;
     pause->active = true;
-    pause->by_signal = cgroup_freeze(supervisor->cgroup, true) < 0;
+    /* Anyone can undo a stop, and the freezer does not reach a stray, so each call looks again. */
     if (pause->by_signal)
-        tree_signal(getpid(), SIGSTOP, &pause->stopped);
+        tree_stop(getpid(), &pause->stopped);
+    for (size_t i = 0; !pause->by_signal && pause->frozen && i < supervisor->monitor.strays.count;
+         i++)
+        if (process_descends_from(supervisor->monitor.strays.items[i], getpid()) > 0)
+            tree_stop(supervisor->monitor.strays.items[i], &pause->stopped);
 }
 
 void pause_end(struct supervisor *supervisor)
 {
     struct pause *pause = &supervisor->pause;
 
-    if (!pause->active)
+    if (!pause->active || pause->frozen)
         return;
     pause->active = false;
     if (!pause->by_signal)
         cgroup_freeze(supervisor->cgroup, false);
-
-    /* Children first, so that no shell wakes to find its child stopped. */
-    for (size_t i = pause->stopped.count; i-- > 0;) {
-        const struct tree_member *member = &pause->stopped.members[i];
-
-        /* One that was stopped already, by Ctrl-Z for instance, stays so. */
-        if (member->identity.state != 'T')
-            process_signal(member->pid, member->identity.start_ticks, SIGCONT);
-    }
-    pause->stopped.count = 0;
+    tree_continue(&pause->stopped);
 }

@@ -11,6 +11,8 @@
 #include "util/process.h"
 #include "util/text.h"
 
+#define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
+
 void plan_init(struct plan *plan, const struct launch *launch)
 {
     *plan = (struct plan){.options = launch->options,
@@ -58,6 +60,31 @@ static int check_folder(const char *path, struct error *error)
     return S_ISDIR(status.st_mode) ? 0 : error_system(error, -ENOTDIR, "--chdir: '%s'", path);
 }
 
+static const char *find_variable(const struct plan *plan, const char *prefix)
+{
+    for (char **entry = plan_environment(plan); *entry; entry++)
+        if (text_after(*entry, prefix))
+            return text_after(*entry, prefix);
+    return NULL;
+}
+
+static int resolve_rules(struct plan *plan, struct error *error)
+{
+    const char *home = find_variable(plan, "HOME=");
+    const char *search_path = find_variable(plan, "PATH=");
+
+    plan->folder = realpath(plan->options->chdir ? plan->options->chdir : ".", NULL);
+    plan->context =
+        (struct rule_context){home && *home == '/' ? home : NULL, plan->folder ? plan->folder : "/",
+                              search_path ? search_path : DEFAULT_PATH};
+    return rules_resolve(&plan->options->rules, &plan->context, error);
+}
+
+char **plan_environment(const struct plan *plan)
+{
+    return plan->environment.count > 0 ? plan->environment.items : environ;
+}
+
 static int prepare_command(struct plan *plan, struct error *error)
 {
     const struct options *options = plan->options;
@@ -68,7 +95,8 @@ static int prepare_command(struct plan *plan, struct error *error)
         return error_wrap(error, r, "--user");
     if (build_environment(plan, &overrides) < 0)
         return error_memory(error);
-    return options->chdir ? check_folder(options->chdir, error) : 0;
+    r = options->chdir ? check_folder(options->chdir, error) : 0;
+    return r < 0 ? r : resolve_rules(plan, error);
 }
 
 /* From here on each of halter's processes reads its signals from a descriptor. */
@@ -113,6 +141,7 @@ int plan_make(struct plan *plan, const struct launch *launch, struct error *erro
 void plan_free(struct plan *plan)
 {
     user_free(&plan->user);
+    free(plan->folder);
     strings_free(&plan->environment);
     fd_close(&plan->result_fd);
     fd_close(&plan->tracer_fd);

@@ -46,7 +46,7 @@ struct relayed_signal {
 };
 
 struct plan {
-    const struct options *options;
+    struct options *options;
     char **command;
     bool detach;
 
@@ -56,6 +56,8 @@ struct plan {
     struct error store_error; /* why the store has no path */
     struct user user;
     struct strings environment; /* empty if the caller's serves unchanged */
+    char *folder;               /* where the command runs */
+    struct rule_context context;
     int result_fd;
     int tracer_fd;
     struct error tracer_error; /* why there is no tracer_fd */
@@ -73,6 +75,9 @@ struct plan {
 int plan_make(struct plan *plan, const struct launch *launch, struct error *error);
 void plan_init(struct plan *plan, const struct launch *launch);
 void plan_free(struct plan *plan);
+
+/* The variables that the command gets. */
+char **plan_environment(const struct plan *plan);
 
 /* Lets go of what the caller passed that only the command should hold on to. */
 void plan_release_descriptors(const struct plan *plan);

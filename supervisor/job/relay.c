@@ -24,6 +24,16 @@ static void forward(struct supervisor *supervisor, int signal)
         signal_all(signal, -1);
 }
 
+/* A frozen job cannot answer a Ctrl-C, and must not be thawed just to ignore one. */
+static bool ends_frozen_job(struct supervisor *supervisor, int signal)
+{
+    if (!supervisor->pause.frozen || (signal != SIGINT && signal != SIGTERM && signal != SIGHUP))
+        return false;
+    ending_begin(supervisor, VERDICT_KILLED, &(struct deed){.rule = "signal"},
+                 "The job was killed: it was frozen, and halter got %s.", signal_name(signal).text);
+    return true;
+}
+
 static bool needs_forwarding(const struct supervisor *supervisor,
                              const struct relayed_signal *relayed)
 {
@@ -41,6 +51,8 @@ static void take_relayed(struct supervisor *supervisor, const struct relayed_sig
     int signal = relayed->signal;
     bool stops = signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
 
+    if (ends_frozen_job(supervisor, signal))
+        return;
     /* The SIGCONT that ends a pause of ours would discard a Ctrl-Z, so that is sent again. */
     if (stops && supervisor->pause.active && supervisor->pause.by_signal) {
         pause_end(supervisor);
@@ -57,8 +69,8 @@ static void take_relayed(struct supervisor *supervisor, const struct relayed_sig
 static void lose_job(struct supervisor *supervisor, sd_event_source *source, const char *who)
 {
     sd_event_source_set_enabled(source, SD_EVENT_OFF);
-    ending_begin(supervisor, VERDICT_LOST, "supervisor", "The job was killed because %s died.",
-                 who);
+    ending_begin(supervisor, VERDICT_LOST, &(struct deed){.rule = "supervisor"},
+                 "The job was killed because %s died.", who);
 }
 
 static int on_relay(sd_event_source *source, int fd, uint32_t events, void *userdata)
@@ -80,16 +92,6 @@ static int on_front_gone(sd_event_source *source, int fd, uint32_t events, void 
     return 0;
 }
 
-static bool comes_from_job(const struct signalfd_siginfo *info)
-{
-    struct process_identity sender = {.ppid = (pid_t)info->ssi_pid};
-
-    while (sender.ppid > 0 && sender.ppid != getpid())
-        if (process_identify(sender.ppid, &sender) < 0)
-            return false;
-    return sender.ppid == getpid();
-}
-
 static int on_signal(sd_event_source *source, int fd, uint32_t events, void *userdata)
 {
     struct signalfd_siginfo info;
@@ -99,7 +101,9 @@ static int on_signal(sd_event_source *source, int fd, uint32_t events, void *use
     /* What the job sends to its parent is not meant for itself, nor is the keeper's SIGCONT. */
     if (info.ssi_signo == SIGCHLD)
         ending_reap(userdata);
-    else if (info.ssi_signo != SIGCONT && !comes_from_job(&info))
+    else if (info.ssi_signo != SIGCONT &&
+             process_descends_from((pid_t)info.ssi_pid, getpid()) <= 0 &&
+             !ends_frozen_job(userdata, (int)info.ssi_signo))
         forward(userdata, (int)info.ssi_signo);
     return 0;
 }
@@ -125,10 +129,21 @@ int relay_open(struct supervisor *supervisor, int relay_fd)
     return r;
 }
 
-static void tell(struct supervisor *supervisor, struct news news)
+static void send_news(struct supervisor *supervisor, struct news news)
 {
     if (supervisor->relay.news_fd >= 0)
         message_send(supervisor->relay.news_fd, &news, sizeof(news), -1);
+}
+
+/* A denial stops a process too, for as long as it takes us to read of it. */
+static bool is_our_stop(struct supervisor *supervisor)
+{
+    struct process_identity command;
+
+    tracing_catch_up(supervisor);
+    return restraints_have_stopped(supervisor, supervisor->spawn.pid) ||
+           process_identify(supervisor->spawn.pid, &command) < 0 || command.dying ||
+           command.state != 'T';
 }
 
 void relay_command_stopped(struct supervisor *supervisor, int signal)
@@ -136,14 +151,14 @@ void relay_command_stopped(struct supervisor *supervisor, int signal)
     struct relay *relay = &supervisor->relay;
 
     if (relay->news_fd < 0 || supervisor->plan->detach ||
-        (signal == SIGSTOP && supervisor->pause.active && supervisor->pause.by_signal))
+        (signal == SIGSTOP && is_our_stop(supervisor)))
         return;
     relay->front_stopped = true;
     /* The front raises the others itself, since it has them blocked. */
     if (signal == SIGSTOP)
         pidfd_send_signal(relay->front_pidfd, SIGSTOP, NULL, 0);
     else
-        tell(supervisor, (struct news){NEWS_STOPPED, signal});
+        send_news(supervisor, (struct news){NEWS_STOPPED, signal});
 }
 
 void relay_command_continued(struct supervisor *supervisor)
@@ -151,7 +166,7 @@ void relay_command_continued(struct supervisor *supervisor)
     if (!supervisor->relay.front_stopped)
         return;
     supervisor->relay.front_stopped = false;
-    tell(supervisor, (struct news){NEWS_CONTINUED, 0});
+    send_news(supervisor, (struct news){NEWS_CONTINUED, 0});
     pidfd_send_signal(supervisor->relay.front_pidfd, SIGCONT, NULL, 0);
 }
 
@@ -160,6 +175,6 @@ void relay_dismiss_front(struct supervisor *supervisor, struct news news)
     struct relay *relay = &supervisor->relay;
 
     relay->news_source = sd_event_source_disable_unref(relay->news_source);
-    tell(supervisor, news);
+    send_news(supervisor, news);
     fd_close(&relay->news_fd);
 }

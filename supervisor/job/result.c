@@ -11,6 +11,7 @@ static const char *const verdict_names[] = {
     [VERDICT_OK] = "ok",           [VERDICT_FAILED] = "failed", [VERDICT_SIGNALED] = "signaled",
     [VERDICT_TIMEOUT] = "timeout", [VERDICT_MEMORY] = "memory", [VERDICT_CPU_TIME] = "cpu-time",
     [VERDICT_RULE] = "rule",       [VERDICT_ERROR] = "error",   [VERDICT_LOST] = "lost",
+    [VERDICT_KILLED] = "killed",
 };
 
 void result_init(struct result *result)
@@ -51,6 +52,7 @@ int result_exit_status(const struct result *result)
     case VERDICT_MEMORY:
     case VERDICT_CPU_TIME:
     case VERDICT_RULE:
+    case VERDICT_KILLED:
         return EXIT_KILLED;
     case VERDICT_ERROR:
         return result->error_status;
@@ -85,13 +87,15 @@ static void put_identity(json_t *object, const struct plan *plan, const struct r
 static void put_outcome(json_t *object, const struct result *result)
 {
     bool ended = result->finished && result->command_ended && result->verdict != VERDICT_ERROR;
+    const char *live_state = result->frozen ? "frozen" : "running";
     int status = result->wait_status;
 
-    put(object, "state", json_text(result->finished ? "finished" : "running"));
+    put(object, "state", json_text(result->finished ? "finished" : live_state));
     put(object, "verdict", json_text(result->finished ? verdict_names[result->verdict] : NULL));
     put(object, "reason", json_text(result->finished ? result->reason.text : NULL));
     put(object, "exit_code", quantity_if(ended && WIFEXITED(status), (uint8_t)WEXITSTATUS(status)));
     put(object, "signal", quantity_if(ended && WIFSIGNALED(status), (uint8_t)WTERMSIG(status)));
+    put(object, "exit_status", quantity_if(result->finished, (uint8_t)result_exit_status(result)));
 }
 
 static void put_usage(json_t *object, const struct result *result)
@@ -135,20 +139,22 @@ static json_t *rules_json(const struct rules *rules)
     json_t *array = json_array();
 
     for (size_t i = 0; i < rules->count; i++)
-        json_array_append_new(array, json_text(rules->items[i].text));
+        json_array_append_new(array, json_text(rules->items[i]->text));
     return array;
 }
 
-/* The lowest threshold of any rule on each metric, for a display to draw. */
+/* The lowest threshold of any rule on these metrics of the whole job, for a display to draw. */
 static json_t *thresholds_json(const struct rules *rules)
 {
     uint64_t cpu = UNMEASURED, rss = UNMEASURED;
 
     for (size_t i = 0; i < rules->count; i++) {
-        if (rules->items[i].metric == METRIC_CPU)
-            cpu = MIN(cpu, rules->items[i].threshold);
-        if (rules->items[i].metric == METRIC_RSS)
-            rss = MIN(rss, rules->items[i].threshold);
+        const struct rule *rule = rules->items[i];
+
+        if (rule->subject == SUBJECT_CPU && !rule->per_process)
+            cpu = MIN(cpu, rule->threshold);
+        if (rule->subject == SUBJECT_RSS && !rule->per_process)
+            rss = MIN(rss, rule->threshold);
     }
     return json_pack("{so so}", "cpu", json_percent(cpu), "rss", json_quantity(rss));
 }
@@ -169,6 +175,8 @@ json_t *result_json(const struct plan *plan, const struct result *result)
     put(object, "digest", json_null());
     put(object, "limits", limits_to_json(plan->options->limits));
     put(object, "rules", rules_json(&plan->options->rules));
+    put(object, "allow_exec",
+        json_texts(plan->options->rules.allowed.items, plan->options->rules.allowed.count));
     put(object, "thresholds", thresholds_json(&plan->options->rules));
     put(object, "logs",
         plan->detach ? json_text(result->logs_truncated ? "truncated" : "whole") : json_null());

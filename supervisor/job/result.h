@@ -12,6 +12,7 @@ enum verdict {
     VERDICT_MEMORY,
     VERDICT_CPU_TIME,
     VERDICT_RULE,
+    VERDICT_KILLED,
     VERDICT_ERROR,
     VERDICT_LOST,
 };
@@ -19,6 +20,7 @@ enum verdict {
 /* Quantities are UNMEASURED until they are measured. */
 struct result {
     bool finished;
+    bool frozen;
     enum verdict verdict;
     struct error reason;
     int error_status; /* the exit status of VERDICT_ERROR */

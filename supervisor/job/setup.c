@@ -80,14 +80,11 @@ static int set_limits(struct supervisor *supervisor, struct error *error)
         if (supervisor->limits[limit] == UNLIMITED || !cgroup_takes_limit(limit))
             continue;
 
-        int r = cgroup_set_limit(supervisor->cgroup, supervisor->limits, limit, error);
+        int r = limits_apply(supervisor, limit, error);
         if (r == 0)
             continue;
         if (supervisor->options->require & REQUIRE_CGROUP)
             return error_wrap(error, r, "--%s with --require cgroup", limit_name(limit));
-        supervisor->hold.limits[limit] = true;
-        journal_degrade(supervisor, "%s: held by sampling, since %s", limit_name(limit),
-                        error->text);
         buffer_printf(&names, "%s--%s", names.length ? ", " : "", limit_name(limit));
         if (!strstr(buffer_text(&causes), error->text))
             buffer_printf(&causes, "%s%s", causes.length ? ". Also, " : "", error->text);
@@ -95,49 +92,6 @@ static int set_limits(struct supervisor *supervisor, struct error *error)
     if (names.length > 0)
         log_notice("%s will be held by sampling, not by the kernel: %s", names.data,
                    buffer_text(&causes));
-    return 0;
-}
-
-static void on_event(void *userdata, const struct event *event)
-{
-    journal_event(userdata, event);
-}
-
-static void on_moved(void *userdata, const struct event *event, unsigned hierarchy)
-{
-    struct supervisor *supervisor = userdata;
-
-    if (cgroup_is_escape(supervisor->cgroup, hierarchy, event->path))
-        strays_note(supervisor, &event->actor, event->time_usec);
-}
-
-static void on_drained(void *userdata)
-{
-    journal_flush(userdata);
-}
-
-static int start_trace(struct supervisor *supervisor, struct error *error)
-{
-    struct trace_handlers handlers = {on_event, on_moved, on_drained, supervisor};
-    const struct options *options = supervisor->options;
-    struct plan *plan = supervisor->plan;
-    int r = -ENOTCONN;
-
-    if (options->trace == TRACE_MODE_NONE)
-        return 0;
-    *error = plan->tracer_error;
-    if (plan->tracer_fd >= 0)
-        r = trace_client_open(&supervisor->trace, supervisor->loop, fd_take(&plan->tracer_fd),
-                              supervisor->spawn.pidfd, &handlers, error);
-    supervisor->result.traced = r == 0;
-    if (r == 0)
-        return 0;
-    if (options->require & REQUIRE_TRACE)
-        return error_wrap(error, r, "--require trace");
-    if (options->trace == TRACE_MODE_BPF)
-        return error_wrap(error, r, "--trace bpf");
-    journal_degrade(supervisor, "trace: none, since %s", error->text);
-    log_notice("this job is not traced: %s", error->text);
     return 0;
 }
 
@@ -173,7 +127,9 @@ static void announce_detached(struct supervisor *supervisor)
         dprintf(STDOUT_FILENO, "%s\n", supervisor->plan->id);
     }
     fd_silence(STDOUT_FILENO);
-    fd_silence(STDERR_FILENO);
+    /* From here on our lines belong with the job's, in its logs. */
+    log_flush();
+    output_join_stderr(&supervisor->output);
     relay_dismiss_front(supervisor, (struct news){NEWS_RUNNING, 0});
 }
 
@@ -198,7 +154,14 @@ void setup_conclude(struct supervisor *supervisor)
 
 static int on_spawn_outcome(sd_event_source *source, int fd, uint32_t events, void *userdata)
 {
-    setup_conclude(userdata);
+    struct supervisor *supervisor = userdata;
+    int listener_fd = spawn_take_listener(&supervisor->spawn);
+
+    if (listener_fd < 0)
+        setup_conclude(supervisor);
+    else if (deny_listen(supervisor, listener_fd) < 0)
+        ending_begin(supervisor, VERDICT_ERROR, &(struct deed){.rule = "deny"},
+                     "The job was killed: halter could not listen for its execs.");
     return 0;
 }
 
@@ -257,7 +220,11 @@ int setup_job(struct supervisor *supervisor, struct error *error)
     if (r == 0)
         r = fork_command(supervisor, error);
     if (r == 0)
-        r = start_trace(supervisor, error);
+        r = tracing_start(supervisor, error);
+    if (r == 0)
+        r = rules_prepare(supervisor, &supervisor->options->rules, error);
+    if (r == 0)
+        r = rules_enforce(supervisor, error);
     if (r < 0)
         return r;
     start_clock(supervisor);
@@ -268,7 +235,9 @@ int setup_job(struct supervisor *supervisor, struct error *error)
         r = watch_command(supervisor, error);
     if (r < 0)
         return r;
+    if (supervisor->journal.writer)
+        control_open(supervisor);
     log_never_block();
-    spawn_release(&supervisor->spawn);
+    spawn_release(&supervisor->spawn, &supervisor->deny.filter);
     return 0;
 }

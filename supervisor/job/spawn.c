@@ -12,11 +12,10 @@
 #include "util/message.h"
 #include "util/text.h"
 
-#define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
-
 enum step {
     STEP_JOIN,
     STEP_DESCRIPTORS,
+    STEP_FILTER,
     STEP_LIMIT,
     STEP_USER,
     STEP_CHDIR,
@@ -59,36 +58,35 @@ static int connect_descriptors(const struct child *child)
     return 0;
 }
 
+unsigned spawn_resource(enum limit limit)
+{
+    if (limit == LIMIT_FILES)
+        return RLIMIT_NOFILE;
+    return limit == LIMIT_FILE_SIZE ? RLIMIT_FSIZE : RLIMIT_AS;
+}
+
 /* A lower hard limit that is already in force stays, and holds the job to less. */
 static int set_rlimits(const uint64_t *limits)
 {
-    static const struct {
-        enum limit limit;
-        int resource;
-    } pairs[] = {{LIMIT_FILES, RLIMIT_NOFILE},
-                 {LIMIT_FILE_SIZE, RLIMIT_FSIZE},
-                 {LIMIT_ADDRESS_SPACE, RLIMIT_AS}};
+    for (enum limit limit = LIMIT_FILES; limit <= LIMIT_ADDRESS_SPACE; limit++) {
+        struct rlimit value;
 
-    for (size_t i = 0; i < ARRAY_SIZE(pairs); i++) {
-        struct rlimit limit;
-
-        if (limits[pairs[i].limit] == UNLIMITED)
+        if (limits[limit] == UNLIMITED)
             continue;
-        if (getrlimit(pairs[i].resource, &limit) < 0)
+        if (getrlimit(spawn_resource(limit), &value) < 0)
             return negative_errno();
-        limit.rlim_cur = limit.rlim_max = MIN(limits[pairs[i].limit], limit.rlim_max);
-        if (setrlimit(pairs[i].resource, &limit) < 0)
+        value.rlim_cur = value.rlim_max = MIN(limits[limit], value.rlim_max);
+        if (setrlimit(spawn_resource(limit), &value) < 0)
             return negative_errno();
     }
     return 0;
 }
 
-static const char *search_path(char *const *environment)
+static int hand_over_filter(const struct child *child, struct filter *filter)
 {
-    for (; *environment; environment++)
-        if (text_after(*environment, "PATH="))
-            return text_after(*environment, "PATH=");
-    return DEFAULT_PATH;
+    cleanup_close int fd = filter_install(filter);
+
+    return fd < 0 ? fd : message_send(child->channel_fd, "", 1, fd);
 }
 
 /* execvp would try each folder in turn, and so begin the trace with execs that are ours. */
@@ -129,22 +127,24 @@ static _Noreturn void run_child(const struct child *child)
 {
     const struct plan *plan = child->plan;
     char path[PATH_MAX];
-    char go;
+    struct filter filter;
 
     check(child, STEP_JOIN, cgroup_join(child->cgroup, child->cloned_into));
     check(child, STEP_DESCRIPTORS, connect_descriptors(child));
-    if (TEMP_FAILURE_RETRY(read(child->channel_fd, &go, 1)) != 1)
+    if (TEMP_FAILURE_RETRY(read(child->channel_fd, &filter, sizeof(filter))) != sizeof(filter))
         _exit(EXIT_ERROR);
 
     if (plan->detach)
         setsid();
+    if (filter.length > 0)
+        check(child, STEP_FILTER, hand_over_filter(child, &filter));
     check(child, STEP_LIMIT, set_rlimits(plan->options->limits));
     check(child, STEP_USER, user_become(&plan->user));
     /* For when all of halter is killed at once. A change of user clears it, so it comes after. */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (plan->options->chdir && chdir(plan->options->chdir) < 0)
         check(child, STEP_CHDIR, negative_errno());
-    check(child, STEP_FIND, find_program(plan->command[0], search_path(child->environment), path));
+    check(child, STEP_FIND, find_program(plan->command[0], plan->context.search_path, path));
     if (plan->child_signal_ignored)
         signal(SIGCHLD, SIG_IGN);
     sigprocmask(SIG_SETMASK, &plan->signal_mask, NULL);
@@ -201,7 +201,7 @@ int spawn_start(struct spawn *spawn, const struct plan *plan, const struct cgrou
         .plan = plan,
         .cgroup = cgroup,
         .output_fds = output_fds,
-        .environment = plan->environment.count > 0 ? plan->environment.items : environ,
+        .environment = plan_environment(plan),
         .shell_command = shell_command,
         .channel_fd = child_fd,
     };
@@ -220,9 +220,20 @@ int spawn_start(struct spawn *spawn, const struct plan *plan, const struct cgrou
     return spawn->pidfd < 0 ? error_errno(error, "cannot get a pidfd for the command") : 0;
 }
 
-void spawn_release(const struct spawn *spawn)
+void spawn_release(const struct spawn *spawn, const struct filter *filter)
 {
-    message_send(spawn->channel_fd, "", 1, -1);
+    message_send(spawn->channel_fd, filter, sizeof(*filter), -1);
+}
+
+int spawn_take_listener(const struct spawn *spawn)
+{
+    int fd = -1;
+    char byte;
+
+    /* It is the one message of a single byte. */
+    if (recv(spawn->channel_fd, &byte, 1, MSG_PEEK | MSG_TRUNC | MSG_DONTWAIT) == 1)
+        message_receive(spawn->channel_fd, &byte, 1, &fd);
+    return fd;
 }
 
 int spawn_outcome(struct spawn *spawn, const struct plan *plan, struct error *error)
@@ -238,11 +249,16 @@ int spawn_outcome(struct spawn *spawn, const struct plan *plan, struct error *er
     static const char *const operations[] = {
         [STEP_JOIN] = "cannot move the command into its cgroup",
         [STEP_DESCRIPTORS] = "cannot connect the command's output",
+        [STEP_FILTER] = "cannot set up the seccomp filter that deny rules need without a tracer",
         [STEP_LIMIT] = "cannot set the command's resource limits",
         [STEP_USER] = "--user: cannot change the user",
     };
 
-    if (failure.step < STEP_CHDIR)
+    if (failure.step == STEP_FILTER && failure.code == -EBUSY)
+        error_format(
+            error, 0,
+            "with no tracer, only one of two nested jobs can have `deny if exec` or --allow-exec");
+    else if (failure.step < STEP_CHDIR)
         error_format(error, failure.code, "%s", operations[failure.step]);
     else if (failure.step == STEP_CHDIR)
         error_format(error, failure.code, "--chdir: cannot enter '%s'", plan->options->chdir);

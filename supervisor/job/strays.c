@@ -5,6 +5,7 @@
 #include "job/supervisor.h"
 #include "util/log.h"
 
+#define SEARCH_INTERVAL_USEC (900 * USEC_PER_MSEC)
 #define REASON "a process left the job's cgroup, so the kernel's limits no longer hold for it"
 
 void strays_note(struct supervisor *supervisor, const struct actor *actor, uint64_t time_usec)
@@ -44,4 +45,20 @@ void strays_search(struct supervisor *supervisor)
             cgroup_has_lost(supervisor->cgroup, member->pid))
             strays_note(supervisor, &actor, job_time_usec(supervisor));
     }
+}
+
+void strays_watch(struct supervisor *supervisor, const struct sampler_input *input)
+{
+    struct monitor *monitor = &supervisor->monitor;
+
+    /*
+     * A trace reports a move, but not a birth in another cgroup. Either takes the job some CPU,
+     * so a job that has used none since the last search needs no new one.
+     */
+    if (input->time_usec < monitor->strays_due_usec ||
+        input->cgroup_cpu_usec == monitor->strays_cpu_usec)
+        return;
+    strays_search(supervisor);
+    monitor->strays_cpu_usec = input->cgroup_cpu_usec;
+    monitor->strays_due_usec = input->time_usec + MIN(input->time_usec, SEARCH_INTERVAL_USEC);
 }

@@ -83,6 +83,7 @@ static void linger(struct supervisor *supervisor)
     fd_silence(STDOUT_FILENO);
     fd_silence(STDERR_FILENO);
     fd_close(&supervisor->plan->result_fd);
+    exec_listener_stand_down(supervisor->deny.listener);
     output_discard(&supervisor->output);
     relay_dismiss_front(supervisor, (struct news){NEWS_LINGERING, 0});
     while (wait(NULL) > 0 || errno == EINTR)
@@ -94,12 +95,16 @@ static void wind_up(struct supervisor *supervisor)
     const struct plan *plan = supervisor->plan;
     bool lingers = supervisor->ending.keeps_leftovers;
 
-    if (supervisor->origin_usec)
+    control_close(supervisor);
+    if (supervisor->origin_usec && supervisor->monitor.sampler)
         monitor_finish(supervisor);
     trace_client_close(pointer_take(&supervisor->trace));
 
     bool removed = !lingers && remove_cgroup(supervisor);
 
+    tell_finish(supervisor);
+    /* A detached job's logs hold our lines too. */
+    log_flush();
     output_finish(&supervisor->output);
     report(supervisor);
     relay_command_continued(supervisor);

@@ -1,15 +1,24 @@
 /* The supervisor's state, and the parts that work on it. All of them run on its one event loop. */
 #pragma once
 
+#include "gate/listener.h"
 #include "job/output.h"
 #include "job/result.h"
 #include "job/spawn.h"
+#include "policy/compile.h"
 #include "policy/engine.h"
+#include "policy/policy_file.h"
 #include "sample/pacer.h"
 #include "sample/sampler.h"
 #include "trace/client.h"
 #include "util/loop.h"
 #include "util/tree.h"
+
+/* How long a paced job runs between looks, and how long a paused one goes without. */
+#define PACE_USEC (25 * USEC_PER_MSEC)
+#define PAUSE_CHECK_USEC (100 * USEC_PER_MSEC)
+#define FOLDS_MAX 64
+#define CONTROL_CLIENTS_MAX 32
 
 struct journal {
     struct record_writer *writer; /* NULL if the job has no record */
@@ -18,15 +27,35 @@ struct journal {
     uint64_t dropped; /* events that the writer had no room for, and that no gap reports yet */
 };
 
+/* The lines of one rule to one destination. */
+struct fold {
+    const char *rule;
+    dev_t device;
+    ino_t inode;
+    pid_t pid; /* of the latest */
+    uint64_t lines, folded;
+    uint64_t line_usec, used_usec;
+};
+
+struct teller {
+    struct fold folds[FOLDS_MAX];
+};
+
 struct monitor {
     struct sampler *sampler;
     struct engine *engine;
     sd_event_source *timer;
-    uint64_t *rss_thresholds;
-    size_t rss_threshold_count;
-    bool watches_cpu;
+    struct sampler_watch watch; /* what the rules need */
+    bool polls;                 /* a rule is on something whose growth has no known bound */
+    bool watches_pressure;
+    bool responds_to_events;
+    bool acted; /* since the last sample that was recorded */
+    struct withholding pressure;
     uint64_t record_due_usec;
-    struct pids strays; /* processes that have left the cgroup */
+    uint64_t exited_cpu_usec; /* by the trace's exit events */
+    struct pids strays;       /* processes that have left the cgroup */
+    uint64_t strays_due_usec;
+    uint64_t strays_cpu_usec; /* the cgroup's, at the last search */
     uint64_t kernel_oom_kills;
     uint64_t oom_noticed_usec;
     uint64_t oom_kills_outlived; /* those that the command is known to have survived */
@@ -43,8 +72,41 @@ struct hold {
 
 struct pause {
     bool active;
+    bool frozen; /* it lasts until a thaw, and not just until the job is back within its rate */
     bool by_signal;
     struct tree stopped;
+};
+
+struct restraint {
+    pid_t pid; /* 0 for the whole job */
+    uint64_t start_ticks;
+    struct pids throttles; /* the positions of the rules whose throttle is in force */
+    bool frozen;
+    struct withholding withholding;
+    struct pen *pen;
+    bool by_signal;
+    bool paused;
+    struct tree stopped;
+    struct pacer pacer;
+};
+
+struct restraints {
+    struct restraint *items;
+    size_t count;
+    size_t capacity;
+};
+
+/* The latest death of a single process by a rule, which may come to be the job's verdict. */
+struct hits {
+    struct error reason;
+    bool command;
+    uint64_t oom_kills_before;
+};
+
+struct deny {
+    struct compiler compiler; /* has a table if the kernel judges */
+    struct filter filter;     /* has a length if we do */
+    struct exec_listener *listener;
 };
 
 struct ending {
@@ -56,6 +118,7 @@ struct ending {
     sd_event_source *timeout_timer;
     sd_event_source *timer;
     uint64_t give_up_usec;
+    bool decided; /* halter has given the verdict, and not the command */
     bool over;
     bool keeps_leftovers;
 };
@@ -68,12 +131,18 @@ struct relay {
     bool front_stopped;
 };
 
+struct control {
+    sd_event_source *source;
+    sd_event_source *clients[CONTROL_CLIENTS_MAX];
+    size_t accepted;
+};
+
 struct supervisor {
     struct plan *plan;
-    const struct options *options;
-    uint64_t limits[LIMIT_COUNT];
+    struct options *options;
+    uint64_t limits[LIMIT_COUNT]; /* as they are in force: a throttle lowers LIMIT_CPU */
     sd_event *loop;
-    uint64_t origin_usec; /* the job's start on the monotonic clock */
+    uint64_t origin_usec; /* the job's start on the monotonic clock; 0 until then */
     struct result result;
 
     struct cgroup *cgroup;
@@ -82,11 +151,16 @@ struct supervisor {
     struct trace_client *trace;
     struct output output;
     struct journal journal;
+    struct teller teller;
     struct monitor monitor;
     struct hold hold;
     struct pause pause;
+    struct restraints restraints;
+    struct hits hits;
+    struct deny deny;
     struct ending ending;
     struct relay relay;
+    struct control control;
 };
 
 static inline uint64_t job_time_usec(const struct supervisor *supervisor)
@@ -94,33 +168,108 @@ static inline uint64_t job_time_usec(const struct supervisor *supervisor)
     return clock_now_usec() - supervisor->origin_usec;
 }
 
+enum audience {
+    TELL_OPERATOR = 1 << 0, /* on halter's standard error */
+    TELL_OFFENDER = 1 << 1, /* on the actor's, or failing that on halter's */
+};
+
+/* An action, as the record and those concerned are to hear of it. */
+struct deed {
+    const char *action;
+    const char *rule;          /* must last as long as the job */
+    const struct actor *actor; /* may be NULL */
+    uint64_t seen_usec;        /* when the actor was seen under its pid */
+    unsigned audience;
+};
+
 /* setup.c: everything up to the command's first instruction. */
 int setup_job(struct supervisor *supervisor, struct error *error);
 /* Learns whether the command could be executed, if that is not known yet. */
 void setup_conclude(struct supervisor *supervisor);
 
-/* journal.c: what goes into the record, and what the user is told. */
+/* limits.c. The first fails if the sampler has to hold the limit, which it then does. */
+int limits_apply(struct supervisor *supervisor, enum limit limit, struct error *error);
+int limits_apply_to_processes(struct supervisor *supervisor, enum limit limit, struct error *error);
+
+/* tracing.c */
+int tracing_start(struct supervisor *supervisor, struct error *error);
+/* Takes in the events so far, so that they come before what is about to be decided. */
+void tracing_catch_up(struct supervisor *supervisor);
+
+/* journal.c: what goes into the record. */
 int journal_open(struct supervisor *supervisor, struct error *error);
 void journal_event(struct supervisor *supervisor, const struct event *event);
-/* Records an action and says so on standard error. `actor` may be NULL. */
-void journal_action(struct supervisor *supervisor, const char *action, const char *rule,
-                    const struct actor *actor, const char *format, ...) PRINTF_LIKE(5);
+void journal_action(struct supervisor *supervisor, const struct deed *deed, const char *format, ...)
+    PRINTF_LIKE(3);
 /* Lists a weakening in the result. Returns false if it was listed already. */
 bool journal_degrade(struct supervisor *supervisor, const char *format, ...) PRINTF_LIKE(2);
 void journal_sample(struct supervisor *supervisor, const struct sample *sample);
+/* Has the result as it stands written soon. */
+void journal_publish(struct supervisor *supervisor);
 void journal_flush(struct supervisor *supervisor);
 /* Writes the final summary, and returns it. */
 json_t *journal_close(struct supervisor *supervisor);
 
-/* monitor.c: sampling, and the rules. */
+/* tell.c */
+void tell(struct supervisor *supervisor, const struct deed *deed, const char *reason);
+void tell_finish(struct supervisor *supervisor);
+
+/* monitor.c: sampling. */
 int monitor_open(struct supervisor *supervisor, struct error *error);
+int monitor_watch_rules(struct supervisor *supervisor);
 void monitor_sample(struct supervisor *supervisor);
 /* Reads the final counters into the result. */
 void monitor_finish(struct supervisor *supervisor);
 
+/* rules.c. The first refuses rules that could not hold, and gets what the others will need. */
+int rules_prepare(struct supervisor *supervisor, const struct rules *rules, struct error *error);
+int rules_enforce(struct supervisor *supervisor, struct error *error);
+void rules_take_event(struct supervisor *supervisor, const struct event *event);
+
+/* respond.c */
+void respond(void *supervisor, const struct firing *firing);
+void respond_describe_target(const struct event *event, struct buffer *out);
+void respond_describe_rate(const struct rule *rule, struct buffer *out);
+
+/* deny.c */
+int deny_prepare(struct supervisor *supervisor, const struct rules *rules, struct error *error);
+int deny_update(struct supervisor *supervisor, struct error *error);
+int deny_listen(struct supervisor *supervisor, int listener_fd);
+/* `position` is the rule's, or a GATE_BY_... A process that is `held` is ours to kill. */
+void deny_report(struct supervisor *supervisor, const struct event *event, unsigned position,
+                 bool held);
+
+/* offender.c. The first says whether the process seen then is still there, and in the job. */
+bool offender_find(const struct supervisor *supervisor, pid_t pid, uint64_t seen_usec,
+                   struct process_identity *identity);
+void offender_kill(struct supervisor *supervisor, pid_t pid, uint64_t start_ticks,
+                   const char *reason);
+void offender_note_death(struct supervisor *supervisor, pid_t pid, const char *reason);
+/* Whether a rule is why the command ended with this status; if so, gives the verdict. */
+bool offender_decide(struct supervisor *supervisor, int wait_status);
+
+/* restraint.c. Pid 0 is the whole job. Those that return a bool say whether there was any. */
+void restraints_throttle(struct supervisor *supervisor, pid_t pid, uint64_t start_ticks,
+                         const struct rule *rule);
+bool restraints_lift(struct supervisor *supervisor, pid_t pid, const struct rule *rule);
+void restraints_freeze(struct supervisor *supervisor, pid_t pid, uint64_t start_ticks);
+bool restraints_is_frozen(struct supervisor *supervisor, pid_t pid);
+bool restraints_thaw(struct supervisor *supervisor);
+void restraints_forget(struct supervisor *supervisor, pid_t pid);
+void restraints_release(struct supervisor *supervisor);
+/* Puts the lower of --cpu and the job's throttles in force, as limits_apply does. */
+int restraints_apply_cpu(struct supervisor *supervisor, struct error *error);
+bool restraints_have_stopped(const struct supervisor *supervisor, pid_t pid);
+/* Adds to a sample the CPU that throttles withhold. */
+void restraints_measure(struct supervisor *supervisor, struct sample *sample);
+/* Works the throttles that rest on signals. Returns how soon it needs the next sample. */
+uint64_t restraints_pace(struct supervisor *supervisor, const struct sample *sample);
+
 /* strays.c: processes that leave the cgroup. */
 void strays_note(struct supervisor *supervisor, const struct actor *actor, uint64_t time_usec);
 void strays_search(struct supervisor *supervisor);
+/* Searches, if it is time to. */
+void strays_watch(struct supervisor *supervisor, const struct sampler_input *input);
 
 /* oom.c: deaths for want of memory. */
 void oom_watch(struct supervisor *supervisor);
@@ -138,9 +287,10 @@ void pause_end(struct supervisor *supervisor);
 
 /* ending.c: reaping, verdicts and killing. The loop exits when the job is over. */
 int ending_open(struct supervisor *supervisor);
+void ending_set_timeout(struct supervisor *supervisor);
 void ending_reap(struct supervisor *supervisor);
-/* Ends the job with this verdict, unless it is over or ending already. `rule` is for the record. */
-void ending_begin(struct supervisor *supervisor, enum verdict verdict, const char *rule,
+/* Ends the job with this verdict, unless halter has given one already. The action is "kill". */
+void ending_begin(struct supervisor *supervisor, enum verdict verdict, const struct deed *deed,
                   const char *format, ...) PRINTF_LIKE(4);
 void ending_kill(struct supervisor *supervisor);
 
@@ -151,4 +301,8 @@ void relay_command_continued(struct supervisor *supervisor);
 /* From here on the front may exit. */
 void relay_dismiss_front(struct supervisor *supervisor, struct news news);
 
-struct actor actor_make(pid_t pid, pid_t ppid, const char *comm);
+/* control.c and amend.c: requests from other terminals. */
+void control_open(struct supervisor *supervisor);
+void control_close(struct supervisor *supervisor);
+int amend_job(struct supervisor *supervisor, const struct settings *settings,
+              struct strings *notices, struct error *error);

@@ -1,52 +1,350 @@
 #include "policy/engine.h"
 
+#include "policy/rule_index.h"
+#include "policy/window.h"
 #include "util/clock.h"
-#include "util/json.h"
+#include "util/path.h"
+#include "util/text.h"
 
+#define EVENT_THROTTLE_USEC (10 * USEC_PER_SEC)
+#define VIA_ENV_MAX 256
+
+/* The job or a process, while it is above a rule's threshold or throttled for having been. */
 struct breach {
-    uint64_t since_usec; /* USEC_NEVER while the value is within the threshold */
+    struct actor actor;
+    uint64_t start_ticks;
+    uint64_t since_usec; /* above the threshold or, once throttled, below it; USEC_NEVER if not */
     bool fired;
+};
+
+struct breaches {
+    struct breach *items; /* by pid */
+    size_t count;
+    size_t capacity;
+};
+
+struct memory {
+    struct breaches breaches;
+    struct windows windows;
 };
 
 struct engine {
     const struct rules *rules;
     firing_handler handler;
     void *userdata;
-    struct breach breaches[];
+
+    struct memory *memories; /* one for each rule */
+    size_t count;
+    size_t capacity;
+    struct rule_index responses;
+    struct rule_index denials;
+    struct candidates candidates;
+    struct breaches spare;
+    /* The processes that are running `env` as an allowed script's interpreter. */
+    struct actor via_env[VIA_ENV_MAX];
 };
 
 struct engine *engine_new(const struct rules *rules, firing_handler handler, void *userdata)
 {
-    struct engine *engine = malloc(sizeof(*engine) + rules->count * sizeof(struct breach));
+    struct engine *engine = calloc(1, sizeof(*engine));
 
     if (!engine)
         return NULL;
-    *engine = (struct engine){rules, handler, userdata};
-    for (size_t i = 0; i < rules->count; i++)
-        engine->breaches[i] = (struct breach){.since_usec = USEC_NEVER};
-    return engine;
+    engine->rules = rules;
+    engine->handler = handler;
+    engine->userdata = userdata;
+    if (engine_update(engine) == 0)
+        return engine;
+    engine_free(engine);
+    return NULL;
+}
+
+int engine_update(struct engine *engine)
+{
+    int r = array_reserve(&engine->memories, &engine->capacity, engine->rules->count,
+                          sizeof(struct memory));
+
+    while (r == 0 && engine->count < engine->rules->count) {
+        const struct rule *rule = engine->rules->items[engine->count];
+
+        engine->memories[engine->count++] = (struct memory){0};
+        if (subject_is_event(rule->subject))
+            r = rule_index_add(rule->action == ACTION_DENY ? &engine->denials : &engine->responses,
+                               rule);
+    }
+    return r;
 }
 
 void engine_free(struct engine *engine)
 {
+    if (!engine)
+        return;
+    for (size_t i = 0; i < engine->count; i++) {
+        free(engine->memories[i].breaches.items);
+        windows_free(&engine->memories[i].windows);
+    }
+    rule_index_free(&engine->responses);
+    rule_index_free(&engine->denials);
+    free(engine->candidates.positions);
+    free(engine->spare.items);
+    free(engine->memories);
     free(engine);
 }
 
-void engine_sample(struct engine *engine, const struct sample *sample)
+/* Keeps the candidates that really match. */
+static int find_matches(struct engine *engine, const struct rule_index *index,
+                        const struct event *event)
 {
-    for (size_t i = 0; i < engine->rules->count; i++) {
-        const struct rule *rule = &engine->rules->items[i];
-        struct breach *breach = &engine->breaches[i];
-        uint64_t value = rule->metric == METRIC_CPU ? sample->cpu_rate : sample->rss_bytes;
+    struct candidates *found = &engine->candidates;
+    size_t kept = 0;
 
-        if (value == UNMEASURED || value <= rule->threshold) {
-            *breach = (struct breach){.since_usec = USEC_NEVER};
-            continue;
-        }
-        breach->since_usec = MIN(breach->since_usec, sample->time_usec);
-        if (!breach->fired && sample->time_usec - breach->since_usec >= rule->for_usec) {
-            breach->fired = true;
-            engine->handler(engine->userdata, &(struct firing){rule, value});
+    rule_index_find(index, event, found);
+    for (size_t i = 0; i < found->count; i++)
+        if (rule_matches(engine->rules->items[found->positions[i]], event))
+            found->positions[kept++] = found->positions[i];
+    found->count = kept;
+    return found->failed ? -ENOMEM : 0;
+}
+
+static struct window *match_window(struct engine *engine, size_t match, const struct event *event,
+                                   const struct rule **rule)
+{
+    uint32_t position = engine->candidates.positions[match];
+
+    *rule = engine->rules->items[position];
+    return windows_find(&engine->memories[position].windows, *rule, event);
+}
+
+int engine_event(struct engine *engine, const struct event *event)
+{
+    int r = find_matches(engine, &engine->responses, event);
+
+    for (size_t i = 0; r == 0 && i < engine->candidates.count; i++) {
+        const struct rule *rule;
+        struct window *window = match_window(engine, i, event, &rule);
+
+        if (!window)
+            return -ENOMEM;
+
+        bool fires = window_is_full(window, rule, event->time_usec);
+        bool throttled = window->lift_usec != 0;
+
+        r = window_add(window, rule, event->time_usec);
+        if (fires && rule->action == ACTION_THROTTLE)
+            window->lift_usec =
+                event->time_usec + (rule->over_usec ? rule->over_usec : EVENT_THROTTLE_USEC);
+        if (fires && !throttled)
+            engine->handler(engine->userdata, &(struct firing){.rule = rule,
+                                                               .time_usec = event->time_usec,
+                                                               .actor = event->actor,
+                                                               .event = event});
+    }
+    return r;
+}
+
+/* `#!/usr/bin/env python3` reaches its interpreter by a second exec, which needs no entry either.
+ */
+static bool passes_allowlist(struct engine *engine, const struct event *exec)
+{
+    struct actor *slot = &engine->via_env[(size_t)exec->actor.pid % VIA_ENV_MAX];
+    bool excused = slot->pid == exec->actor.pid && slot->born_usec == exec->actor.born_usec;
+
+    if (excused)
+        *slot = (struct actor){0};
+    else if (!allowlist_permits(&engine->rules->allowlist, exec))
+        return false;
+    if (exec->exec.script && text_equal(path_base(exec->exec.arguments), "env"))
+        *slot = exec->actor;
+    return true;
+}
+
+int engine_judge(struct engine *engine, const struct event *event, const struct rule **rule)
+{
+    *rule = &engine->rules->allowlist;
+    if (event->kind == EVENT_EXEC && engine->rules->allowed.count > 0 &&
+        !passes_allowlist(engine, event))
+        return 0;
+
+    int r = find_matches(engine, &engine->denials, event);
+
+    /* Every window is asked before any is charged: an attempt that is denied uses none up. */
+    for (int charging = 0; charging < 2; charging++) {
+        for (size_t i = 0; r == 0 && i < engine->candidates.count; i++) {
+            struct window *window = match_window(engine, i, event, rule);
+
+            if (!window)
+                return -ENOMEM;
+            if (charging)
+                r = window_add(window, *rule, event->time_usec);
+            else if (window_is_full(window, *rule, event->time_usec))
+                return 0;
         }
     }
+    *rule = NULL;
+    return r;
+}
+
+static uint64_t job_value(const struct sample *sample, enum subject metric, bool demand)
+{
+    const uint64_t values[SUBJECT_EXEC] = {
+        [SUBJECT_CPU] = sample->cpu_rate + (demand ? sample->withheld_rate : 0),
+        [SUBJECT_RSS] = sample->rss_bytes,
+        [SUBJECT_MEMORY] =
+            sample->memory_bytes == UNMEASURED ? sample->held_bytes : sample->memory_bytes,
+        [SUBJECT_PROCESSES] = sample->process_count,
+        [SUBJECT_THREADS] = sample->threads,
+        [SUBJECT_FILES] = sample->files,
+        [SUBJECT_WRITTEN] = sample->written_bytes,
+        [SUBJECT_PRESSURE] = sample->pressure,
+        [SUBJECT_IDLE] = sample->idle_usec,
+    };
+
+    return values[metric];
+}
+
+static uint64_t process_value(const struct process_sample *process, enum subject metric,
+                              bool demand)
+{
+    const uint64_t values[SUBJECT_EXEC] = {
+        [SUBJECT_CPU] = process->cpu_rate + (demand ? process->withheld_rate : 0),
+        [SUBJECT_RSS] = process->rss_bytes,
+        [SUBJECT_MEMORY] = process->held_bytes,
+        [SUBJECT_PROCESSES] = process->children,
+        [SUBJECT_THREADS] = process->threads,
+        [SUBJECT_FILES] = process->files,
+        [SUBJECT_WRITTEN] = process->written_bytes,
+        [SUBJECT_PRESSURE] = UNMEASURED,
+        [SUBJECT_IDLE] = process->idle_usec,
+    };
+
+    return values[metric];
+}
+
+static bool is_throttled(const struct rule *rule, const struct breach *breach)
+{
+    return breach->fired && rule->action == ACTION_THROTTLE;
+}
+
+/* Moves a breach on by one measurement. Returns whether it still needs remembering. */
+static bool measure(struct engine *engine, const struct rule *rule, struct breach *breach,
+                    uint64_t now, uint64_t value)
+{
+    struct firing firing = {rule, is_throttled(rule, breach), now, breach->actor, value, NULL};
+    bool above = value != UNMEASURED && value > rule->threshold;
+
+    /* A throttle waits for a spell below the threshold just as the rule waited for one above. */
+    if (above == firing.lifts) {
+        breach->since_usec = USEC_NEVER;
+        return firing.lifts;
+    }
+    breach->since_usec = MIN(breach->since_usec, now);
+    if (now - breach->since_usec < rule->for_usec || (breach->fired && !firing.lifts))
+        return true;
+    breach->fired = true;
+    breach->since_usec = USEC_NEVER;
+    engine->handler(engine->userdata, &firing);
+    return !firing.lifts;
+}
+
+static void forget(struct engine *engine, const struct rule *rule, const struct breach *breach,
+                   uint64_t now)
+{
+    if (is_throttled(rule, breach))
+        engine->handler(engine->userdata,
+                        &(struct firing){rule, true, now, breach->actor, UNMEASURED, NULL});
+}
+
+/* Walks the processes and the breaches side by side. The job is one "process" with pid 0. */
+static int sample_rule(struct engine *engine, const struct rule *rule, const struct sample *sample)
+{
+    static const struct process_sample whole_job = {0};
+    struct breaches before = engine->memories[rule->position].breaches;
+    struct breaches *after = &engine->spare;
+    size_t count = rule->per_process ? sample->process_count : 1;
+    size_t old = 0;
+
+    after->count = 0;
+    if (array_reserve(&after->items, &after->capacity, count, sizeof(struct breach)) < 0)
+        return -ENOMEM;
+    for (size_t i = 0; i < count; i++) {
+        const struct process_sample *process =
+            rule->per_process ? &sample->processes[i] : &whole_job;
+        struct breach breach = {.start_ticks = process->start_ticks, .since_usec = USEC_NEVER};
+
+        for (; old < before.count && before.items[old].actor.pid <= process->pid; old++) {
+            if (before.items[old].actor.pid == process->pid &&
+                before.items[old].start_ticks == process->start_ticks)
+                breach = before.items[old];
+            else
+                forget(engine, rule, &before.items[old], sample->time_usec);
+        }
+        breach.actor = actor_make(process->pid, process->ppid, process->comm);
+
+        /* What a throttled process uses says nothing of what it would. */
+        bool demand = is_throttled(rule, &breach);
+        uint64_t value = rule->per_process ? process_value(process, rule->subject, demand)
+                                           : job_value(sample, rule->subject, demand);
+
+        if (measure(engine, rule, &breach, sample->time_usec, value))
+            after->items[after->count++] = breach;
+    }
+    for (; old < before.count; old++)
+        forget(engine, rule, &before.items[old], sample->time_usec);
+    engine->memories[rule->position].breaches = *after;
+    engine->spare = before;
+    return 0;
+}
+
+static void lift_expired(struct engine *engine, const struct rule *rule, uint64_t now)
+{
+    struct windows *windows = &engine->memories[rule->position].windows;
+
+    for (size_t i = 0; i < windows->count; i++) {
+        struct window *window = &windows->items[i];
+
+        if (!window->lift_usec || now < window->lift_usec)
+            continue;
+        window->lift_usec = 0;
+        engine->handler(engine->userdata,
+                        &(struct firing){rule, true, now, window->owner, UNMEASURED, NULL});
+    }
+}
+
+int engine_sample(struct engine *engine, const struct sample *sample)
+{
+    int r = 0;
+
+    /* The mildest first, so that rules that fire together read as an escalation. */
+    for (enum action action = ACTION_WARN; action <= ACTION_KILL; action++) {
+        for (size_t i = 0; r == 0 && i < engine->count; i++) {
+            const struct rule *rule = engine->rules->items[i];
+
+            if (rule->action == action && !subject_is_event(rule->subject))
+                r = sample_rule(engine, rule, sample);
+            else if (rule->action == action && action == ACTION_THROTTLE)
+                lift_expired(engine, rule, sample->time_usec);
+        }
+    }
+    return r;
+}
+
+bool engine_is_waiting(const struct engine *engine)
+{
+    for (size_t i = 0; i < engine->count; i++) {
+        const struct memory *memory = &engine->memories[i];
+
+        if (memory->breaches.count > 0)
+            return true;
+        for (size_t j = 0; j < memory->windows.count; j++)
+            if (memory->windows.items[j].lift_usec)
+                return true;
+    }
+    return false;
+}
+
+void engine_thawed(struct engine *engine)
+{
+    for (size_t i = 0; i < engine->count; i++)
+        if (engine->rules->items[i]->action == ACTION_FREEZE)
+            windows_free(&engine->memories[i].windows);
 }

@@ -1,4 +1,7 @@
-/* Decides when rules fire. It is a pure function of the samples that it is given. */
+/*
+ * Decides when rules fire. It is a pure function of the events and samples that it is given: it
+ * has no clock and makes no system call, so a record can be run through it as well as a live job.
+ */
 #pragma once
 
 #include "halter/sample.h"
@@ -8,12 +11,30 @@ struct engine;
 
 struct firing {
     const struct rule *rule;
-    uint64_t value; /* what was measured */
+    bool lifts; /* the rule's throttle ends */
+    uint64_t time_usec;
+    struct actor actor;        /* who it is about; all zero for a metric of the whole job */
+    uint64_t value;            /* of a metric */
+    const struct event *event; /* NULL for a metric or a lift */
 };
 
+/* A handler must not call back into the engine. */
 typedef void (*firing_handler)(void *userdata, const struct firing *firing);
 
 struct engine *engine_new(const struct rules *rules, firing_handler handler, void *userdata);
+/* Takes in the rules that were added since. They must have been resolved. */
+int engine_update(struct engine *engine);
 void engine_free(struct engine *engine);
 
-void engine_sample(struct engine *engine, const struct sample *sample);
+/* These apply every rule but `deny`. They fail only for want of memory. */
+int engine_event(struct engine *engine, const struct event *event);
+int engine_sample(struct engine *engine, const struct sample *sample);
+
+/* Whether something is above a threshold, or throttled: then time alone can make a rule act. */
+bool engine_is_waiting(const struct engine *engine);
+
+/* Sets *rule to what denies an exec or a connect that is about to happen, or to NULL. */
+int engine_judge(struct engine *engine, const struct event *event, const struct rule **rule);
+
+/* After a thaw, what led to the freeze no longer counts. */
+void engine_thawed(struct engine *engine);

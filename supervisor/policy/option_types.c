@@ -100,7 +100,17 @@ static int set_quantity(const struct option_spec *option, void *field, const cha
                         struct error *error)
 {
     const struct option_type *type = option->type;
+    bool is_limit =
+        option->offset >= offsetof(struct options, limits) &&
+        option->offset < offsetof(struct options, limits) + sizeof(uint64_t) * LIMIT_COUNT;
     uint64_t quantity;
+
+    /* So that a flag, or `halter set`, can lift a limit that was set before. */
+    if (is_limit && choice_find("none|unlimited", value, strlen(value)) >= 0) {
+        *(uint64_t *)field = UNLIMITED;
+        return 0;
+    }
+
     int r = type->parse(value, &quantity, error);
 
     if (r < 0)
@@ -125,18 +135,124 @@ static void release_rules(void *field)
     rules_free(field);
 }
 
-const struct option_type option_switch = {.set = set_switch};
-const struct option_type option_text = {.set = set_text, .release = free_pointer};
-const struct option_type option_name = {.set = set_name, .release = free_pointer};
-const struct option_type option_variable = {.set = add_variable, .release = release_strings};
-const struct option_type option_choice = {.set = set_choice};
-const struct option_type option_set_of = {.set = add_choices};
-const struct option_type option_rule = {.set = add_rule, .release = release_rules};
-const struct option_type option_size = {set_quantity, NULL,          size_parse,
-                                        size_format,  json_quantity, json_get_quantity};
-const struct option_type option_duration = {set_quantity,    NULL,         duration_parse,
-                                            duration_format, json_seconds, json_get_usec};
-const struct option_type option_percent = {set_quantity,   NULL,         percent_parse,
-                                           percent_format, json_percent, json_get_percent};
-const struct option_type option_count = {set_quantity, NULL,          count_parse,
-                                         count_format, json_quantity, json_get_quantity};
+static int set_path(const struct option_spec *option, void *field, const char *value,
+                    struct error *error)
+{
+    const char *home = getenv("HOME");
+    cleanup_buffer struct buffer path = {0};
+    bool expands = home && value[0] == '~' && strchr("/", value[1]);
+
+    buffer_printf(&path, "%s%s", expands ? home : "", value + expands);
+    return path.failed ? error_memory(error) : set_text(option, field, buffer_text(&path), error);
+}
+
+static int add_text(const struct option_spec *option, void *field, const char *value,
+                    struct error *error)
+{
+    if (!*value)
+        return error_set(error, -EINVAL, "the value is empty; it should be %s", option->value);
+    return strings_add(field, value) < 0 ? error_memory(error) : 0;
+}
+
+static int add_program(const struct option_spec *option, void *field, const char *value,
+                       struct error *error)
+{
+    return rules_allow(field, value, error);
+}
+
+static int refuse_include(const struct option_spec *option, void *field, const char *value,
+                          struct error *error)
+{
+    return error_set(error, -EINVAL, "a policy cannot be named here");
+}
+
+static int switch_values(const struct option_spec *option, const void *field,
+                         struct strings *values)
+{
+    return *(const bool *)field ? strings_add(values, "yes") : 0;
+}
+
+static int text_values(const struct option_spec *option, const void *field, struct strings *values)
+{
+    return *(char *const *)field ? strings_add(values, *(char *const *)field) : 0;
+}
+
+static int list_values(const struct option_spec *option, const void *field, struct strings *values)
+{
+    return strings_add_all(values, field);
+}
+
+static int add_chosen(const struct option_spec *option, unsigned positions, struct strings *values)
+{
+    char text[128] = "";
+
+    for (const char *choice = option->value; *choice; positions >>= 1) {
+        size_t size = strcspn(choice, "|,");
+
+        if (positions & 1)
+            text_append(text, sizeof(text), "%s%.*s", *text ? "," : "", (int)size, choice);
+        choice += size + (choice[size] != '\0');
+    }
+    return *text ? strings_add(values, text) : 0;
+}
+
+/* The first choice is the default. */
+static int choice_values(const struct option_spec *option, const void *field,
+                         struct strings *values)
+{
+    return add_chosen(option, 1U << *(const unsigned *)field & ~1U, values);
+}
+
+static int set_values(const struct option_spec *option, const void *field, struct strings *values)
+{
+    return add_chosen(option, *(const unsigned *)field, values);
+}
+
+static int rule_values(const struct option_spec *option, const void *field, struct strings *values)
+{
+    const struct rules *rules = field;
+    int r = 0;
+
+    for (size_t i = 0; r == 0 && i < rules->count; i++)
+        r = strings_add(values, rules->items[i]->text);
+    return r;
+}
+
+static int program_values(const struct option_spec *option, const void *field,
+                          struct strings *values)
+{
+    return strings_add_all(values, &((const struct rules *)field)->allowed);
+}
+
+static int quantity_values(const struct option_spec *option, const void *field,
+                           struct strings *values)
+{
+    return strings_add(values, option->type->format_exactly(*(const uint64_t *)field).text);
+}
+
+const struct option_type option_switch = {set_switch, switch_values};
+const struct option_type option_text = {set_text, text_values, free_pointer};
+const struct option_type option_name = {set_name, text_values, free_pointer};
+const struct option_type option_path = {set_path, text_values, free_pointer};
+const struct option_type option_choice = {set_choice, choice_values};
+const struct option_type option_set_of = {add_choices, set_values};
+const struct option_type option_texts = {add_text, list_values, release_strings, .repeats = true};
+const struct option_type option_variable = {add_variable, list_values, release_strings,
+                                            .repeats = true};
+const struct option_type option_rule = {add_rule, rule_values, release_rules, .repeats = true};
+const struct option_type option_program = {add_program, program_values, .repeats = true};
+const struct option_type option_include = {refuse_include, .repeats = true};
+
+#define QUANTITY(kind, exactly, to, from)                                                      \
+    {                                                                                          \
+        set_quantity, quantity_values, .parse = kind##_parse, kind##_format, exactly, to, from \
+    }
+
+const struct option_type option_size =
+    QUANTITY(size, size_format_exactly, json_quantity, json_get_quantity);
+const struct option_type option_duration =
+    QUANTITY(duration, duration_format_exactly, json_seconds, json_get_usec);
+const struct option_type option_percent =
+    QUANTITY(percent, percent_format_exactly, json_percent, json_get_percent);
+const struct option_type option_count =
+    QUANTITY(count, count_format, json_quantity, json_get_quantity);

@@ -12,11 +12,13 @@
 const struct option_spec option_table[] = {
     {"name", &option_name, FIELD(name), "NAME",
      "what to call the job (default: the command's name)", .group = "Job"},
+    {"policy", &option_include, 0, "NAME|FILE", "take options from a policy; repeats",
+     .live = true},
     {"user", &option_text, FIELD(user), "USER[:GROUP]",
      "run the command as this user (needs root)"},
-    {"chdir", &option_text, FIELD(chdir), "DIR", "run the command in this folder"},
+    {"chdir", &option_path, FIELD(chdir), "DIR", "run the command in this folder"},
     {"env", &option_variable, FIELD(env), "K=V", "set an environment variable; repeats"},
-    {"result", &option_text, FIELD(result), "FILE", "write the result there, as JSON"},
+    {"result", &option_path, FIELD(result), "FILE", "write the result there, as JSON"},
     {"json", &option_switch, FIELD(json), NULL, "capture the output and print the result as JSON"},
     {"max-output", &option_size, FIELD(max_output_bytes), "SIZE",
      "keep this much of each stream (16M with --json or -d)"},
@@ -25,27 +27,33 @@ const struct option_spec option_table[] = {
     {"quiet", &option_switch, FIELD(quiet), NULL, "print errors only"},
 
     {"memory", &option_size, LIMIT(LIMIT_MEMORY), "SIZE", "memory and swap of the whole job",
-     .group = "Limits", .least = MIB},
-    {"swap", &option_size, LIMIT(LIMIT_SWAP), "SIZE", "swap on top of --memory"},
+     .group = "Limits", .least = MIB, .live = true},
+    {"swap", &option_size, LIMIT(LIMIT_SWAP), "SIZE", "swap on top of --memory", .live = true},
     {"cpu", &option_percent, LIMIT(LIMIT_CPU), "N%", "throttle to this; 100% is one core",
-     .least = 10, .most = 10000 * PERCENT_FULL},
-    {"pids", &option_count, LIMIT(LIMIT_PIDS), "N", "processes and threads at once", .least = 1},
-    {"files", &option_count, LIMIT(LIMIT_FILES), "N", "open files of each process", .least = 1},
-    {"file-size", &option_size, LIMIT(LIMIT_FILE_SIZE), "SIZE", "size of each file written"},
+     .least = 10, .most = 10000 * PERCENT_FULL, .live = true},
+    {"pids", &option_count, LIMIT(LIMIT_PIDS), "N", "processes and threads at once", .least = 1,
+     .live = true},
+    {"files", &option_count, LIMIT(LIMIT_FILES), "N", "open files of each process", .least = 1,
+     .live = true},
+    {"file-size", &option_size, LIMIT(LIMIT_FILE_SIZE), "SIZE", "size of each file written",
+     .live = true},
     {"address-space", &option_size, LIMIT(LIMIT_ADDRESS_SPACE), "SIZE",
-     "virtual memory of each process", .least = MIB},
+     "virtual memory of each process", .least = MIB, .live = true},
     {"cpu-time", &option_duration, LIMIT(LIMIT_CPU_TIME), "DURATION", "CPU time of the whole tree",
-     .least = USEC_PER_MSEC},
+     .least = USEC_PER_MSEC, .live = true},
     {"timeout", &option_duration, LIMIT(LIMIT_TIMEOUT), "DURATION", "time by the clock",
-     .least = USEC_PER_MSEC},
-    {"grace", &option_duration, FIELD(grace_usec), "DURATION", "from SIGTERM to SIGKILL (2s)"},
+     .least = USEC_PER_MSEC, .live = true},
+    {"grace", &option_duration, FIELD(grace_usec), "DURATION", "from SIGTERM to SIGKILL (2s)",
+     .live = true},
     {"io-read", &option_size, LIMIT(LIMIT_IO_READ), "SIZE", "bytes a second from disk",
-     .least = KIB},
+     .least = KIB, .live = true},
     {"io-write", &option_size, LIMIT(LIMIT_IO_WRITE), "SIZE", "bytes a second to disk",
-     .least = KIB},
+     .least = KIB, .live = true},
 
     {"rule", &option_rule, FIELD(rules), "RULE", "such as 'kill if rss > 512M'; repeats",
-     .group = "Rules"},
+     .group = "Rules", .live = true},
+    {"allow-exec", &option_program, FIELD(rules), "PROGRAM",
+     "deny every program but these; repeats", .live = true},
 
     {"cgroup-driver", &option_choice, FIELD(cgroup_driver), "auto|systemd|direct|none",
      "how to get a cgroup (auto)", .group = "Machinery"},
@@ -60,6 +68,13 @@ const struct option_spec option_table[] = {
     {0},
 };
 
+const struct option_spec match_table[] = {
+    {"exe", &option_texts, FIELD(match_exe), "GLOB"},
+    {"args", &option_texts, FIELD(match_args), "GLOB"},
+    {"user", &option_texts, FIELD(match_user), "USER"},
+    {0},
+};
+
 void options_init(struct options *options)
 {
     *options = (struct options){
@@ -71,18 +86,24 @@ void options_init(struct options *options)
         options->limits[i] = UNLIMITED;
 }
 
-void options_free(struct options *options)
+static void release_all(struct options *options, const struct option_spec *table)
 {
-    for (const struct option_spec *option = option_table; option->name; option++)
-        if (option->type->release)
-            option->type->release((char *)options + option->offset);
+    for (; table->name; table++)
+        if (table->type->release)
+            table->type->release((char *)options + table->offset);
 }
 
-const struct option_spec *option_find(const char *name)
+void options_free(struct options *options)
 {
-    for (const struct option_spec *option = option_table; option->name; option++)
-        if (text_equal(option->name, name))
-            return option;
+    release_all(options, option_table);
+    release_all(options, match_table);
+}
+
+const struct option_spec *option_find(const struct option_spec *table, const char *name)
+{
+    for (; table->name; table++)
+        if (text_equal(table->name, name))
+            return table;
     return NULL;
 }
 
@@ -90,6 +111,25 @@ int option_set(struct options *options, const struct option_spec *option, const 
                struct error *error)
 {
     return option->type->set(option, (char *)options + option->offset, value, error);
+}
+
+int option_values(const struct options *options, const struct option_spec *option,
+                  struct strings *values)
+{
+    const char *field = (const char *)options + option->offset;
+    struct options defaults;
+
+    options_init(&defaults);
+    if (!option->type->values ||
+        (option->type->parse &&
+         memcmp(field, (const char *)&defaults + option->offset, sizeof(uint64_t)) == 0))
+        return 0;
+    return option->type->values(option, field, values);
+}
+
+bool option_repeats(const struct option_spec *option)
+{
+    return option->type->repeats;
 }
 
 int options_check(const struct options *options, struct error *error)

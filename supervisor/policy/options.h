@@ -44,6 +44,9 @@ struct options {
     bool best_effort;
 
     struct rules rules;
+
+    /* [match] */
+    struct strings match_exe, match_args, match_user;
 };
 
 struct option_type;
@@ -56,18 +59,23 @@ struct option_spec {
     const char *help;
     const char *group; /* set on the first option of each group */
     uint64_t least, most;
+    bool live; /* `halter set` can change it */
 };
 
-/* Ends with an entry that has no name. */
-extern const struct option_spec option_table[];
+/* Each ends with an entry that has no name. The second has the keys of a policy's [match]. */
+extern const struct option_spec option_table[], match_table[];
 
 void options_init(struct options *options);
 void options_free(struct options *options);
 
-const struct option_spec *option_find(const char *name);
+const struct option_spec *option_find(const struct option_spec *table, const char *name);
 /* `value` is NULL for a switch that is simply given. An error leaves the option's name out. */
 int option_set(struct options *options, const struct option_spec *option, const char *value,
                struct error *error);
+/* Adds the texts that would set the option as it stands: none if it has its default. */
+int option_values(const struct options *options, const struct option_spec *option,
+                  struct strings *values);
+bool option_repeats(const struct option_spec *option);
 /* Finds options that make no sense together. */
 int options_check(const struct options *options, struct error *error);
 

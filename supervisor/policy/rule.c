@@ -1,87 +1,125 @@
-#include "policy/rule.h"
-
-#include <ctype.h>
+/* The list of a job's rules. */
+#include "policy/rule_parse.h"
 
 #include "util/text.h"
 
-#define RULE_FORMS "`kill if rss > 512M` or `kill if cpu > 80%% for 3s`"
-
-static const struct {
-    const char *name;
-    int (*parse)(const char *text, uint64_t *value, struct error *error);
-    struct unit_text (*format)(uint64_t value);
-} metrics[] = {
-    [METRIC_CPU] = {"cpu", percent_parse, percent_format},
-    [METRIC_RSS] = {"rss", size_parse, size_format},
-};
-
-const char *metric_name(enum metric metric)
+static void targets_free(struct targets *targets)
 {
-    return metrics[metric].name;
+    glob_free(&targets->paths);
+    glob_free(&targets->names);
+    free(targets->destinations);
 }
 
-struct unit_text metric_format(enum metric metric, uint64_t value)
+static void globs_free(struct globs *globs)
 {
-    return metrics[metric].format(value);
+    for (size_t i = 0; i < globs->count; i++)
+        glob_free(&globs->items[i]);
+    free(globs->items);
 }
 
-static bool take(char **text, const char *word)
+static void rule_clear(struct rule *rule)
 {
-    size_t length = strlen(word);
-    char *start = *text + strspn(*text, " \t");
-
-    if (strncasecmp(start, word, length) != 0 ||
-        (isalpha((unsigned char)*word) && isalnum((unsigned char)start[length])))
-        return false;
-    *text = start + length + strspn(start + length, " \t");
-    return true;
+    free(rule->text);
+    targets_free(&rule->targets);
+    targets_free(&rule->exempt_targets);
+    globs_free(&rule->arguments);
+    globs_free(&rule->exempt_arguments);
 }
 
-static int parse(char *text, struct rule *rule, struct error *error)
+static int add_choices(struct targets *targets, const char *pattern, bool programs,
+                       struct error *error)
 {
-    if (!take(&text, "kill") || !take(&text, "if"))
-        return error_set(error, -EINVAL, "a rule reads " RULE_FORMS);
-    for (rule->metric = 0; !take(&text, metrics[rule->metric].name); rule->metric++)
-        if (rule->metric == ARRAY_SIZE(metrics) - 1)
-            return error_set(error, -EINVAL, "'%.*s' is not a metric; a rule reads " RULE_FORMS,
-                             (int)strcspn(text, " \t>"), text);
-    if (!take(&text, ">"))
-        return error_set(error, -EINVAL, "'>' must follow the metric, as in " RULE_FORMS);
+    cleanup_glob struct glob glob = {0};
+    int r = glob_compile(&glob, pattern, GLOB_PATH, error);
 
-    char *duration = strcasestr(text, " for");
-    if (duration) {
-        *duration = '\0';
-        duration += strlen(" for");
+    targets->paths.kind = targets->names.kind = GLOB_PATH;
+    for (size_t i = 0; r == 0 && i < glob.choices.count; i++) {
+        const char *choice = glob.choices.items[i];
+        struct glob *to = programs && !strchr(choice, '/') ? &targets->names : &targets->paths;
+
+        if (strings_add(&to->choices, choice) < 0)
+            return error_memory(error);
     }
+    return r;
+}
 
-    int r = metrics[rule->metric].parse(text, &rule->threshold, error);
-    return r == 0 && duration
-               ? duration_parse(duration + strspn(duration, " \t"), &rule->for_usec, error)
-               : r;
+int targets_add_path(struct targets *targets, const char *pattern, struct error *error)
+{
+    return add_choices(targets, pattern, false, error);
+}
+
+int targets_add_program(struct targets *targets, const char *pattern, struct error *error)
+{
+    return add_choices(targets, pattern, true, error);
 }
 
 int rules_add(struct rules *rules, const char *text, struct error *error)
 {
-    cleanup_free char *copy = strdup(text);
-    struct rule rule = {0};
+    /* Two policies can include the same third, and a rate counted twice would be another rate. */
+    for (size_t i = 0; i < rules->count; i++)
+        if (text_equal(rules->items[i]->text, text))
+            return 0;
+    if (rules->count == RULES_MAX)
+        return error_set(error, -E2BIG, "a job has at most %d rules", RULES_MAX);
 
-    if (!copy || array_reserve(&rules->items, &rules->capacity, rules->count + 1, sizeof(rule)) < 0)
+    cleanup_free struct rule *rule = calloc(1, sizeof(*rule));
+    if (!rule ||
+        array_reserve(&rules->items, &rules->capacity, rules->count + 1, sizeof(struct rule *)) < 0)
         return error_memory(error);
+    rule->text = strdup(text);
+    rule->position = rules->count;
 
-    int r = parse(copy, &rule, error);
-    if (r < 0)
-        return error_wrap(error, r, "'%s'", text);
-    rule.text = strdup(text);
-    if (!rule.text)
-        return error_memory(error);
-    rules->items[rules->count++] = rule;
+    int r = rule->text ? rule_parse(rule, text, error) : error_memory(error);
+    if (r < 0) {
+        rule_clear(rule);
+        return error_wrap(error, r, "'%.200s'", text);
+    }
+    rules->items[rules->count++] = pointer_take(&rule);
     return 0;
+}
+
+int rules_allow(struct rules *rules, const char *program, struct error *error)
+{
+    struct rule *allowlist = &rules->allowlist;
+    struct targets trial = {0};
+
+    if (strings_contain(&rules->allowed, program))
+        return 0;
+    if (!*program || (strpbrk(program, " ,") && !strpbrk(program, "/{")))
+        return error_set(error, -EINVAL,
+                         "'%s' is not one program, such as git or '/usr/bin/*'; repeat the option "
+                         "for more, and use a `deny if exec` rule for arguments",
+                         program);
+
+    int r = targets_add_program(&trial, program, error);
+
+    targets_free(&trial);
+    if (r < 0)
+        return r;
+    if (!allowlist->text)
+        *allowlist = (struct rule){.text = strdup("allow-exec"),
+                                   .position = GATE_BY_ALLOWLIST,
+                                   .action = ACTION_DENY,
+                                   .subject = SUBJECT_EXEC};
+    return !allowlist->text || strings_add(&rules->allowed, program) < 0 ? error_memory(error) : 0;
+}
+
+bool rules_deny(const struct rules *rules, enum subject subject)
+{
+    for (size_t i = 0; i < rules->count; i++)
+        if (rules->items[i]->action == ACTION_DENY && rules->items[i]->subject == subject)
+            return true;
+    return subject == SUBJECT_EXEC && rules->allowed.count > 0;
 }
 
 void rules_free(struct rules *rules)
 {
-    for (size_t i = 0; i < rules->count; i++)
-        free(rules->items[i].text);
+    for (size_t i = 0; i < rules->count; i++) {
+        rule_clear(rules->items[i]);
+        free(rules->items[i]);
+    }
     free(rules->items);
+    strings_free(&rules->allowed);
+    rule_clear(&rules->allowlist);
     *rules = (struct rules){0};
 }

@@ -115,3 +115,32 @@ int store_resolve(const struct store *store, const char *reference, struct recor
     return error_set(error, -ENOENT, "there is no job '%s' in %s; `halter ls --all` lists them",
                      reference, store->path);
 }
+
+int store_resolve_live(const struct store *store, const char *reference, struct record **record,
+                       struct error *error)
+{
+    cleanup_json json_t *live = NULL;
+    cleanup_json json_t *encoded = json_text(reference);
+    const char *named = NULL, *match = NULL;
+    int r = store_summaries(store, false, NULL, &live, error);
+
+    for (size_t i = 0; r == 0 && *reference && i < json_array_size(live); i++) {
+        const json_t *job = json_array_get(live, i);
+        const char *id = json_get_text(job, "id");
+        bool has_name = json_equal(json_object_get(job, "name"), encoded);
+
+        if (text_equal(id, reference))
+            return store_open(store, id, record, error);
+        if (text_equal(reference, "last") || (!has_name && !text_after(id, reference)))
+            continue;
+        if (match)
+            return error_set(error, -ENOTUNIQ, "'%s' could be the live job %s or %s; give its id",
+                             reference, match, id);
+        match = id;
+        named = has_name ? id : NULL;
+    }
+    if (r < 0)
+        return r;
+    return named ? store_open(store, named, record, error)
+                 : store_resolve(store, reference, record, error);
+}

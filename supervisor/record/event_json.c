@@ -26,8 +26,10 @@ static json_t *exec_detail(const struct event *event)
 
     for (const char *word = event->exec.arguments; word < end; word += strlen(word) + 1)
         json_array_append_new(argv, json_text(word));
-    return json_pack("{so so so sb}", "argv", argv, "cwd", json_text(event->exec.cwd), "exe",
-                     json_text(event->exec.exe), "truncated", event->truncated);
+    return json_pack("{so so so so* sb}", "argv", argv, "cwd", json_text(event->exec.cwd), "exe",
+                     json_text(event->exec.exe), "script",
+                     event->exec.script ? json_text(event->exec.script) : NULL, "truncated",
+                     event->truncated);
 }
 
 static json_t *exit_detail(const struct event *event)

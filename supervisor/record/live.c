@@ -5,8 +5,11 @@
 
 #include "record/database.h"
 #include "util/file.h"
+#include "util/message.h"
 #include "util/path.h"
 #include "util/text.h"
+
+#define SOCKET_SUFFIX ".sock"
 
 /* The bytes that are locked. */
 enum {
@@ -86,23 +89,67 @@ void live_release(const struct store *store, const char *id, int *marker_fd)
 
     if (*marker_fd < 0)
         return;
+    live_remove_socket(store, id);
     marker_path(path, store, id);
     unlink(path);
     fd_close(marker_fd);
 }
 
-bool live_is_held(const char *record_path)
+static bool marker_beside(const char *record_path, char path[PATH_MAX])
 {
     const char *name = path_base(record_path);
+
+    return text_ends_with(name, RECORD_SUFFIX) &&
+           text_format(path, PATH_MAX, "%.*slive/%.*s", (int)(name - record_path), record_path,
+                       (int)(strlen(name) - strlen(RECORD_SUFFIX)), name);
+}
+
+bool live_is_held(const char *record_path)
+{
+    char path[PATH_MAX];
+    cleanup_close int fd =
+        marker_beside(record_path, path) ? open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1;
+
+    return fd >= 0 && is_alive(fd);
+}
+
+/* Goes through a descriptor of the folder, which makes the address short. */
+static int use_socket(char *marker, int (*use)(const char *address))
+{
+    char *name = strrchr(marker, '/');
+    char address[96];
+
+    *name++ = '\0';
+
+    cleanup_close int folder = open(marker, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0)
+        return negative_errno();
+    text_format(address, sizeof(address), "/proc/self/fd/%d/%s" SOCKET_SUFFIX, folder, name);
+    return use(address);
+}
+
+int live_listen(const struct store *store, const char *id)
+{
     char path[PATH_MAX];
 
-    if (!text_ends_with(name, RECORD_SUFFIX) ||
-        !text_format(path, sizeof(path), "%.*slive/%.*s", (int)(name - record_path), record_path,
-                     (int)(strlen(name) - strlen(RECORD_SUFFIX)), name))
-        return false;
+    marker_path(path, store, id);
+    return use_socket(path, message_listen);
+}
 
-    cleanup_close int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    return fd >= 0 && is_alive(fd);
+int live_connect(const char *record_path)
+{
+    char path[PATH_MAX];
+
+    return marker_beside(record_path, path) ? use_socket(path, message_connect) : -ENOENT;
+}
+
+void live_remove_socket(const struct store *store, const char *id)
+{
+    char path[PATH_MAX];
+
+    marker_path(path, store, id);
+    text_append(path, sizeof(path), SOCKET_SUFFIX);
+    unlink(path);
 }
 
 int live_inherit(const struct store *store, const char *id)

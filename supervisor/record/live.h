@@ -12,6 +12,11 @@ void live_write(int marker_fd, const char *text);
 /* Removes and closes the marker. */
 void live_release(const struct store *store, const char *id, int *marker_fd);
 
+/* The job's control socket, live/ID.sock. Its path may be longer than a socket's address can be. */
+int live_listen(const struct store *store, const char *id);
+void live_remove_socket(const struct store *store, const char *id);
+int live_connect(const char *record_path);
+
 /* Whether the supervisor of the record at this path is alive. */
 bool live_is_held(const char *record_path);
 

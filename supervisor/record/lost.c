@@ -34,6 +34,7 @@ void summary_make_lost(json_t *summary, sqlite3 *db)
     json_object_set_new(summary, "reason", json_string(LOST_REASON));
     for (size_t i = 0; i < ARRAY_SIZE(unknown); i++)
         json_object_set_new(summary, unknown[i], json_null());
+    json_object_set_new(summary, "exit_status", json_integer(LOST_EXIT_STATUS));
     recount(summary, db);
 }
 

@@ -3,6 +3,7 @@
 
 #include "record/database.h"
 
+#define LOST_EXIT_STATUS 125
 #define LOST_REASON "The job's supervisor died, so the job was killed and its record ends early."
 
 /* Finishes a summary as lost, with the counts of the events that the record really holds. */

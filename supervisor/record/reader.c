@@ -34,9 +34,14 @@ void record_closep(struct record **record)
     free(pointer_take(record));
 }
 
+const char *record_path(const struct record *record)
+{
+    return sqlite3_db_filename(record->db, "main");
+}
+
 int record_summary(struct record *record, json_t **summary, struct error *error)
 {
-    const char *path = sqlite3_db_filename(record->db, "main");
+    const char *path = record_path(record);
     /* Asked first: a supervisor writes its verdict before it lets go. */
     bool alive = live_is_held(path);
     int r = database_read_summary(record->db, summary, error);
@@ -70,7 +75,7 @@ static void column_comm(struct record *record, sqlite3_stmt *statement, int colu
 
 static bool matches_path(const struct glob *glob, const struct stored_event *event)
 {
-    static const char *const other_paths[] = {"to", "exe", "address"};
+    static const char *const other_paths[] = {"to", "exe", "script", "address"};
     cleanup_buffer struct buffer raw = {0};
 
     if (event->path && glob_match(glob, event->path))

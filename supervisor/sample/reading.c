@@ -1,6 +1,8 @@
 #include "sample/reading.h"
 
 #include <libproc2/pids.h>
+#include <sys/stat.h>
+#include <time.h>
 
 #include "util/clock.h"
 #include "util/file.h"
@@ -9,6 +11,7 @@
 
 /* The most that procps_pids_select takes at once. */
 #define SELECT_MAX 255
+#define PF_EXITING 0x4
 #define PF_FORKNOEXEC 0x40
 
 enum column {
@@ -122,11 +125,14 @@ static void convert(const struct pids_result *row, struct reading *reading)
                     .start_ticks = row[START].result.ull_int,
                     .threads = (uint64_t)row[THREADS].result.s_int,
                     .cpu_usec = ticks_to_usec(row[TICKS].result.ull_int),
+                    .family_cpu_usec = ticks_to_usec(row[FAMILY_TICKS].result.ull_int),
+                    .files = UNMEASURED,
+                    .written_bytes = UNMEASURED,
                     .rss_bytes = pages_to_bytes(row[RESIDENT_PAGES].result.ul_int)},
         .memory_tid = row[PID].result.s_int,
         .state = row[STATE].result.s_ch,
         .forked = row[FLAGS].result.ul_int & PF_FORKNOEXEC,
-        .family_cpu_usec = ticks_to_usec(row[FAMILY_TICKS].result.ull_int),
+        .exiting = row[FLAGS].result.ul_int & PF_EXITING && row[THREADS].result.s_int <= 1,
         .virtual_bytes = row[VIRTUAL].result.ul_int,
         .mapped_bytes = pages_to_bytes(row[MAPPED_PAGES].result.ul_int),
         .swap_bytes = row[SWAP_KIB].result.ul_int * KIB,
@@ -137,6 +143,58 @@ static void convert(const struct pids_result *row, struct reading *reading)
                 row[COMM].result.str ? row[COMM].result.str : "");
     if (reading->state == 'Z' && reading->process.threads > 1)
         read_through_other_thread(reading);
+}
+
+static uint64_t count_files(const struct reading *reading)
+{
+    struct stat status;
+    char path[64];
+    uint64_t count = 0;
+
+    text_format(path, sizeof(path), "/proc/%d/task/%d/fd", reading->process.pid,
+                reading->memory_tid);
+    /* Since Linux 6.2 the folder's size is the count. */
+    if (stat(path, &status) == 0 && status.st_size > 0)
+        return (uint64_t)status.st_size;
+
+    cleanup_closedir DIR *dir = opendir(path);
+    for (struct dirent *entry; dir && (entry = readdir(dir));)
+        count += entry->d_name[0] != '.';
+    return dir ? count : UNMEASURED;
+}
+
+/* A process's own total takes in each child that it reaps, and would blame a shell for them all. */
+static uint64_t sum_own_writes(pid_t pid)
+{
+    char path[NAME_MAX + 8], text[512];
+    uint64_t total = 0, bytes;
+
+    text_format(path, sizeof(path), "/proc/%d/task", pid);
+
+    cleanup_closedir DIR *tasks = opendir(path);
+    for (struct dirent *entry; tasks && (entry = readdir(tasks));) {
+        text_format(path, sizeof(path), "%s/io", entry->d_name);
+        if (entry->d_name[0] != '.' &&
+            file_read_text(dirfd(tasks), path, text, sizeof(text)) == 0 &&
+            field_find(text, "write_bytes", &bytes) == 0)
+            total += bytes;
+    }
+    return total;
+}
+
+static void read_extras(struct reading *reading, unsigned extras)
+{
+    struct timespec used;
+    clockid_t clock;
+
+    if (extras & READ_FILES)
+        reading->process.files = count_files(reading);
+    if (extras & READ_OWN_WRITES)
+        reading->process.written_bytes = sum_own_writes(reading->process.pid);
+    /* The ticks of /proc would show a process that wakes briefly as idle. */
+    if (extras & READ_CLOCK && clock_getcpuclockid(reading->process.pid, &clock) == 0 &&
+        clock_gettime(clock, &used) == 0)
+        reading->cpu_nsec = (uint64_t)used.tv_sec * USEC_PER_SEC * 1000 + (uint64_t)used.tv_nsec;
 }
 
 static int compare_readings(const void *a, const void *b)
@@ -163,8 +221,10 @@ int readings_take(struct reader *reader, unsigned extras, const struct pids *pid
 
         if (!fetch)
             return negative_errno();
-        for (int i = 0; i < fetch->counts->total && readings->count < pids->count; i++)
-            convert(fetch->stacks[i]->head, &readings->items[readings->count++]);
+        for (int i = 0; i < fetch->counts->total && readings->count < pids->count; i++) {
+            convert(fetch->stacks[i]->head, &readings->items[readings->count]);
+            read_extras(&readings->items[readings->count++], extras);
+        }
     }
     qsort(readings->items, readings->count, sizeof(struct reading), compare_readings);
 

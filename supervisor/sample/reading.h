@@ -10,7 +10,8 @@ struct reading {
     pid_t memory_tid; /* a thread that still has the process's memory */
     char state;
     bool forked; /* it has not yet run a program of its own, so it shares its parent's pages */
-    uint64_t family_cpu_usec; /* its own, and that of the children it has reaped */
+    bool exiting;
+    uint64_t cpu_nsec; /* only with READ_CLOCK */
     uint64_t virtual_bytes;
     uint64_t mapped_bytes; /* the part of its RSS that is files and shared memory */
     uint64_t swap_bytes;
@@ -19,6 +20,7 @@ struct reading {
 
     /* Carried from one sample to the next. */
     struct rate rate;
+    uint64_t active_usec;   /* when it was last seen to use CPU */
     bool discounted;        /* the two below are set */
     uint64_t rss_discount;  /* how much of its RSS counts with other processes */
     uint64_t held_discount; /* how much of its RSS and swap is not its own to hold */
@@ -33,6 +35,9 @@ struct readings {
 enum reading_extras {
     READ_SWAP = 1 << 0,
     READ_IO = 1 << 1,
+    READ_OWN_WRITES = 1 << 2,
+    READ_FILES = 1 << 3,
+    READ_CLOCK = 1 << 4,
 };
 
 struct reader {

@@ -34,6 +34,7 @@ struct sampler {
     uint64_t departed_cpu_usec; /* what vanished processes had used when last seen */
     uint64_t read_usec;         /* when the processes were last read */
     uint64_t busy_usec;         /* when CPU use was last seen to move */
+    uint64_t active_usec;       /* the same, or when it could not, being paused */
     uint64_t cgroup_cpu_usec;
     uint64_t cost_usec;
     uint64_t confirm_due_usec;
@@ -48,6 +49,7 @@ struct sampler *sampler_new(void)
     if (sampler) {
         rate_start(&sampler->rate, 0);
         sampler->refresh_due_usec = USEC_PER_SEC;
+        sampler->sample.memory_bytes = UNMEASURED;
     }
     return sampler;
 }
@@ -70,7 +72,7 @@ static const struct reading *find_same(const struct readings *readings, const st
     return found && found->process.start_ticks == like->process.start_ticks ? found : NULL;
 }
 
-static void carry_over(struct sampler *sampler)
+static void carry_over(struct sampler *sampler, uint64_t time_usec)
 {
     for (size_t i = 0; i < sampler->previous.count; i++)
         if (!find_same(&sampler->current, &sampler->previous.items[i]))
@@ -79,11 +81,21 @@ static void carry_over(struct sampler *sampler)
     for (size_t i = 0; i < sampler->current.count; i++) {
         struct reading *now = &sampler->current.items[i];
         const struct reading *before = find_same(&sampler->previous, now);
+        struct reading *parent = readings_find(&sampler->current, now->process.ppid);
 
+        if (parent && now->state != 'Z')
+            parent->process.children++;
         if (before)
             now->rate = before->rate;
         else
             rate_start(&now->rate, sampler->sample.time_usec);
+        now->active_usec =
+            before && before->cpu_nsec == now->cpu_nsec ? before->active_usec : time_usec;
+        sampler->active_usec = MAX(sampler->active_usec, now->active_usec);
+        /* A thread that exits takes its count with it. */
+        if (before && before->process.written_bytes != UNMEASURED)
+            now->process.written_bytes =
+                MAX(now->process.written_bytes, before->process.written_bytes);
         if (before && before->discounted && before->forked == now->forked) {
             now->discounted = true;
             now->rss_discount = before->rss_discount;
@@ -96,14 +108,20 @@ static void carry_over(struct sampler *sampler)
 static void total_work(struct sampler *sampler, const struct sampler_input *input, bool io)
 {
     struct sample *sample = &sampler->sample;
-    /* Two lower bounds: the first misses children that nobody waited for, the second short ones. */
+    /*
+     * Without a cgroup there are only lower bounds. The first misses children that nobody waited
+     * for, the second short ones, and the third needs a trace.
+     */
     uint64_t by_family = input->reaped_cpu_usec;
     uint64_t by_process = sampler->departed_cpu_usec;
+    uint64_t by_exit = input->exited_cpu_usec;
     uint64_t read = input->reaped_read_bytes;
     uint64_t written = input->reaped_written_bytes;
 
     for (size_t i = 0; i < sampler->current.count; i++) {
-        by_family += sampler->current.items[i].family_cpu_usec;
+        by_family += sampler->current.items[i].process.family_cpu_usec;
+        by_exit +=
+            sampler->current.items[i].exiting ? 0 : sampler->current.items[i].process.cpu_usec;
         by_process += sampler->current.items[i].process.cpu_usec;
         read += sampler->current.items[i].read_bytes;
         written += sampler->current.items[i].written_bytes;
@@ -112,10 +130,10 @@ static void total_work(struct sampler *sampler, const struct sampler_input *inpu
     uint64_t cpu = input->cgroup_cpu_usec == UNMEASURED ? 0 : input->cgroup_cpu_usec;
 
     if (input->parents_first || input->cgroup_cpu_usec == UNMEASURED)
-        cpu = MAX(cpu, MAX(by_process, input->parents_first ? by_family : 0));
+        cpu = MAX(cpu, MAX(MAX(by_process, by_exit), input->parents_first ? by_family : 0));
     if (cpu > sample->cpu_usec) {
         sample->cpu_usec = cpu;
-        sampler->busy_usec = input->time_usec;
+        sampler->busy_usec = sampler->active_usec = input->time_usec;
     }
     sample->read_bytes = io ? read : UNMEASURED;
     sample->written_bytes = io ? written : UNMEASURED;
@@ -141,9 +159,16 @@ static bool must_measure(struct sampler *sampler, const struct sampler_watch *wa
     bool crossed =
         weigh(sampler, watch->held_threshold, 0, totals->held_bytes, totals->held_ceiling_bytes);
 
-    for (size_t i = 0; several && i < watch->rss_threshold_count; i++)
-        crossed |= weigh(sampler, watch->rss_thresholds[i], before->rss_bytes, totals->rss_bytes,
-                         totals->rss_ceiling_bytes);
+    for (size_t i = 0; several && i < watch->threshold_count; i++) {
+        const struct threshold *threshold = &watch->thresholds[i];
+
+        if (threshold->on == ON_JOB_RSS)
+            crossed |= weigh(sampler, threshold->bytes, before->rss_bytes, totals->rss_bytes,
+                             totals->rss_ceiling_bytes);
+        if (threshold->on == ON_JOB_MEMORY && before->memory_bytes == UNMEASURED)
+            crossed |= weigh(sampler, threshold->bytes, before->held_bytes, totals->held_bytes,
+                             totals->held_ceiling_bytes);
+    }
     if (crossed || (sampler->unconfirmed && now >= sampler->confirm_due_usec))
         return true;
     return several && now >= sampler->refresh_due_usec &&
@@ -171,7 +196,7 @@ static void total_memory(struct sampler *sampler, const struct sampler_watch *wa
     sampler->sample.held_bytes = totals.held_bytes;
 }
 
-static const struct sample *publish(struct sampler *sampler, const struct sampler_input *input)
+static struct sample *publish(struct sampler *sampler, const struct sampler_input *input)
 {
     struct sample *sample = &sampler->sample;
 
@@ -181,6 +206,11 @@ static const struct sample *publish(struct sampler *sampler, const struct sample
     sample->processes = sampler->processes;
     sample->process_count = 0;
     sample->threads = 0;
+    sample->files = sampler->reader.extras & READ_FILES ? 0 : UNMEASURED;
+    sample->pressure = UNMEASURED;
+    if (input->paused)
+        sampler->active_usec = input->time_usec;
+    sample->idle_usec = input->time_usec - sampler->active_usec;
     for (size_t i = 0; i < sampler->current.count; i++) {
         struct reading *reading = &sampler->current.items[i];
 
@@ -188,6 +218,10 @@ static const struct sample *publish(struct sampler *sampler, const struct sample
             continue;
         reading->process.cpu_rate =
             rate_update(&reading->rate, input->time_usec, reading->process.cpu_usec);
+        if (input->paused)
+            reading->active_usec = input->time_usec;
+        reading->process.idle_usec = input->time_usec - reading->active_usec;
+        sample->files += reading->process.files == UNMEASURED ? 0 : reading->process.files;
         sample->threads += reading->process.threads;
         sampler->processes[sample->process_count++] = reading->process;
     }
@@ -195,11 +229,9 @@ static const struct sample *publish(struct sampler *sampler, const struct sample
 }
 
 int sampler_take(struct sampler *sampler, const struct sampler_watch *watch,
-                 const struct sampler_input *input, const struct pids *pids,
-                 const struct sample **sample)
+                 const struct sampler_input *input, const struct pids *pids, struct sample **sample)
 {
-    unsigned extras =
-        (watch->io ? READ_IO : 0U) | (watch->held_threshold != UINT64_MAX ? READ_SWAP : 0U);
+    unsigned extras = watch->extras | (watch->held_threshold != UINT64_MAX ? READ_SWAP : 0U);
     uint64_t began = clock_now_usec();
     int r = array_reserve(&sampler->processes, &sampler->process_capacity, pids->count,
                           sizeof(struct process_sample));
@@ -218,8 +250,8 @@ int sampler_take(struct sampler *sampler, const struct sampler_watch *watch,
     sampler->cost_usec = MIN(clock_now_usec() - began, 2 * sampler->cost_usec + 100);
     sampler->read_usec = input->time_usec;
     sampler->cgroup_cpu_usec = input->cgroup_cpu_usec;
-    carry_over(sampler);
-    total_work(sampler, input, watch->io);
+    carry_over(sampler, input->time_usec);
+    total_work(sampler, input, extras & READ_IO);
     total_memory(sampler, watch, input->time_usec);
     *sample = publish(sampler, input);
     return 0;
@@ -230,7 +262,7 @@ static bool is_idle(const struct sampler *sampler)
     return sampler->read_usec - sampler->busy_usec >= IDLE_AFTER_USEC;
 }
 
-const struct sample *sampler_repeat(struct sampler *sampler, const struct sampler_input *input)
+struct sample *sampler_repeat(struct sampler *sampler, const struct sampler_input *input)
 {
     if (input->cgroup_cpu_usec == UNMEASURED ||
         input->cgroup_cpu_usec != sampler->cgroup_cpu_usec || !is_idle(sampler) ||
@@ -246,6 +278,32 @@ uint64_t sampler_rest(const struct sampler *sampler)
     return MAX(least, sampler->cost_usec * SAMPLE_REST_FACTOR);
 }
 
+/* What is above a threshold already has none: it is the rule's `for` that matters then. */
+static uint64_t room_below(uint64_t threshold, uint64_t value)
+{
+    return value <= threshold ? threshold - value : UINT64_MAX;
+}
+
+static uint64_t find_headroom(const struct sample *sample, const struct threshold *threshold)
+{
+    /* A process that is yet to start has the whole way to go. */
+    uint64_t headroom = threshold->bytes;
+
+    if (threshold->on == ON_JOB_RSS)
+        return room_below(threshold->bytes, sample->rss_bytes);
+    if (threshold->on == ON_JOB_MEMORY)
+        return room_below(threshold->bytes, sample->memory_bytes == UNMEASURED
+                                                ? sample->held_bytes
+                                                : sample->memory_bytes);
+    for (size_t i = 0; i < sample->process_count; i++) {
+        const struct process_sample *process = &sample->processes[i];
+        uint64_t value = threshold->on == ON_PROCESS_RSS ? process->rss_bytes : process->held_bytes;
+
+        headroom = MIN(headroom, room_below(threshold->bytes, value));
+    }
+    return headroom;
+}
+
 uint64_t sampler_delay(const struct sampler *sampler, const struct sampler_watch *watch)
 {
     const struct sample *sample = &sampler->sample;
@@ -253,9 +311,8 @@ uint64_t sampler_delay(const struct sampler *sampler, const struct sampler_watch
 
     if (watch->held_threshold != UINT64_MAX)
         headroom = watch->held_threshold - MIN(sample->held_bytes, watch->held_threshold);
-    for (size_t i = 0; i < watch->rss_threshold_count; i++)
-        if (watch->rss_thresholds[i] >= sample->rss_bytes)
-            headroom = MIN(headroom, watch->rss_thresholds[i] - sample->rss_bytes);
+    for (size_t i = 0; i < watch->threshold_count; i++)
+        headroom = MIN(headroom, find_headroom(sample, &watch->thresholds[i]));
     if (headroom == UINT64_MAX)
         return USEC_NEVER;
     return MAX(headroom / GROWTH_BYTES_PER_USEC, sampler_rest(sampler));

@@ -2,16 +2,26 @@
 #pragma once
 
 #include "halter/sample.h"
-#include "util/process.h"
+#include "sample/reading.h"
 
 struct sampler;
 
 /* What decisions rest on. Near these the sampler looks more often, and more exactly. */
+struct threshold {
+    enum {
+        ON_JOB_RSS,
+        ON_JOB_MEMORY,
+        ON_PROCESS_RSS,
+        ON_PROCESS_MEMORY
+    } on;
+    uint64_t bytes;
+};
+
 struct sampler_watch {
-    const uint64_t *rss_thresholds;
-    size_t rss_threshold_count;
+    struct threshold *thresholds;
+    size_t threshold_count;
     uint64_t held_threshold; /* UINT64_MAX for none */
-    bool io;
+    unsigned extras;         /* enum reading_extras */
 };
 
 /* What the sampler cannot read from the processes. UNMEASURED where there is no cgroup. */
@@ -19,6 +29,8 @@ struct sampler_input {
     uint64_t time_usec;
     uint64_t cgroup_cpu_usec;
     uint64_t cgroup_memory_bytes;
+    uint64_t exited_cpu_usec; /* of all that have exited, if a trace tells */
+    bool paused;              /* by us, so that the job is not idle by its own choice */
     /* Of the processes that the supervisor has reaped. */
     uint64_t reaped_cpu_usec;
     uint64_t reaped_read_bytes;
@@ -32,13 +44,13 @@ void sampler_free(struct sampler *sampler);
 /* The result is valid until the next call. */
 int sampler_take(struct sampler *sampler, const struct sampler_watch *watch,
                  const struct sampler_input *input, const struct pids *pids,
-                 const struct sample **sample);
+                 struct sample **sample);
 
 /*
  * A job that has used no CPU has not changed. If that is so, this gives a sample without reading
  * any process; else NULL.
  */
-const struct sample *sampler_repeat(struct sampler *sampler, const struct sampler_input *input);
+struct sample *sampler_repeat(struct sampler *sampler, const struct sampler_input *input);
 
 /* The shortest wait between samples that is affordable now. */
 uint64_t sampler_rest(const struct sampler *sampler);

@@ -2,6 +2,7 @@
 
 #include <bpf/libbpf.h>
 #include <inttypes.h>
+#include <sys/mman.h>
 
 #include "halter/trace_protocol.h"
 #include "trace/decode.h"
@@ -14,9 +15,11 @@
 
 /* A tracer that has just been started loads its programs first. */
 #define ENROL_TIMEOUT_USEC (20 * USEC_PER_SEC)
+#define GATE_TIMEOUT_USEC (5 * USEC_PER_SEC)
 #define FINISH_TIMEOUT_USEC (2 * USEC_PER_SEC)
 /* The rest between reads. Waking for each event would cost the job more than tracing it does. */
 #define REST_USEC (10 * USEC_PER_MSEC)
+#define HURRIED_REST_USEC USEC_PER_MSEC
 /* Some 2 ms of work, after which the loop gets a turn: a flood must not delay a timeout. */
 #define BATCH_RECORDS 4096
 /* More than a ring holds, so this empties it, yet ends even if it is being refilled. */
@@ -31,6 +34,9 @@ struct trace_client {
     sd_event_source *ring_source;
     sd_event_source *rest_timer;
     sd_event_source *tracer_source;
+    uint64_t rest_usec;
+    struct gate_table *table;
+    int anchor_fd;
     size_t budget;
     bool reading;
     struct trace_losses reported;
@@ -71,6 +77,11 @@ static int on_record(void *userdata, void *data, size_t size)
             report_overflow(client, event.time_usec, (uint64_t)newly_lost);
         if (header->type == TRACE_MOVED)
             client->handlers.moved(client->handlers.userdata, &event, header->hierarchy);
+        else if (header->type == TRACE_DENIED_EXEC || header->type == TRACE_DENIED_CONNECT)
+            client->handlers.denied(client->handlers.userdata, &event, header->rule,
+                                    header->flags & TRACE_HELD);
+        else if (header->type == TRACE_WAITING)
+            client->handlers.waiting(client->handlers.userdata, &event);
         else
             client->handlers.event(client->handlers.userdata, &event);
     }
@@ -96,7 +107,7 @@ static void read_and_rest(struct trace_client *client)
 
     sd_event_source_set_enabled(client->ring_source, count > 0 ? SD_EVENT_OFF : SD_EVENT_ON);
     if (count > 0)
-        timer_set_in(client->rest_timer, count == BATCH_RECORDS ? 0 : REST_USEC);
+        timer_set_in(client->rest_timer, count == BATCH_RECORDS ? 0 : client->rest_usec);
 }
 
 static int on_ring_ready(sd_event_source *source, int fd, uint32_t events, void *userdata)
@@ -145,6 +156,17 @@ static void disconnect(struct trace_client *client)
     fd_close(&client->tracer_fd);
 }
 
+static void report_departure(struct trace_client *client)
+{
+    report_gap(client, job_time(client), UNMEASURED,
+               client->anchor_fd >= 0
+                   ? "the tracer went away; deny rules and tracing go on, but the loss of the last "
+                     "events would not be counted"
+                   : "the tracer went away, so nothing is traced from here on");
+    if (client->table && client->anchor_fd < 0)
+        client->handlers.unguarded(client->handlers.userdata);
+}
+
 /* Takes one message from the tracer, and disconnects after its last. */
 static void hear_tracer(struct trace_client *client)
 {
@@ -153,12 +175,15 @@ static void hear_tracer(struct trace_client *client)
 
     if (length == -EAGAIN)
         return;
+    /* The late answer to a request that we gave up on. */
+    if (length == sizeof(reply) && reply.type != TRACE_REPLY_STATUS &&
+        reply.type != TRACE_REPLY_FINAL)
+        return;
     trace_client_drain(client);
     if (length == sizeof(reply))
         report_losses(client, &reply.losses);
     else
-        report_gap(client, job_time(client), UNMEASURED,
-                   "the tracer went away, so nothing is traced from here on");
+        report_departure(client);
     if (length != sizeof(reply) || reply.type == TRACE_REPLY_FINAL)
         disconnect(client);
     client->handlers.drained(client->handlers.userdata);
@@ -219,6 +244,7 @@ static void client_free(struct trace_client *client)
     sd_event_source_disable_unref(client->rest_timer);
     ring_buffer__free(client->ring);
     fd_close(&client->ring_fd);
+    fd_close(&client->anchor_fd);
     decoder_free(&client->decoder);
     free(client);
 }
@@ -232,7 +258,11 @@ int trace_client_open(struct trace_client **result, sd_event *loop, int tracer_f
         close(tracer_fd);
         return error_memory(error);
     }
-    *client = (struct trace_client){.handlers = *handlers, .tracer_fd = tracer_fd, .ring_fd = -1};
+    *client = (struct trace_client){.handlers = *handlers,
+                                    .tracer_fd = tracer_fd,
+                                    .ring_fd = -1,
+                                    .anchor_fd = -1,
+                                    .rest_usec = REST_USEC};
 
     int r = enrol(client, pidfd, error);
     if (r == 0) {
@@ -246,6 +276,55 @@ int trace_client_open(struct trace_client **result, sd_event *loop, int tracer_f
     }
     *result = client;
     return 0;
+}
+
+static int map_table(struct trace_client *client, int fd, struct error *error)
+{
+    void *table = client->table ? client->table
+                                : mmap(NULL, sizeof(struct gate_table), PROT_READ | PROT_WRITE,
+                                       MAP_SHARED, fd, 0);
+
+    if (table == MAP_FAILED)
+        return error_errno(error, "cannot map the table of deny rules");
+    client->table = table;
+    return 0;
+}
+
+int trace_client_open_gate(struct trace_client *client, bool for_connects,
+                           struct gate_table **table, struct error *error)
+{
+    struct trace_request request = {TRACE_VERSION, for_connects ? TRACE_REQUEST_GATE_WITH_CONNECT
+                                                                : TRACE_REQUEST_GATE};
+    uint64_t deadline = clock_now_usec() + GATE_TIMEOUT_USEC;
+    struct trace_reply reply = {0};
+    int r = message_send(client->tracer_fd, &request, sizeof(request), -1);
+
+    while (r == 0 && fd_wait_readable(client->tracer_fd, deadline) > 0) {
+        cleanup_close int fd = -1;
+
+        if (message_receive(client->tracer_fd, &reply, sizeof(reply), &fd) != sizeof(reply))
+            break;
+        if (reply.type == TRACE_REPLY_REFUSED)
+            return error_set(error, -EACCES, "%.*s", (int)sizeof(reply.reason), reply.reason);
+        if (reply.type == TRACE_REPLY_ANCHOR && client->anchor_fd < 0)
+            client->anchor_fd = fd_take(&fd);
+        if (reply.type == TRACE_REPLY_STATUS) {
+            trace_client_drain(client);
+            report_losses(client, &reply.losses);
+        }
+        if (reply.type == TRACE_REPLY_GATE) {
+            r = map_table(client, fd, error);
+            *table = client->table;
+            return r;
+        }
+    }
+    return error_set(error, -ETIMEDOUT, "the tracer does not answer, and deny rules need it");
+}
+
+void trace_client_hurry(struct trace_client *client, bool keep_written_paths)
+{
+    client->rest_usec = HURRIED_REST_USEC;
+    client->decoder.keeps_written_paths = keep_written_paths;
 }
 
 void trace_client_set_origin(struct trace_client *client, uint64_t origin_usec)

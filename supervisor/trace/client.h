@@ -4,6 +4,7 @@
 #include <systemd/sd-event.h>
 
 #include "halter/event.h"
+#include "halter/gate_table.h"
 #include "util/error.h"
 
 struct trace_client;
@@ -12,6 +13,12 @@ struct trace_handlers {
     void (*event)(void *userdata, const struct event *event);
     /* A process was moved to the cgroup at `event->path` in the numbered hierarchy. */
     void (*moved)(void *userdata, const struct event *event, unsigned hierarchy);
+    /* The kernel has denied this exec or connect, by the rule at `position` or a GATE_BY_... */
+    void (*denied)(void *userdata, const struct event *event, unsigned position, bool held);
+    /* The process has stopped to be told of a denial, and needs a SIGCONT. */
+    void (*waiting)(void *userdata, const struct event *event);
+    /* The deny rules are no longer applied. */
+    void (*unguarded)(void *userdata);
     /* The events that were waiting have all been passed on. */
     void (*drained)(void *userdata);
     void *userdata;
@@ -26,6 +33,12 @@ int trace_client_open(struct trace_client **client, sd_event *loop, int tracer_f
 
 /* The job's start on the monotonic clock, from which events are timed. */
 void trace_client_set_origin(struct trace_client *client, uint64_t origin_usec);
+
+/* Gets the table of deny rules that the kernel applies to the job. It may be called again. */
+int trace_client_open_gate(struct trace_client *client, bool for_connects,
+                           struct gate_table **table, struct error *error);
+/* For a job with rules: reads events sooner and, if asked, gives them their `written_path`. */
+void trace_client_hurry(struct trace_client *client, bool keep_written_paths);
 
 /* Passes on what is in the ring now. Does nothing when called from a handler. */
 void trace_client_drain(struct trace_client *client);

@@ -56,6 +56,22 @@ static const char *named_path(struct buffer *out, struct part base, struct part 
     return buffer_text(out);
 }
 
+/* Only a name with a folder part can have gone through a symlink that the kernel has not undone. */
+static void decode_path(struct decoder *decoder, const struct part *parts, struct event *event)
+{
+    struct buffer *written = &decoder->texts[2];
+    size_t length = strnlen(parts[1].data, parts[1].length);
+
+    event->path = named_path(&decoder->texts[0], parts[0], parts[1]);
+    while (length > 0 && parts[1].data[length - 1] == '/')
+        length--;
+    if (!decoder->keeps_written_paths || !memchr(parts[1].data, '/', length))
+        return;
+    walked_path(written, parts[0]);
+    buffer_printf(written, "/%.*s", (int)length, parts[1].data);
+    event->written_path = buffer_text(written);
+}
+
 static void decode_exec(struct decoder *decoder, const struct part *parts, struct event *event)
 {
     struct buffer *arguments = &decoder->texts[3];
@@ -63,11 +79,12 @@ static void decode_exec(struct decoder *decoder, const struct part *parts, struc
     event->kind = EVENT_EXEC;
     event->path = named_path(&decoder->texts[0], parts[1], parts[2]);
     event->exec.cwd = walked_path(&decoder->texts[1], parts[0]);
-    event->exec.exe = event->error ? NULL : walked_path(&decoder->texts[2], parts[3]);
+    event->exec.exe = parts[3].length > 0 ? walked_path(&decoder->texts[2], parts[3]) : NULL;
+    event->exec.script = parts[4].length > 0 ? walked_path(&decoder->texts[4], parts[4]) : NULL;
 
     buffer_clear(arguments);
-    buffer_add(arguments, parts[4].data, parts[4].length);
-    if (parts[4].length > 0 && parts[4].data[parts[4].length - 1] != '\0')
+    buffer_add(arguments, parts[5].data, parts[5].length);
+    if (parts[5].length > 0 && parts[5].data[parts[5].length - 1] != '\0')
         buffer_add(arguments, "", 1);
     event->exec.arguments = buffer_text(arguments);
     event->exec.arguments_length = arguments->length;
@@ -168,21 +185,23 @@ static int decode_body(struct decoder *decoder, const struct trace_header *heade
 {
     switch (header->type) {
     case TRACE_FORK:
+    case TRACE_WAITING:
         event->kind = EVENT_FORK;
         return 0;
     case TRACE_EXEC:
+    case TRACE_DENIED_EXEC:
         decode_exec(decoder, parts, event);
         return 0;
     case TRACE_EXIT:
         return decode_exit(parts[0], event);
     case TRACE_OPEN:
         event->kind = EVENT_OPEN;
-        event->path = named_path(&decoder->texts[0], parts[0], parts[1]);
+        decode_path(decoder, parts, event);
         event->open.write = header->flags & TRACE_WRITE;
         return 0;
     case TRACE_DELETE:
         event->kind = EVENT_DELETE;
-        event->path = named_path(&decoder->texts[0], parts[0], parts[1]);
+        decode_path(decoder, parts, event);
         return 0;
     case TRACE_RENAME:
         event->kind = EVENT_RENAME;
@@ -191,6 +210,7 @@ static int decode_body(struct decoder *decoder, const struct trace_header *heade
         event->rename.exchange = header->flags & TRACE_EXCHANGE;
         return 0;
     case TRACE_CONNECT:
+    case TRACE_DENIED_CONNECT:
         return decode_connect(decoder, header, parts, event);
     case TRACE_IO_URING:
         make_gap(event, "the process set up io_uring; what it opens or connects to through that "

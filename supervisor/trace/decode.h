@@ -8,12 +8,14 @@
 /* Holds the strings of the latest event. */
 struct decoder {
     uint64_t origin_usec; /* the job's start on the monotonic clock */
-    struct buffer texts[4];
+    bool keeps_written_paths;
+    struct buffer texts[5];
 };
 
 /*
  * Records that tell of something unseen (io_uring, a privileged program) become gaps. So does
  * TRACE_MOVED, with the cgroup in `path` and no reason: only the job knows whether it matters.
+ * A denial is the exec or connect that was denied, and TRACE_WAITING has just an actor.
  */
 int decode_record(struct decoder *decoder, const struct trace_header *header, size_t size,
                   struct event *event);

@@ -2,8 +2,12 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/statfs.h>
 
 #include "trace.skel.h"
+#include "tracer/anchor.h"
 #include "tracer/rings.h"
 #include "util/process.h"
 
@@ -15,6 +19,8 @@ struct kernel {
     uint32_t last_number;
     size_t job_count;
     struct rings rings;
+    struct anchor anchor;
+    bool has_connect_programs;
 };
 
 /* A verifier's log runs to thousands of lines, so it is shown only to those who ask. */
@@ -41,8 +47,20 @@ static int explain_load_failure(int code, struct error *error)
                         "(`HALTER_BPF_LOG=1 halter tracer` shows why)");
 }
 
-static int load_programs(struct trace_bpf *bpf)
+static bool is_connect_program(const struct bpf_program *program)
 {
+    return bpf_program__type(program) == BPF_PROG_TYPE_CGROUP_SOCK_ADDR;
+}
+
+static int load_programs(struct kernel *kernel)
+{
+    struct trace_bpf *bpf = kernel->bpf = trace_bpf__open();
+
+    if (!bpf)
+        return negative_errno();
+    for (struct bpf_program *p = NULL; (p = bpf_object__next_program(bpf->obj, p));)
+        bpf_program__set_autoload(p, kernel->has_connect_programs || !is_connect_program(p));
+
     int cpus = libbpf_num_possible_cpus();
     int r = cpus < 0 ? cpus : process_pid_namespace(&bpf->rodata->tracer_pid_namespace);
 
@@ -50,7 +68,11 @@ static int load_programs(struct trace_bpf *bpf)
     if (r == 0)
         r = bpf_map__set_max_entries(bpf->maps.scratches,
                                      bpf_map__max_entries(bpf->maps.scratches) * (uint32_t)cpus);
-    return r < 0 ? r : trace_bpf__load(bpf);
+    if (r == 0)
+        r = trace_bpf__load(bpf);
+    if (r < 0)
+        trace_bpf__destroy(pointer_take(&kernel->bpf));
+    return r;
 }
 
 int kernel_load(struct kernel **result, struct error *error)
@@ -60,18 +82,22 @@ int kernel_load(struct kernel **result, struct error *error)
     if (!kernel)
         return error_memory(error);
     libbpf_set_print(print_libbpf);
-    kernel->bpf = trace_bpf__open();
-    if (!kernel->bpf)
-        return error_errno(error, "cannot open the eBPF programs");
+    kernel->has_connect_programs = true;
 
-    int r = load_programs(kernel->bpf);
+    int r = load_programs(kernel);
+
+    /* They need CAP_NET_ADMIN and CONFIG_CGROUP_BPF, and tracing does not. */
     if (r < 0) {
-        trace_bpf__destroy(kernel->bpf);
-        return explain_load_failure(r, error);
+        kernel->has_connect_programs = false;
+        r = load_programs(kernel);
     }
+    if (r < 0)
+        return explain_load_failure(r, error);
+    anchor_open(&kernel->anchor);
     kernel->members_fd = bpf_map__fd(kernel->bpf->maps.members);
     kernel->jobs_fd = bpf_map__fd(kernel->bpf->maps.jobs);
-    rings_init(&kernel->rings, bpf_map__fd(kernel->bpf->maps.rings));
+    rings_init(&kernel->rings, bpf_map__fd(kernel->bpf->maps.rings),
+               bpf_map__fd(kernel->bpf->maps.gates));
     *result = pointer_take(&kernel);
     return 0;
 }
@@ -94,6 +120,8 @@ void kernel_rest(struct kernel *kernel)
 
     if (!kernel->attached || kernel->job_count > 0)
         return;
+    for (int i = 0; i < kernel->bpf->skeleton->prog_cnt; i++)
+        anchor_unpin(&kernel->anchor, kernel->bpf->skeleton->progs[i].name);
     trace_bpf__detach(kernel->bpf);
     kernel->attached = false;
     /* Processes that outlived their jobs would now exit unseen. */
@@ -156,6 +184,59 @@ int kernel_add_job(struct kernel *kernel, const struct enrolment *enrolment, str
         return r;
     }
     return fd_take(&ring_fd);
+}
+
+static int open_root_cgroup(void)
+{
+    static const char *const places[] = {"/sys/fs/cgroup", "/sys/fs/cgroup/unified"};
+    struct statfs file_system;
+
+    for (size_t i = 0; i < ARRAY_SIZE(places); i++)
+        if (statfs(places[i], &file_system) == 0 && file_system.f_type == CGROUP2_SUPER_MAGIC)
+            return open(places[i], O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return -1;
+}
+
+/* At the root, since a job need not have a cgroup, or stay in it. Other processes pass untouched.
+ */
+static int attach_connect_programs(struct kernel *kernel, struct error *error)
+{
+    const struct bpf_object_skeleton *skeleton = kernel->bpf->skeleton;
+    cleanup_close int root_fd = open_root_cgroup();
+
+    if (!kernel->has_connect_programs || root_fd < 0)
+        return error_set(error, -ENOTSUP,
+                         "`deny if connect` needs a tracer with CAP_NET_ADMIN, a kernel with "
+                         "CONFIG_CGROUP_BPF, and cgroup v2 mounted in /sys/fs/cgroup");
+    for (int i = 0; i < skeleton->prog_cnt; i++) {
+        const struct bpf_prog_skeleton *entry = &skeleton->progs[i];
+
+        if (*entry->link || !is_connect_program(*entry->prog))
+            continue;
+        *entry->link = bpf_program__attach_cgroup(*entry->prog, root_fd);
+        if (!*entry->link)
+            return error_errno(error, "cannot attach the programs for `deny if connect`");
+    }
+    return 0;
+}
+
+int kernel_add_gate(struct kernel *kernel, struct traced_job *job, bool for_connects, int *table_fd,
+                    int *anchor_fd, struct error *error)
+{
+    const struct bpf_object_skeleton *skeleton = kernel->bpf->skeleton;
+    int r = for_connects ? attach_connect_programs(kernel, error) : 0;
+
+    if (r == 0 && !job->has_gate)
+        r = *table_fd = rings_add_gate(&kernel->rings, job->ring_slot, error);
+    if (r < 0)
+        return r;
+    job->has_gate = true;
+    *anchor_fd = kernel->anchor.handle_fd;
+    for (int i = 0; i < skeleton->prog_cnt; i++)
+        if (*skeleton->progs[i].link &&
+            anchor_pin(&kernel->anchor, *skeleton->progs[i].link, skeleton->progs[i].name) < 0)
+            *anchor_fd = -1;
+    return 0;
 }
 
 void kernel_remove_job(struct kernel *kernel, struct traced_job *job)

@@ -18,6 +18,7 @@ struct traced_job {
     uint32_t number; /* 0 while there is none */
     uint32_t ring_slot;
     uint64_t skipped_before;
+    bool has_gate;
 };
 
 int kernel_load(struct kernel **kernel, struct error *error);
@@ -25,6 +26,12 @@ int kernel_load(struct kernel **kernel, struct error *error);
 /* Starts to trace a process and all that it forks from now on. Returns the ring's descriptor. */
 int kernel_add_job(struct kernel *kernel, const struct enrolment *enrolment, struct traced_job *job,
                    struct error *error);
+/*
+ * Readies the kernel for a job's deny rules. *table_fd is set for a job's first call only, and is
+ * the caller's to close. *anchor_fd is lent, and is -1 if the rules cannot outlive the tracer.
+ */
+int kernel_add_gate(struct kernel *kernel, struct traced_job *job, bool for_connects, int *table_fd,
+                    int *anchor_fd, struct error *error);
 void kernel_remove_job(struct kernel *kernel, struct traced_job *job);
 /* Does ahead of time what the next job would wait for. */
 void kernel_prepare(struct kernel *kernel);

@@ -1,4 +1,5 @@
-/* The ring buffers that the kernel-side programs write to, one for each job. */
+/* The maps that each job has to itself, in a numbered slot: its ring, and its table of deny rules.
+ */
 #pragma once
 
 #include <stdatomic.h>
@@ -11,17 +12,24 @@ struct ring {
     uint32_t slot;
 };
 
-struct rings {
-    int map_fd;
-    uint32_t next_slot;
-    struct ring spare;
-    atomic_int slots[TRACE_JOBS_MAX]; /* an enum slot_state, or a negative errno */
+struct slot_map {
+    int fd;
+    atomic_int failure; /* of the latest change */
 };
 
-void rings_init(struct rings *rings, int map_fd);
+struct rings {
+    struct slot_map rings, gates;
+    uint32_t next_slot;
+    struct ring spare;
+    atomic_bool taken[TRACE_JOBS_MAX];
+};
+
+void rings_init(struct rings *rings, int rings_fd, int gates_fd);
 
 /* Hands out an empty ring that the programs can already find. The caller owns its descriptor. */
 int rings_take(struct rings *rings, struct ring *ring, struct error *error);
 /* Makes the next ring ahead of time. */
 void rings_prepare(struct rings *rings);
+/* Returns the descriptor of an empty table that the programs can already find. */
+int rings_add_gate(struct rings *rings, uint32_t slot, struct error *error);
 void rings_release(struct rings *rings, uint32_t slot);

@@ -119,6 +119,23 @@ static int enrol_client(struct client *client, const struct trace_request *reque
     return 0;
 }
 
+/* A refusal here leaves the job's trace as it is. */
+static void open_gate(struct client *client, bool for_connects)
+{
+    cleanup_close int table_fd = -1;
+    int anchor_fd = -1;
+    struct error error;
+
+    if (kernel_add_gate(client->server->kernel, &client->job, for_connects, &table_fd, &anchor_fd,
+                        &error) < 0) {
+        refuse(client->fd, &error);
+        return;
+    }
+    if (anchor_fd >= 0)
+        send_reply(client->fd, TRACE_REPLY_ANCHOR, &client->reported, anchor_fd);
+    send_reply(client->fd, TRACE_REPLY_GATE, &client->reported, table_fd);
+}
+
 /* Returns 0 to go on with the client, 1 when it is done, or a refusal. */
 static int serve_request(struct client *client, struct error *error)
 {
@@ -137,6 +154,11 @@ static int serve_request(struct client *client, struct error *error)
                          TRACE_VERSION, request.version);
     if (length == sizeof(request) && request.type == TRACE_REQUEST_ENROL && !client->job.number)
         return enrol_client(client, &request, pidfd, error);
+    if (length == sizeof(request) && client->job.number &&
+        (request.type == TRACE_REQUEST_GATE || request.type == TRACE_REQUEST_GATE_WITH_CONNECT)) {
+        open_gate(client, request.type == TRACE_REQUEST_GATE_WITH_CONNECT);
+        return 0;
+    }
     if (length != sizeof(request) || request.type != TRACE_REQUEST_FINISH || !client->job.number)
         return error_set(error, -EPROTO, "the tracer did not understand the request");
 

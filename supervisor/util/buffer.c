@@ -97,6 +97,15 @@ int strings_add(struct strings *list, const char *text)
     return 0;
 }
 
+int strings_add_all(struct strings *list, const struct strings *more)
+{
+    int r = 0;
+
+    for (size_t i = 0; r == 0 && i < more->count; i++)
+        r = strings_add(list, more->items[i]);
+    return r;
+}
+
 bool strings_contain(const struct strings *list, const char *text)
 {
     for (size_t i = 0; i < list->count; i++)

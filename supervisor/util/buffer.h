@@ -41,5 +41,6 @@ struct strings {
 #define cleanup_strings CLEANUP(strings_free)
 
 int strings_add(struct strings *list, const char *text);
+int strings_add_all(struct strings *list, const struct strings *more);
 bool strings_contain(const struct strings *list, const char *text);
 void strings_free(struct strings *list);

@@ -6,16 +6,17 @@
 #include <sys/stat.h>
 
 #include "util/clock.h"
+#include "util/path.h"
 #include "util/text.h"
 
-int fd_read_all(int fd, struct buffer *out)
+int fd_read_at_most(int fd, struct buffer *out, size_t most)
 {
     enum {
         CHUNK_BYTES = 4096
     };
 
     buffer_clear(out);
-    for (;;) {
+    while (out->length <= most) {
         char *end = buffer_reserve(out, CHUNK_BYTES);
         if (!end)
             return -ENOMEM;
@@ -26,6 +27,12 @@ int fd_read_all(int fd, struct buffer *out)
             return length < 0 ? negative_errno() : 0;
         out->length += (size_t)length;
     }
+    return -EFBIG;
+}
+
+int fd_read_all(int fd, struct buffer *out)
+{
+    return fd_read_at_most(fd, out, SIZE_MAX);
 }
 
 int file_read_all(int dir_fd, const char *name, struct buffer *out)
@@ -149,6 +156,20 @@ int directory_create(const char *path, mode_t mode)
         *slash = '/';
     }
     return 0;
+}
+
+void file_resolve(const char *path, struct buffer *out)
+{
+    char part[PATH_MAX], real[PATH_MAX] = "/";
+    size_t length = strnlen(path, sizeof(part) - 1);
+
+    memcpy(part, path, length);
+    for (part[length] = '\0'; length > 0 && !realpath(part, real); part[length] = '\0')
+        while (length > 0 && part[--length] != '/')
+            continue;
+    buffer_clear(out);
+    buffer_add_text(out, length > 0 ? real : "/");
+    path_extend(out, path + length, strlen(path + length));
 }
 
 int field_find(const char *text, const char *key, uint64_t *number)

@@ -7,6 +7,8 @@
 
 /* Replaces the buffer's contents with all that the descriptor or file holds. */
 int fd_read_all(int fd, struct buffer *out);
+/* Gives -EFBIG if there is more. */
+int fd_read_at_most(int fd, struct buffer *out, size_t most);
 int file_read_all(int dir_fd, const char *name, struct buffer *out);
 
 /* One read from the start into a fixed array, NUL-terminated: enough for a kernel counter. */
@@ -29,6 +31,8 @@ int fd_silence(int fd);
 void fd_close_inherited(void);
 
 int directory_create(const char *path, mode_t mode);
+/* Writes an absolute path with its symlinks followed, for as far as it exists. */
+void file_resolve(const char *path, struct buffer *out);
 
 /* The number on the line that starts with `key` and a space, colon or tab. */
 int field_find(const char *text, const char *key, uint64_t *number);

@@ -19,8 +19,7 @@ static const char *set_end(const char *c)
     return *c ? strchr(c + 1, ']') : NULL;
 }
 
-/* Steps over one piece of a pattern: an escape, a set or a byte. */
-static const char *skip_piece(const char *c)
+const char *glob_skip_piece(const char *c)
 {
     if (*c == '\\' && c[1])
         return c + 2;
@@ -30,7 +29,7 @@ static const char *skip_piece(const char *c)
 /* The ',' or '}' that ends the alternative starting at `c`; NULL if the brace is not closed. */
 static const char *alternative_end(const char *c)
 {
-    for (int depth = 0; *c; c = skip_piece(c)) {
+    for (int depth = 0; *c; c = glob_skip_piece(c)) {
         if (depth == 0 && (*c == ',' || *c == '}'))
             return c;
         depth += (*c == '{') - (*c == '}');
@@ -56,7 +55,7 @@ static int split_braces(struct strings *pending, const char *pattern)
 
     /* As in a shell, `{}` is just text: `find -exec` uses it. */
     while (*open && (*open != '{' || open[1] == '}'))
-        open = skip_piece(open);
+        open = glob_skip_piece(open);
     if (!*open)
         return 0;
 
@@ -113,19 +112,30 @@ static bool set_matches(const char *set, const char *end, unsigned char byte)
     return negated;
 }
 
-/* Matches one piece other than a star, and returns the text after it. */
-static const char *match_piece(const char *piece, enum glob_kind kind, const char *text)
+bool glob_piece_is_wild(const char *piece)
 {
-    const char *end = *piece == '[' ? set_end(piece) : NULL;
+    return *piece == '?' || (*piece == '[' && set_end(piece));
+}
 
-    if (!*piece || !*text)
-        return NULL;
-    if (*piece != '?' && !end)
-        return piece[*piece == '\\' && piece[1]] == *text ? text + 1 : NULL;
-    if ((kind == GLOB_PATH && *text == '/') ||
-        (end && !set_matches(piece, end, (unsigned char)*text)))
-        return NULL;
-    return skip_character(text);
+bool glob_piece_takes(const char *piece, enum glob_kind kind, unsigned char byte)
+{
+    if (!*piece || !byte)
+        return false;
+    if (!glob_piece_is_wild(piece))
+        return (unsigned char)piece[*piece == '\\' && piece[1]] == byte;
+    return (kind != GLOB_PATH || byte != '/') &&
+           (*piece == '?' || set_matches(piece, set_end(piece), byte));
+}
+
+const char *glob_skip_star(const char *choice, const char *at, enum glob_kind kind,
+                           enum glob_star *star)
+{
+    size_t stars = strspn(at, "*");
+
+    *star = kind == GLOB_PATH && stars == 1 ? STAR_NAME : STAR_ANYTHING;
+    if (kind == GLOB_PATH && stars > 1 && (at == choice || at[-1] == '/') && at[stars] == '/')
+        *star = STAR_COMPONENTS;
+    return at + stars + (*star == STAR_COMPONENTS);
 }
 
 /* Where to try again after a star has taken more of the text. */
@@ -152,21 +162,16 @@ bool glob_match_choice(const char *choice, enum glob_kind kind, const char *text
     struct retry near = {0}, far = {0};
 
     for (const char *pattern = choice; *pattern || *text;) {
-        size_t stars = strspn(pattern, "*");
-        const char *after = stars ? NULL : match_piece(pattern, kind, text);
+        enum glob_star star;
 
-        if (stars == 1 && kind == GLOB_PATH) {
-            near = (struct retry){++pattern, text, false};
-        } else if (stars > 0) {
-            bool whole = kind == GLOB_PATH && (pattern == choice || pattern[-1] == '/') &&
-                         pattern[stars] == '/';
-
-            pattern += stars + whole;
-            far = (struct retry){pattern, text, whole};
+        if (*pattern == '*') {
+            pattern = glob_skip_star(choice, pattern, kind, &star);
             near.pattern = NULL;
-        } else if (after) {
-            pattern = skip_piece(pattern);
-            text = after;
+            *(star == STAR_NAME ? &near : &far) =
+                (struct retry){pattern, text, star == STAR_COMPONENTS};
+        } else if (glob_piece_takes(pattern, kind, (unsigned char)*text)) {
+            text = glob_piece_is_wild(pattern) ? skip_character(text) : text + 1;
+            pattern = glob_skip_piece(pattern);
         } else if (retry_advance(&near, true)) {
             pattern = near.pattern;
             text = near.text;
@@ -192,4 +197,20 @@ bool glob_match(const struct glob *glob, const char *text)
 void glob_free(struct glob *glob)
 {
     strings_free(&glob->choices);
+}
+
+const char *glob_literal_prefix(const char *choice, struct buffer *prefix)
+{
+    for (; *choice && *choice != '*' && !glob_piece_is_wild(choice);
+         choice = glob_skip_piece(choice))
+        buffer_add(prefix, glob_skip_piece(choice) - 1, 1);
+    return choice;
+}
+
+void glob_escape(struct buffer *out, const char *text)
+{
+    for (; *text; text++) {
+        buffer_add(out, "\\", strchr("*?[{\\", *text) != NULL);
+        buffer_add(out, text, 1);
+    }
 }

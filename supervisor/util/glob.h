@@ -26,3 +26,21 @@ void glob_free(struct glob *glob);
 
 /* Matches one of a glob's choices. */
 bool glob_match_choice(const char *choice, enum glob_kind kind, const char *text);
+/* Appends the text that every match starts with, and returns the rest of the choice. */
+const char *glob_literal_prefix(const char *choice, struct buffer *prefix);
+/* Appends a choice that matches just this text. */
+void glob_escape(struct buffer *out, const char *text);
+
+/* A choice is made of stars and of pieces: a byte, an escaped byte, `?` or a set. */
+enum glob_star {
+    STAR_NAME, /* takes anything but '/' */
+    STAR_ANYTHING,
+    STAR_COMPONENTS, /* takes whole components, each with its '/' */
+};
+
+const char *glob_skip_star(const char *choice, const char *at, enum glob_kind kind,
+                           enum glob_star *star);
+const char *glob_skip_piece(const char *piece);
+bool glob_piece_takes(const char *piece, enum glob_kind kind, unsigned char byte);
+/* Whether it takes a whole character, and not just the byte that starts one. */
+bool glob_piece_is_wild(const char *piece);

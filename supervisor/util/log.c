@@ -56,15 +56,20 @@ static void queue_line(const struct buffer *line)
     pthread_mutex_unlock(&state.lock);
 }
 
+void log_format_line(struct buffer *line, const char *text)
+{
+    buffer_add_text(line, "halter: ");
+    text_escape(line, text, strlen(text), ESCAPE_ALL_CONTROLS);
+    buffer_add_text(line, "\n");
+}
+
 __attribute__((format(printf, 1, 0))) static void log_line(const char *format, va_list arguments)
 {
     cleanup_buffer struct buffer line = {0};
     char text[4096];
 
     vsnprintf(text, sizeof(text), format, arguments);
-    buffer_add_text(&line, "halter: ");
-    text_escape(&line, text, strlen(text), ESCAPE_ALL_CONTROLS);
-    buffer_add_text(&line, "\n");
+    log_format_line(&line, text);
     if (state.never_block)
         queue_line(&line);
     else

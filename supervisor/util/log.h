@@ -1,12 +1,14 @@
 /* halter's own lines on standard error. Each is escaped, so it may quote text from a job. */
 #pragma once
 
-#include "util/base.h"
+#include "util/buffer.h"
 
 void log_error(const char *format, ...) PRINTF_LIKE(1);
 /* Silenced by log_set_quiet. */
 void log_notice(const char *format, ...) PRINTF_LIKE(1);
 void log_set_quiet(bool quiet);
+/* Appends the line that would be written for this text. */
+void log_format_line(struct buffer *line, const char *text);
 
 /*
  * From here on a thread writes the lines, so that a full pipe or a stopped terminal cannot hold

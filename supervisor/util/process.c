@@ -57,6 +57,26 @@ int process_identify(pid_t pid, struct process_identity *identity)
     return process_identity_parse(line, identity);
 }
 
+int process_descends_from(pid_t pid, pid_t ancestor)
+{
+    enum {
+        TRIES = 16
+    };
+
+    /* If one between the two exits meanwhile, its children have a new parent: start again. */
+    for (int tries = 0; tries < TRIES; tries++) {
+        struct process_identity above = {.ppid = pid};
+        int r = 0;
+
+        while (r == 0 && above.ppid > 0 && above.ppid != ancestor)
+            r = process_identify(above.ppid, &above);
+        /* A process that is being reaped shows no parent. */
+        if (r == 0 && above.state != 'X')
+            return above.ppid == ancestor;
+    }
+    return -ESRCH;
+}
+
 int process_signal(pid_t pid, uint64_t start_ticks, int signal)
 {
     struct process_identity identity;

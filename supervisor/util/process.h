@@ -20,6 +20,9 @@ struct process_identity {
 int process_identity_parse(const char *stat_line, struct process_identity *identity);
 int process_identify(pid_t pid, struct process_identity *identity);
 
+/* Returns 1 or 0, or a negative errno if the process is gone. It descends from itself. */
+int process_descends_from(pid_t pid, pid_t ancestor);
+
 /* Signals `pid` only if it is still the process that started at `start_ticks`. */
 int process_signal(pid_t pid, uint64_t start_ticks, int signal);
 

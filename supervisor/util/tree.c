@@ -110,7 +110,7 @@ static int visit_children(struct walk *walk, struct tree_member parent)
 
         if (process_identify(child.pid, &child.identity) < 0 || child.identity.ppid != parent.pid)
             continue;
-        if (walk->signal && !killed)
+        if (walk->signal && !killed && (walk->signal != SIGSTOP || child.identity.state != 'T'))
             process_signal(child.pid, child.identity.start_ticks, walk->signal);
         if (tree_add(walk->tree, &child) < 0)
             return -ENOMEM;
@@ -138,6 +138,44 @@ int tree_signal(pid_t root, int signal, struct tree *tree)
 int tree_list(pid_t root, struct tree *tree)
 {
     return tree_signal(root, 0, tree);
+}
+
+bool tree_has(const struct tree *tree, pid_t pid)
+{
+    for (size_t i = 0; i < tree->count; i++)
+        if (tree->members[i].pid == pid)
+            return true;
+    return false;
+}
+
+static void note_stopped(struct tree *stopped, const struct tree_member *member, bool first_time)
+{
+    if (member->identity.state != 'T' && (first_time || !tree_has(stopped, member->pid)))
+        tree_add(stopped, member);
+}
+
+void tree_stop(pid_t root, struct tree *stopped)
+{
+    cleanup_tree struct tree all = {0};
+    struct tree_member top = {.pid = root};
+    bool first_time = stopped->count == 0;
+
+    if (root != getpid() && process_identify(root, &top.identity) == 0 &&
+        top.identity.state != 'T' && process_signal(root, top.identity.start_ticks, SIGSTOP) == 0)
+        note_stopped(stopped, &top, first_time);
+    tree_signal(root, SIGSTOP, &all);
+    for (size_t i = 0; i < all.count; i++)
+        note_stopped(stopped, &all.members[i], first_time);
+}
+
+void tree_continue(struct tree *stopped)
+{
+    /* Children first, so that no shell wakes to find its child stopped. */
+    while (stopped->count > 0) {
+        const struct tree_member *member = &stopped->members[--stopped->count];
+
+        process_signal(member->pid, member->identity.start_ticks, SIGCONT);
+    }
 }
 
 void tree_free(struct tree *tree)

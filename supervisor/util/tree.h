@@ -29,6 +29,15 @@ int tree_list(pid_t root, struct tree *tree);
  */
 int tree_signal(pid_t root, int signal, struct tree *tree);
 
+/*
+ * Stops `root`, unless it is the caller, and its descendants, and adds to `stopped` those that
+ * were running. One that is stopped already, by Ctrl-Z for instance, is not ours to continue.
+ */
+void tree_stop(pid_t root, struct tree *stopped);
+/* Continues them and empties the list. */
+void tree_continue(struct tree *stopped);
+bool tree_has(const struct tree *tree, pid_t pid);
+
 /* Whether the member was neither dead nor on its way out. */
 static inline bool tree_member_lives(const struct tree_member *member)
 {

@@ -15,11 +15,11 @@ struct unit {
 };
 
 static const struct unit size_units[] = {
-    {"b", 1},
-    {"k kb kib ki", KIB},
-    {"m mb mib mi", MIB},
-    {"g gb gib gi", GIB},
-    {"t tb tib ti", GIB *KIB},
+    {"B", 1},
+    {"K kb kib ki", KIB},
+    {"M mb mib mi", MIB},
+    {"G gb gib gi", GIB},
+    {"T tb tib ti", GIB *KIB},
     {0},
 };
 
@@ -214,6 +214,39 @@ struct unit_text percent_format(uint64_t hundredths)
 struct unit_text count_format(uint64_t count)
 {
     return count == UNMEASURED ? unmeasured : decimal_format(count, 1, "");
+}
+
+/* The short form if that loses nothing, else a whole number of the largest unit that gives one. */
+static struct unit_text format_exactly(uint64_t value, struct unit_text brief,
+                                       int (*parse)(const char *, uint64_t *, struct error *),
+                                       const struct unit *units)
+{
+    const struct unit *best = units;
+    struct error ignored;
+    uint64_t again;
+
+    if (parse(brief.text, &again, &ignored) == 0 && again == value)
+        return brief;
+    for (; units->names; units++)
+        best = value % units->factor == 0 ? units : best;
+    text_format(brief.text, sizeof(brief.text), "%" PRIu64 "%.*s", value / best->factor,
+                (int)strcspn(best->names, " "), best->names);
+    return brief;
+}
+
+struct unit_text size_format_exactly(uint64_t bytes)
+{
+    return format_exactly(bytes, size_format(bytes), size_parse, size_units);
+}
+
+struct unit_text duration_format_exactly(uint64_t usec)
+{
+    return format_exactly(usec, duration_format(usec), duration_parse, duration_units);
+}
+
+struct unit_text percent_format_exactly(uint64_t hundredths)
+{
+    return decimal_format(hundredths, 100, "%");
 }
 
 struct unit_text errno_name(int code)

@@ -32,6 +32,11 @@ struct unit_text clock_format(uint64_t usec);
 struct unit_text percent_format(uint64_t hundredths);
 struct unit_text count_format(uint64_t count);
 
+/* These read back as the very same value. */
+struct unit_text size_format_exactly(uint64_t bytes);
+struct unit_text duration_format_exactly(uint64_t usec);
+struct unit_text percent_format_exactly(uint64_t hundredths);
+
 /* "ENOENT" and "SIGKILL"; for a code without a name, its number. */
 struct unit_text errno_name(int code);
 struct unit_text signal_name(int signal);

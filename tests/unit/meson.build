@@ -3,7 +3,18 @@ if not cmocka.found()
   subdir_done()
 endif
 
-foreach name : ['decode', 'glob', 'mounts', 'rates', 'record', 'text', 'units']
+foreach name : [
+  'decode',
+  'engine',
+  'glob',
+  'mounts',
+  'policy',
+  'rates',
+  'record',
+  'rule',
+  'text',
+  'units',
+]
   program = executable(
     'test_' + name,
     'test_@0@.c'.format(name),

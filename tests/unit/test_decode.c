@@ -63,6 +63,7 @@ static void arguments_that_were_cut_still_end_in_nul(void **state)
     add_part(&f, "", 0);
     ADD(&f, "/bin/sh");
     ADD(&f, "dash\0bin");
+    add_part(&f, "", 0);
     add_part(&f, "sh\0-c\0ech", 9);
     assert_int_equal(decode(&f), 0);
     assert_string_equal(f.event.exec.cwd, "/");

@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "util/glob.h"
+#include "util/automaton.h"
 
 static bool matches(enum glob_kind kind, const char *pattern, const char *text)
 {
@@ -91,7 +91,52 @@ static void every_short_pattern_agrees_with_the_reference(void **state)
     }
 }
 
-RUN_TESTS(TEST(one_star_stops_at_a_slash_in_paths_only),
+static bool accepts(const struct automaton *automaton, const char *text)
+{
+    uint32_t state = AUTOMATON_FIRST_EDGE;
+
+    while (state >= AUTOMATON_FIRST_EDGE) {
+        const struct edge *edge = &automaton->edges[state - AUTOMATON_FIRST_EDGE];
+
+        while ((unsigned char)*text > edge->highest)
+            edge++;
+        state = edge->next;
+        text += *text != '\0';
+    }
+    return state == AUTOMATON_ACCEPT;
+}
+
+static void spell_pieces(unsigned number, const char *const *pieces, unsigned count, char word[64])
+{
+    for (word[0] = '\0'; number > 0; number = (number - 1) / count)
+        text_append(word, 64, "%s", pieces[(number - 1) % count]);
+}
+
+/* The kernel denies by the automaton, and everything else goes by the matcher. */
+static void the_automaton_of_a_pattern_agrees_with_the_matcher(void **state)
+{
+    static const char *const wild[] = {"a", "/", "*", "**", "?", "[!a]", "{b,a/}"};
+    static const char *const plain[] = {"a", "b", "/", "\xc3\xa9"};
+    char pattern[64], text[64];
+
+    for (unsigned p = 0; p < 2 * 2801; p++) {
+        cleanup_glob struct glob glob = {0};
+        CLEANUP(automaton_free) struct automaton automaton = {0};
+        struct error error;
+
+        spell_pieces(p / 2, wild, ARRAY_SIZE(wild), pattern);
+        assert_int_equal(glob_compile(&glob, pattern, p % 2 ? GLOB_PATH : GLOB_TEXT, &error), 0);
+        assert_int_equal(automaton_build(&automaton, &glob), 0);
+        for (unsigned t = 0; t < 341; t++) {
+            spell_pieces(t, plain, ARRAY_SIZE(plain), text);
+            if (accepts(&automaton, text) != glob_match(&glob, text))
+                fail_msg("'%s' (kind %u) against '%s'", pattern, p % 2, text);
+        }
+    }
+}
+
+RUN_TESTS(TEST(the_automaton_of_a_pattern_agrees_with_the_matcher),
+          TEST(one_star_stops_at_a_slash_in_paths_only),
           TEST(two_stars_cross_folders_or_stand_for_none),
           TEST(braces_sets_and_escapes_work_as_in_a_shell),
           TEST(unclosed_or_huge_patterns_are_refused),

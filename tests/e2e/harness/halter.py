@@ -1,5 +1,6 @@
 """Drives the real binary, as a user would."""
 
+import contextlib
 import json
 import os
 import shlex
@@ -232,6 +233,13 @@ class Halter:
     def remove_cgroups(self) -> None:
         """For after a failure, so that a faulty build does not litter the machine."""
         for job_id in self.job_ids():
-            for cgroup in machine.job_cgroups(job_id):
+            cgroups = machine.job_cgroups(job_id)
+            # On v1, SIGKILL waits for a thaw.
+            for state in (path for cgroup in cgroups for path in cgroup.rglob("freezer.state")):
+                with contextlib.suppress(OSError):
+                    state.write_text("THAWED")
+            if cgroups:
+                processes.end_survivors()
+            for cgroup in cgroups:
                 for folder, _, _ in os.walk(cgroup, topdown=False):
                     processes.call(["rmdir", folder])

@@ -1,0 +1,199 @@
+/* The control socket: `halter kill`, `freeze`, `thaw` and `set`. */
+#include "job/request.h"
+#include "job/supervisor.h"
+#include "record/live.h"
+#include "util/message.h"
+#include "util/text.h"
+
+struct order {
+    struct settings settings;
+    char by[64]; /* who asked, for the record */
+    struct strings notices;
+};
+
+static void order_free(struct order *order)
+{
+    settings_free(&order->settings);
+    strings_free(&order->notices);
+}
+
+static int do_kill(struct supervisor *supervisor, struct order *order, struct error *error)
+{
+    int r = settings_apply(&order->settings, supervisor->options, error);
+
+    if (r < 0)
+        return r;
+    /* Asked again during the grace, it stops waiting. */
+    if (supervisor->ending.phase == ENDING_GRACE) {
+        journal_action(supervisor, &(struct deed){"kill", "halter kill"},
+                       "The job's grace was cut short by %s.", order->by);
+        ending_kill(supervisor);
+    }
+    ending_begin(supervisor, VERDICT_KILLED, &(struct deed){.rule = "halter kill"},
+                 "The job was killed by %s, with `halter kill`.", order->by);
+    return 0;
+}
+
+static int do_freeze(struct supervisor *supervisor, struct order *order, struct error *error)
+{
+    if (supervisor->pause.frozen)
+        return strings_add(&order->notices, "the job was frozen already");
+    restraints_freeze(supervisor, 0, 0);
+    journal_action(supervisor, &(struct deed){"freeze", "halter freeze", .audience = TELL_OPERATOR},
+                   "The job was frozen by %s. `halter thaw %s` lets it go on.", order->by,
+                   supervisor->plan->id);
+    return 0;
+}
+
+static int do_thaw(struct supervisor *supervisor, struct order *order, struct error *error)
+{
+    if (!restraints_thaw(supervisor))
+        return strings_add(&order->notices, "nothing in the job was frozen");
+    engine_thawed(supervisor->monitor.engine);
+    journal_action(supervisor, &(struct deed){"thaw", "halter thaw", .audience = TELL_OPERATOR},
+                   "The job was thawed by %s.", order->by);
+    return 0;
+}
+
+static int do_set(struct supervisor *supervisor, struct order *order, struct error *error)
+{
+    cleanup_buffer struct buffer changes = {0};
+    int r = amend_job(supervisor, &order->settings, &order->notices, error);
+
+    if (r < 0)
+        return r;
+    for (size_t i = 0; i < order->settings.count; i++) {
+        buffer_printf(&changes, " --%s ", order->settings.items[i].option->name);
+        text_quote(&changes, order->settings.items[i].value);
+    }
+    journal_action(supervisor, &(struct deed){"set", "halter set", .audience = TELL_OPERATOR},
+                   "The job was changed by %s:%s.", order->by, buffer_text(&changes));
+    return 0;
+}
+
+static int authorise(int fd, struct order *order, struct error *error)
+{
+    struct ucred peer;
+    int r = message_peer(fd, &peer);
+
+    if (r < 0 || (peer.uid != 0 && peer.uid != geteuid()))
+        return error_set(error, -EPERM, "only the job's owner and root may control it");
+    /*
+     * A process of the job is always in our sight, so one without a pid here is outside. One that
+     * has already exited could be anyone's, and is refused.
+     */
+    if (peer.pid > 0 && process_descends_from(peer.pid, getpid()) != 0)
+        return error_set(error, -EPERM, "a job takes no request from inside itself");
+    text_format(order->by, sizeof(order->by), "user %u", peer.uid);
+    return 0;
+}
+
+static int obey(struct supervisor *supervisor, int fd, const json_t *request, struct order *order,
+                struct error *error)
+{
+    static const struct {
+        const char *name;
+        int (*run)(struct supervisor *supervisor, struct order *order, struct error *error);
+    } commands[] = {{"kill", do_kill}, {"freeze", do_freeze}, {"thaw", do_thaw}, {"set", do_set}};
+    int r = authorise(fd, order, error);
+
+    if (r == 0)
+        r = request_parse(request, &order->settings, error);
+    if (r < 0)
+        return r;
+    tracing_catch_up(supervisor);
+    ending_reap(supervisor);
+    for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+        if (!text_equal(commands[i].name, json_get_text(request, "command")))
+            continue;
+        if (supervisor->ending.over ||
+            (supervisor->ending.phase != ENDING_NONE && commands[i].run != do_kill))
+            return error_set(error, -ESRCH, "the job has finished, or is about to");
+        error_format(error, 0, "out of memory");
+        return commands[i].run(supervisor, order, error);
+    }
+    return error_set(error, -EINVAL, "the job's supervisor does not know this request");
+}
+
+static void hang_up(struct control *control, sd_event_source *source)
+{
+    for (size_t i = 0; i < CONTROL_CLIENTS_MAX; i++)
+        if (control->clients[i] == source)
+            control->clients[i] = sd_event_source_disable_unref(source);
+}
+
+static int on_request(sd_event_source *source, int fd, uint32_t events, void *userdata)
+{
+    struct supervisor *supervisor = userdata;
+    cleanup_free char *text = malloc(REQUEST_MAX_BYTES);
+    ssize_t length = text ? message_receive(fd, text, REQUEST_MAX_BYTES, NULL) : 0;
+    CLEANUP(order_free) struct order order = {0};
+    cleanup_buffer struct buffer answer = {0};
+    struct error error;
+
+    if (length == -EAGAIN)
+        return 0;
+    if (length > 0) {
+        cleanup_json json_t *request = json_loadb(text, (size_t)length, 0, NULL);
+        int r = obey(supervisor, fd, request, &order, &error);
+        cleanup_json json_t *reply =
+            r < 0 ? json_pack("{so}", "error", json_text(error.text))
+                  : json_pack("{so so}", "notices",
+                              json_texts(order.notices.items, order.notices.count), "actions",
+                              json_quantity(supervisor->result.event_counts[EVENT_ACTION]));
+
+        if (r == 0)
+            journal_publish(supervisor);
+        json_append(&answer, reply);
+        message_send(fd, answer.data, answer.length, -1);
+    }
+    hang_up(&supervisor->control, source);
+    return 0;
+}
+
+/* A client that connects and says nothing only holds a place until later ones need it. */
+static int on_connection(sd_event_source *source, int listen_fd, uint32_t events, void *userdata)
+{
+    struct supervisor *supervisor = userdata;
+    struct control *control = &supervisor->control;
+    int fd = accept4(listen_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+
+    if (fd < 0)
+        return 0;
+
+    sd_event_source **place = &control->clients[control->accepted++ % CONTROL_CLIENTS_MAX];
+
+    *place = sd_event_source_disable_unref(*place);
+    if (sd_event_add_io(supervisor->loop, place, fd, EPOLLIN, on_request, supervisor) < 0)
+        close(fd);
+    else
+        sd_event_source_set_io_fd_own(*place, true);
+    return 0;
+}
+
+void control_open(struct supervisor *supervisor)
+{
+    struct control *control = &supervisor->control;
+    cleanup_close int fd = live_listen(&supervisor->plan->store, supervisor->plan->id);
+    int r = fd < 0 ? fd
+                   : sd_event_add_io(supervisor->loop, &control->source, fd, EPOLLIN, on_connection,
+                                     supervisor);
+
+    if (r < 0) {
+        journal_degrade(supervisor, "control: the job takes no requests: %s", strerror(-r));
+        return;
+    }
+    sd_event_source_set_io_fd_own(control->source, true);
+    fd_take(&fd);
+}
+
+void control_close(struct supervisor *supervisor)
+{
+    struct control *control = &supervisor->control;
+
+    if (control->source)
+        live_remove_socket(&supervisor->plan->store, supervisor->plan->id);
+    control->source = sd_event_source_disable_unref(control->source);
+    for (size_t i = 0; i < CONTROL_CLIENTS_MAX; i++)
+        hang_up(control, control->clients[i]);
+}

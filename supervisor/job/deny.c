@@ -1,0 +1,112 @@
+/* `deny` and --allow-exec: by the kernel where there is a tracer, and else at a seccomp filter. */
+#include "job/supervisor.h"
+#include "util/log.h"
+
+void deny_report(struct supervisor *supervisor, const struct event *event, unsigned position,
+                 bool held)
+{
+    const struct rules *rules = &supervisor->options->rules;
+    const struct rule *rule = position < rules->count ? rules->items[position] : NULL;
+    cleanup_buffer struct buffer reason = {0};
+    struct process_identity identity;
+    struct deed deed = {"deny", rule ? rule->text : "allow-exec", &event->actor, event->time_usec,
+                        TELL_OFFENDER};
+
+    buffer_printf(&reason, "Process %d (%s) was denied ", event->actor.pid, event->actor.comm);
+    if (rule)
+        buffer_printf(&reason, "by the rule '%s'", rule->text);
+    else if (position == GATE_BY_ALLOWLIST)
+        buffer_add_text(&reason, "by --allow-exec");
+    else
+        buffer_add_text(&reason, "because it could not be checked against the rules");
+    buffer_printf(&reason, ": it tried to %s ", event->kind == EVENT_EXEC ? "run" : "connect to");
+    respond_describe_target(event, &reason);
+    if (rule)
+        respond_describe_rate(rule, &reason);
+    if (position == GATE_BY_ALLOWLIST && event->path)
+        buffer_printf(&reason, ", and %s is not an allowed program",
+                      event->exec.script ? event->exec.script : event->exec.exe);
+    if (position == GATE_BY_DOUBT)
+        deed.rule = "deny";
+    buffer_add_text(&reason, ".");
+    journal_action(supervisor, &deed, "%s", buffer_text(&reason));
+    if (event->kind != EVENT_EXEC)
+        return;
+    offender_note_death(supervisor, event->actor.pid, buffer_text(&reason));
+    if (held && offender_find(supervisor, event->actor.pid, event->time_usec, &identity))
+        process_signal(event->actor.pid, identity.start_ticks, SIGKILL);
+}
+
+/* The caller is killed, as the kernel's gate would: a mere error has a shell try the next folder.
+ */
+static bool judge_attempt(void *userdata, const struct attempt *attempt, int trouble)
+{
+    struct supervisor *supervisor = userdata;
+    struct event event = attempt->event;
+    const struct rule *rule = NULL;
+
+    event.kind = EVENT_EXEC;
+    event.time_usec = job_time_usec(supervisor);
+    if (trouble == 0)
+        trouble = engine_judge(supervisor->monitor.engine, &event, &rule);
+    if (trouble == 0 && !rule)
+        return true;
+    event.actor.born_usec = 0;
+    deny_report(supervisor, &event, trouble < 0 ? GATE_BY_DOUBT : (unsigned)rule->position, true);
+    return false;
+}
+
+int deny_listen(struct supervisor *supervisor, int listener_fd)
+{
+    return exec_listener_start(&supervisor->deny.listener, supervisor->loop, listener_fd,
+                               judge_attempt, supervisor);
+}
+
+/* On a copy, so that rules which would not fit leave the kernel's table as it is. */
+static int check_fit(const struct supervisor *supervisor, const struct rules *rules,
+                     struct error *error)
+{
+    cleanup_free struct gate_table *table = calloc(1, sizeof(*table));
+    struct compiler trial = {.table = table};
+    int r = table ? compiler_update(&trial, &(struct rules){0}, error) : error_memory(error);
+
+    trial.words = MAX(trial.words, supervisor->deny.compiler.words);
+    trial.slots = supervisor->deny.compiler.slots;
+    return r < 0 ? r : compiler_update(&trial, rules, error);
+}
+
+int deny_prepare(struct supervisor *supervisor, const struct rules *rules, struct error *error)
+{
+    bool connects = rules_deny(rules, SUBJECT_CONNECT);
+    bool execs = rules_deny(rules, SUBJECT_EXEC);
+    bool started = supervisor->origin_usec != 0;
+
+    if (!connects && (!execs || supervisor->deny.filter.length > 0))
+        return 0;
+    if (supervisor->trace) {
+        int r = started ? check_fit(supervisor, rules, error) : 0;
+
+        return r < 0 ? r
+                     : trace_client_open_gate(supervisor->trace, connects,
+                                              &supervisor->deny.compiler.table, error);
+    }
+    if (started)
+        return error_set(error, -ENOTSUP,
+                         "this job is not traced, so it can take `deny if exec` only if it started "
+                         "with such a rule, and `deny if connect` not at all");
+    if (!execs)
+        return 0;
+    journal_degrade(
+        supervisor,
+        "exec: with no tracer, programs and their arguments are checked just before the "
+        "kernel reads them, so a second thread could change them in between%s",
+        geteuid() == 0 ? "" : ", and setuid programs such as sudo gain no privileges");
+    return filter_build(&supervisor->deny.filter, error);
+}
+
+int deny_update(struct supervisor *supervisor, struct error *error)
+{
+    struct compiler *compiler = &supervisor->deny.compiler;
+
+    return compiler->table ? compiler_update(compiler, &supervisor->options->rules, error) : 0;
+}

@@ -1,0 +1,18 @@
+/*
+ * Controlling a live job. A request and its reply are each one JSON message on the socket
+ * live/ID.sock of the store: {"command": "set", "settings": [["memory", "1G"]]} is answered by
+ * {"error": "..."} or {"notices": ["..."], "actions": 3}.
+ */
+#pragma once
+
+#include "halter/record.h"
+#include "policy/policy_file.h"
+
+#define REQUEST_MAX_BYTES (128 * KIB)
+
+/* Asks the job's supervisor, and prints its notices. `settings` may be NULL. */
+int job_request(struct record *record, const char *command, const struct settings *settings,
+                struct error *error);
+
+/* The supervisor's side of the same. */
+int request_parse(const json_t *request, struct settings *settings, struct error *error);

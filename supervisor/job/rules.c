@@ -1,0 +1,109 @@
+/* Putting a job's rules in force, and feeding them its events. */
+#include "job/supervisor.h"
+#include "util/file.h"
+#include "util/log.h"
+#include "util/path.h"
+
+/* Why the rule could never fire in this job, or NULL. */
+static const char *find_obstacle(const struct supervisor *supervisor, const struct rule *rule)
+{
+    if (rule->subject == SUBJECT_PRESSURE && cgroup_stall_usec(supervisor->cgroup) == UNMEASURED)
+        return "pressure needs a v2 cgroup and a kernel with PSI";
+    if (subject_is_event(rule->subject) && !supervisor->trace &&
+        !(rule->action == ACTION_DENY && rule->subject == SUBJECT_EXEC))
+        return "it needs events, and this job is not traced (see `halter doctor`)";
+    return NULL;
+}
+
+int rules_prepare(struct supervisor *supervisor, const struct rules *rules, struct error *error)
+{
+    bool lenient = supervisor->options->best_effort && !supervisor->origin_usec;
+
+    for (size_t i = 0; i < rules->count; i++) {
+        const struct rule *rule = rules->items[i];
+        const char *obstacle = find_obstacle(supervisor, rule);
+
+        if (obstacle && !lenient)
+            return error_set(
+                error, -ENOTSUP, "the rule '%s' could never fire: %s%s", rule->text, obstacle,
+                supervisor->origin_usec ? "" : "; --best-effort starts the job without it");
+        if (obstacle) {
+            journal_degrade(supervisor, "rule: '%s' is not in force: %s", rule->text, obstacle);
+            log_notice("the rule '%s' is not in force: %s", rule->text, obstacle);
+        }
+        if (rule->subject == SUBJECT_MEMORY && !rule->per_process &&
+            cgroup_memory_bytes(supervisor->cgroup) == UNMEASURED)
+            journal_degrade(supervisor,
+                            "memory: with no memory cgroup, rules measure it from the processes");
+    }
+    return deny_prepare(supervisor, rules, error);
+}
+
+int rules_enforce(struct supervisor *supervisor, struct error *error)
+{
+    const struct rules *rules = &supervisor->options->rules;
+    struct monitor *monitor = &supervisor->monitor;
+
+    if (!monitor->engine)
+        monitor->engine = engine_new(rules, respond, supervisor);
+    if (!monitor->engine || engine_update(monitor->engine) < 0 ||
+        monitor_watch_rules(supervisor) < 0)
+        return error_memory(error);
+    for (size_t i = 0; i < rules->count; i++)
+        monitor->responds_to_events |=
+            subject_is_event(rules->items[i]->subject) && rules->items[i]->action != ACTION_DENY;
+    if (supervisor->trace && (monitor->responds_to_events || supervisor->deny.compiler.table))
+        trace_client_hurry(supervisor->trace, monitor->responds_to_events);
+    return deny_update(supervisor, error);
+}
+
+static void note_blindness(struct supervisor *supervisor, const struct event *gap)
+{
+    /* What one process hides, as through io_uring, was never on its way to us. */
+    bool lost = !gap->actor.pid;
+
+    if (supervisor->ending.phase == ENDING_KILL)
+        return;
+    if (journal_degrade(supervisor, "rules: events were %s, so a rule may have missed one",
+                        lost ? "lost" : "out of sight"))
+        log_error("events were %s, so a rule may have missed one: %s",
+                  lost ? "lost" : "out of sight", gap->gap.reason);
+    if (lost && supervisor->options->require & REQUIRE_TRACE)
+        ending_begin(supervisor, VERDICT_ERROR, &(struct deed){.rule = "require"},
+                     "The job was killed: events that its rules need were lost, and it has "
+                     "--require trace.");
+}
+
+/* The kernel names the real file only when it has opened one. */
+static void find_real_path(const struct event *event, struct buffer *real)
+{
+    cleanup_buffer struct buffer folder = {0};
+    const char *name = event->kind == EVENT_DELETE ? path_base(event->written_path) : "";
+
+    buffer_add(&folder, event->written_path, strlen(event->written_path) - strlen(name));
+    file_resolve(buffer_text(&folder), real);
+    path_extend(real, name, strlen(name));
+}
+
+void rules_take_event(struct supervisor *supervisor, const struct event *event)
+{
+    struct monitor *monitor = &supervisor->monitor;
+    cleanup_buffer struct buffer real = {0};
+    struct event seen = *event;
+
+    if (event->kind == EVENT_EXIT)
+        monitor->exited_cpu_usec += event->exit.cpu_usec;
+    /* Under /proc and /dev, "self" would lead to our own files. */
+    if (event->written_path && event->error != ENOENT && !path_within(event->path, "/proc") &&
+        !path_within(event->path, "/dev/fd")) {
+        find_real_path(event, &real);
+        seen.path = real.failed ? seen.path : real.data;
+    }
+    journal_event(supervisor, &seen);
+    if (!monitor->responds_to_events)
+        return;
+    if (event->kind == EVENT_GAP)
+        note_blindness(supervisor, event);
+    else if (engine_event(monitor->engine, &seen) < 0)
+        note_blindness(supervisor, &(struct event){.gap.reason = "out of memory"});
+}

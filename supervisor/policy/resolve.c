@@ -1,0 +1,214 @@
+/* Fitting patterns to the place where a job runs. */
+#include <pwd.h>
+
+#include "policy/rule_parse.h"
+#include "util/file.h"
+#include "util/path.h"
+#include "util/text.h"
+
+static int add_once(struct strings *choices, const struct buffer *choice)
+{
+    if (choice->failed)
+        return -ENOMEM;
+    return strings_contain(choices, buffer_text(choice))
+               ? 0
+               : strings_add(choices, buffer_text(choice));
+}
+
+/* The folder that a leading `~` or `~user` stands for, or NULL. */
+static const char *find_home(const char *choice, const struct rule_context *context)
+{
+    cleanup_free char *name = strndup(choice + 1, strcspn(choice + 1, "/"));
+
+    if (!name || (!*name && context->home))
+        return context->home;
+
+    const struct passwd *user = *name ? getpwnam(name) : getpwuid(geteuid());
+    return user ? user->pw_dir : NULL;
+}
+
+/* Writes the choice with its start made absolute. Returns false for a home that is not known. */
+static bool anchor(const char *choice, const struct rule_context *context, struct buffer *out)
+{
+    const char *home = *choice == '~' ? find_home(choice, context) : NULL;
+    bool here = text_after(choice, "./") || text_after(choice, "../") || text_equal(choice, ".");
+
+    if (*choice == '~' && !home)
+        return false;
+    if (*choice == '@') {
+        buffer_add_text(out, choice);
+        return true;
+    }
+    if (home) {
+        cleanup_buffer struct buffer plain = {0};
+
+        path_extend(&plain, home, strlen(home));
+        glob_escape(out, buffer_text(&plain));
+        choice += strcspn(choice, "/");
+    } else if (here) {
+        glob_escape(out, context->folder);
+    } else if (*choice != '/') {
+        buffer_add_text(out, "/**");
+    }
+    path_extend(out, choice, strlen(choice));
+    /* A folder, written with its slash, stands for what is in it. */
+    if (text_ends_with(choice, "/"))
+        path_extend(out, "**", 2);
+    return true;
+}
+
+/* The same choice, with the symlinks in its literal start followed. */
+static void follow_links(const char *choice, struct buffer *out)
+{
+    cleanup_buffer struct buffer literal = {0};
+    cleanup_buffer struct buffer real = {0};
+    const char *rest = glob_literal_prefix(choice, &literal);
+
+    if (*rest) {
+        while (rest > choice && *--rest != '/')
+            continue;
+        buffer_truncate(&literal,
+                        (size_t)(path_base(buffer_text(&literal)) - buffer_text(&literal)));
+    }
+    file_resolve(buffer_text(&literal), &real);
+    glob_escape(out, buffer_text(&real));
+    path_extend(out, rest, strlen(rest));
+}
+
+static int resolve_paths(struct glob *paths, const struct rule_context *context,
+                         struct error *error)
+{
+    cleanup_strings struct strings written = paths->choices;
+
+    paths->choices = (struct strings){0};
+    for (size_t i = 0; i < written.count; i++) {
+        cleanup_buffer struct buffer anchored = {0};
+        cleanup_buffer struct buffer real = {0};
+
+        if (!anchor(written.items[i], context, &anchored))
+            return error_set(error, -ENOENT, "'%s' names a home folder that is not known",
+                             written.items[i]);
+        if (add_once(&paths->choices, &anchored) < 0)
+            return error_memory(error);
+        if (*buffer_text(&anchored) != '/')
+            continue;
+        follow_links(anchored.data, &real);
+        if (add_once(&paths->choices, &real) < 0)
+            return error_memory(error);
+    }
+    return 0;
+}
+
+/* A shell has replaced `~` by the time that the program gets the argument, unless it was quoted. */
+static int resolve_arguments(struct globs *arguments, const struct rule_context *context)
+{
+    for (size_t i = 0; i < arguments->count; i++) {
+        struct strings *choices = &arguments->items[i].choices;
+
+        for (size_t j = choices->count; j-- > 0;) {
+            cleanup_buffer struct buffer expanded = {0};
+            const char *choice = choices->items[j];
+            const char *home = *choice == '~' ? find_home(choice, context) : NULL;
+
+            if (!home)
+                continue;
+            glob_escape(&expanded, home);
+            buffer_add_text(&expanded, choice + strcspn(choice, "/"));
+            if (add_once(choices, &expanded) < 0)
+                return -ENOMEM;
+        }
+    }
+    return 0;
+}
+
+/* Allows the real files behind the symlinks in a folder whose name or path is allowed. */
+static int allow_links_in(const char *folder, const struct targets *written, struct strings *real)
+{
+    cleanup_closedir DIR *dir = *folder == '/' ? opendir(folder) : NULL;
+
+    for (struct dirent *entry; dir && (entry = readdir(dir));) {
+        cleanup_buffer struct buffer path = {0};
+        cleanup_buffer struct buffer choice = {0};
+
+        if (entry->d_type != DT_LNK && entry->d_type != DT_UNKNOWN)
+            continue;
+        path_extend(&path, folder, strlen(folder));
+        path_extend(&path, entry->d_name, strlen(entry->d_name));
+        if (!glob_match(&written->names, entry->d_name) &&
+            !glob_match(&written->paths, buffer_text(&path)))
+            continue;
+
+        cleanup_free char *target = realpath(buffer_text(&path), NULL);
+
+        /* Most lead to a file that is allowed as it is. */
+        if (!target || glob_match(&written->names, path_base(target)) ||
+            glob_match(&written->paths, target))
+            continue;
+        glob_escape(&choice, target);
+        if (add_once(real, &choice) < 0)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+/* The allowlist is matched against real files, but people name `sh` and `python3`. */
+static int allow_link_targets(struct targets *targets, const struct rule_context *context)
+{
+    cleanup_strings struct strings real = {0};
+    cleanup_free char *folders = strdup(targets->names.choices.count ? context->search_path : "");
+    int r = folders ? 0 : -ENOMEM;
+
+    for (char *rest = folders, *folder; r == 0 && (folder = strsep(&rest, ":"));)
+        r = allow_links_in(folder, targets, &real);
+    for (size_t i = 0; r == 0 && i < targets->paths.choices.count; i++) {
+        cleanup_buffer struct buffer folder = {0};
+
+        if (!*glob_literal_prefix(targets->paths.choices.items[i], &folder))
+            continue;
+        buffer_truncate(&folder, (size_t)(path_base(buffer_text(&folder)) - buffer_text(&folder)));
+        r = allow_links_in(buffer_text(&folder), targets, &real);
+    }
+    for (size_t i = 0; r == 0 && i < real.count; i++)
+        r = strings_add(&targets->paths.choices, real.items[i]);
+    return r;
+}
+
+/* Each program is resolved once, when it is added: later, the job may have moved the links. */
+static int resolve_allowlist(struct rules *rules, const struct rule_context *context,
+                             struct error *error)
+{
+    struct targets *all = &rules->allowlist.targets;
+    struct targets fresh = {0};
+    int r = 0;
+
+    for (; r == 0 && rules->allowed_resolved < rules->allowed.count; rules->allowed_resolved++)
+        r = targets_add_program(&fresh, rules->allowed.items[rules->allowed_resolved], error);
+    if (r == 0)
+        r = resolve_paths(&fresh.paths, context, error);
+    if (r == 0 && (allow_link_targets(&fresh, context) < 0 ||
+                   strings_add_all(&all->names.choices, &fresh.names.choices) < 0 ||
+                   strings_add_all(&all->paths.choices, &fresh.paths.choices) < 0))
+        r = error_memory(error);
+    all->names.kind = all->paths.kind = GLOB_PATH;
+    glob_free(&fresh.names);
+    glob_free(&fresh.paths);
+    return r < 0 ? error_wrap(error, r, "--allow-exec") : 0;
+}
+
+int rules_resolve(struct rules *rules, const struct rule_context *context, struct error *error)
+{
+    for (; rules->resolved < rules->count; rules->resolved++) {
+        struct rule *rule = rules->items[rules->resolved];
+        int r = resolve_paths(&rule->targets.paths, context, error);
+
+        if (r == 0)
+            r = resolve_paths(&rule->exempt_targets.paths, context, error);
+        if (r == 0 && (resolve_arguments(&rule->arguments, context) < 0 ||
+                       resolve_arguments(&rule->exempt_arguments, context) < 0))
+            r = error_memory(error);
+        if (r < 0)
+            return error_wrap(error, r, "the rule '%s'", rule->text);
+    }
+    return rules->allowed_resolved < rules->allowed.count ? resolve_allowlist(rules, context, error)
+                                                          : 0;
+}

@@ -1,0 +1,83 @@
+"""The examples in the pages on rules and policies do what the pages say.
+
+A `rule` block has one rule a line. An `ini` block is a policy file that starts with `# NAME.conf`.
+A `console` block has `$ COMMAND` lines, each followed by its output, in which `...` stands for any
+text within a line and a number for any number.
+"""
+
+import re
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from harness import processes
+
+DOCS = Path(__file__).parents[2] / "docs"
+FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+NUMBER = r"\d+(?:\.\d+)?"
+SEPARATOR = "\x1e"
+
+
+def output_pattern(expected):
+    def literal(text):
+        return NUMBER.join(map(re.escape, re.split(NUMBER, text)))
+
+    return ".*".join(map(literal, expected.split("...")))
+
+
+def check_rules(halter, block):
+    for rule in filter(None, block.splitlines()):
+        assert "rule = " in halter.output("policy", "--rule", rule)
+
+
+def check_policy(halter, block):
+    named = re.match(r"# ([\w-]+)\.conf\n", block)
+    assert named, f"the first line must be '# NAME.conf':\n{block}"
+    folder = halter.folder / ".config/halter"
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / f"{named[1]}.conf").write_text(block)
+    assert halter.output("policy", named[1])
+
+
+def check_console(halter, block):
+    before, *parts = re.split(r"(?m)^\$ ((?:.*\\\n)*.*)\n", block)
+    assert parts and not before, f"the first line must be a command:\n{block}"
+    commands, outputs = parts[::2], parts[1::2]
+    # One shell for the block keeps its variables, and the separator hands $? on unchanged.
+    script = f"separate() {{ local status=$?; printf '{SEPARATOR}'; return $status; }}\n"
+    script += "".join(f"{command}\nseparate\n" for command in commands)
+    done = processes.call(
+        ["bash", "-c", script],
+        cwd=tempfile.mkdtemp(dir=halter.work),
+        env=halter.environment,
+        stderr=subprocess.STDOUT,
+    )
+
+    *printed, after = done.stdout.split(SEPARATOR)
+    assert (len(printed), after) == (len(commands), ""), done.stdout
+    for command, expected, actual in zip(commands, outputs, printed):
+        matches = re.fullmatch(output_pattern(expected.rstrip("\n")), actual.rstrip("\n"))
+        assert matches, f"$ {command}\nprinted:\n{actual}\nbut the page says:\n{expected}"
+
+
+CHECKS = {"rule": check_rules, "ini": check_policy, "console": check_console}
+
+
+@pytest.mark.parametrize("page", ["rules.md", "policies.md"])
+def test_the_examples_work(halter, page):
+    blocks = FENCE.findall((DOCS / page).read_text())
+    examples = [(CHECKS[kind], block) for kind, block in blocks if kind in CHECKS]
+
+    assert examples, f"{page} has no examples"
+    for check, block in examples:
+        check(halter, block)
+
+
+def test_an_example_whose_output_differs_is_caught(halter):
+    check_console(halter, "$ a=7; false\n$ echo $? pid $a.5 and so on >&2\n1 pid 12 ... on\n")
+
+    for wrong in ("$ echo one\ntwo\n", "$ echo one\n", "$ echo a; echo b\n...\n", "$ exit\n"):
+        with pytest.raises(AssertionError):
+            check_console(halter, wrong)

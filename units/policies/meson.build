@@ -1,0 +1,9 @@
+stock_policies = declare_dependency(
+  sources: custom_target(
+    input: ['monitor.conf'],
+    output: 'stock_policies.h',
+    capture: true,
+    command: [find_program('embed.sh'), '@INPUT@'],
+  ),
+  include_directories: include_directories('.', is_system: true),
+)

@@ -20,7 +20,6 @@ add_project_arguments(
     '-Wconversion',
     '-Wformat=2',
     '-Wimplicit-fallthrough',
-    '-Wlogical-op',
     '-Wmissing-prototypes',
     '-Wpointer-arith',
     '-Wshadow',

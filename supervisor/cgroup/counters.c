@@ -65,7 +65,7 @@ uint64_t cgroup_throttled_usec(const struct cgroup *cgroup)
 
 uint64_t cgroup_stall_usec(const struct cgroup *cgroup)
 {
-    cleanup_close int fd = open_counter(cgroup->roles[ROLE_UNIFIED], "memory.pressure", NULL);
+    cleanup_close int fd = open_counter(cgroup->roles[ROLE_UNIFIED], "memory.pressure", "");
     char text[256];
     /* The first line is for the time in which some process waited. */
     const char *total =
@@ -112,7 +112,7 @@ uint64_t cgroup_oom_kills(struct cgroup *cgroup)
     if (!directory)
         return UNMEASURED;
     if (directory->unified) {
-        cleanup_close int fd = open_counter(directory, "memory.events", NULL);
+        cleanup_close int fd = open_counter(directory, "memory.events", "");
 
         kills = read_counter(fd, "oom_kill");
     } else {

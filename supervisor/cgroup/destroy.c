@@ -72,8 +72,41 @@ static int remove_each(const char *job_id, const char *location, const char *suf
     return result;
 }
 
+/* The directory of the scope that the job is in, or NULL. The caller frees it. */
+static char *find_scope(const char *job_id, const char *location)
+{
+    cleanup_free char *scope = strndup(location, strcspn(location, "\n"));
+    char *slash = scope ? strrchr(scope, '/') : NULL;
+
+    if (!slash)
+        return NULL;
+    *slash = '\0';
+    return is_named(scope, job_id, SCOPE_SUFFIX) ? pointer_take(&scope) : NULL;
+}
+
+/*
+ * With the supervisor dead, systemd removes the scope as soon as the job has died too. It gives up
+ * if a directory vanishes under it, so it gets the first turn.
+ */
+static void leave_to_systemd(const char *job_id, const char *location)
+{
+    cleanup_free char *scope = find_scope(job_id, location);
+    cleanup_close int fd = scope ? open(scope, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    char name[64], events[128];
+    uint64_t populated = 1;
+
+    text_format(name, sizeof(name), NAME_PREFIX "%s" REFUGE_SUFFIX "/cgroup.events", job_id);
+    if (fd >= 0 && file_read_text(fd, name, events, sizeof(events)) == 0)
+        field_find(events, "populated", &populated);
+    text_format(name, sizeof(name), NAME_PREFIX "%s/cgroup.kill", job_id);
+    if (!populated && file_printf(fd, name, "1") == 0)
+        cgroup_await_scope_end(job_id, location);
+}
+
 int cgroup_destroy(const char *job_id, const char *location)
 {
+    leave_to_systemd(job_id, location);
+
     uint64_t deadline = clock_now_usec() + DESTROY_TIMEOUT_USEC;
     int r;
 
@@ -87,14 +120,10 @@ int cgroup_destroy(const char *job_id, const char *location)
 void cgroup_await_scope_end(const char *job_id, const char *location)
 {
     uint64_t deadline = clock_now_usec() + SCOPE_END_TIMEOUT_USEC;
-    cleanup_free char *scope = strndup(location, strcspn(location, "\n"));
-    char *slash = scope ? strrchr(scope, '/') : NULL;
+    cleanup_free char *scope = find_scope(job_id, location);
     char slice[PATH_MAX], events[4096];
 
-    if (!slash)
-        return;
-    *slash = '\0';
-    if (!is_named(scope, job_id, SCOPE_SUFFIX))
+    if (!scope)
         return;
     text_format(slice, sizeof(slice), "%s/..", scope);
 

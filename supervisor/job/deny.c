@@ -52,7 +52,7 @@ static bool judge_attempt(void *userdata, const struct attempt *attempt, int tro
     if (trouble == 0 && !rule)
         return true;
     event.actor.born_usec = 0;
-    deny_report(supervisor, &event, trouble < 0 ? GATE_BY_DOUBT : (unsigned)rule->position, true);
+    deny_report(supervisor, &event, trouble == 0 ? (unsigned)rule->position : GATE_BY_DOUBT, true);
     return false;
 }
 

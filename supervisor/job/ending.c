@@ -12,7 +12,8 @@
 #define KILL_RETRY_USEC (10 * USEC_PER_MSEC)
 /* Since the last death. What is left by then is stuck in the kernel, or not ours to signal. */
 #define GIVE_UP_USEC (5 * USEC_PER_SEC)
-#define REAP_BATCH 256
+/* Large, because each zombie that is left makes every walk of the tree slower. */
+#define REAP_BATCH 16384
 #define NAMED_LEFTOVERS 3
 
 static void finish(struct supervisor *supervisor)
@@ -107,6 +108,9 @@ static int on_ending_timer(sd_event_source *source, uint64_t now, void *userdata
 {
     struct supervisor *supervisor = userdata;
 
+    ending_reap(supervisor);
+    if (supervisor->ending.over)
+        return 0;
     if (supervisor->ending.phase == ENDING_GRACE)
         ending_kill(supervisor);
     else if (clock_now_usec() < supervisor->ending.give_up_usec)

@@ -67,13 +67,14 @@ static int take_sample(struct supervisor *supervisor, const struct sampler_watch
 
     strays_watch(supervisor, &input);
     *sample = monitor->strays.count == 0 ? sampler_repeat(monitor->sampler, &input) : NULL;
+    if (!*sample) {
+        int r = list_processes(supervisor, watch->extras & READ_IO, &pids, &input);
 
-    int r = *sample ? 0 : list_processes(supervisor, watch->extras & READ_IO, &pids, &input);
-
-    if (r == 0 && !*sample)
-        r = sampler_take(monitor->sampler, watch, &input, &pids, sample);
-    if (r < 0)
-        return r;
+        if (r >= 0)
+            r = sampler_take(monitor->sampler, watch, &input, &pids, sample);
+        if (r < 0)
+            return r;
+    }
 
     uint64_t stalled =
         monitor->watches_pressure ? cgroup_stall_usec(supervisor->cgroup) : UNMEASURED;
@@ -174,8 +175,9 @@ static int on_timer(sd_event_source *source, uint64_t now, void *userdata)
     struct supervisor *supervisor = userdata;
 
     tracing_catch_up(supervisor);
+    ending_reap(supervisor);
     /* Once the killing has begun, every moment belongs to it. */
-    if (supervisor->ending.phase != ENDING_KILL)
+    if (supervisor->ending.phase != ENDING_KILL && !supervisor->ending.over)
         monitor_sample(supervisor);
     return 0;
 }

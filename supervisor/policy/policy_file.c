@@ -224,6 +224,9 @@ static int include(const struct setting *line, const struct source *includer, si
                 ? error_set(error, -E2BIG, "a policy has at most %d includes", INCLUDES_MAX)
                 : find_source(&source, line->value, error);
 
+    /* As a failed save leaves it. Taken as it is, it would run a job with no limit at all. */
+    if (r == 0 && source.bytes.length == 0)
+        r = error_set(error, -ENODATA, "the policy %s is an empty file", source.name);
     if (r == 0)
         r = check_cycle(&source, error);
     if (r < 0)

@@ -169,7 +169,7 @@ static int parse_line(struct parser *parser, char *line, struct error *error)
 
     key += strspn(key, "-");
     for (char *c = key; *c; c++)
-        *c = *c == '_' ? '-' : (char)tolower((unsigned char)*c);
+        *c = (char)(*c == '_' ? '-' : tolower((unsigned char)*c));
 
     const struct option_spec *option =
         option_find(parser->in_match ? match_table : option_table, key);

@@ -11,7 +11,7 @@ static const char *read_word(const char *c, struct buffer *word, bool *quoted)
 
     for (; *c && (quote || !strchr(" \t\n\r", *c)); c++) {
         if (*c == quote || (!quote && (*c == '\'' || *c == '"'))) {
-            quote = quote ? '\0' : *c;
+            quote = (char)(quote ? '\0' : *c);
             *quoted = true;
         } else if (*c == '\\' && c[1]) {
             buffer_add(word, c++, 2);

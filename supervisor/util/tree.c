@@ -131,7 +131,8 @@ int tree_signal(pid_t root, int signal, struct tree *tree)
     if (r == 0)
         r = visit_children(&walk, top);
     for (size_t i = 0; r == 0 && i < tree->count; i++)
-        r = visit_children(&walk, tree->members[i]);
+        if (tree->members[i].identity.state != 'Z' || !tree->members[i].identity.dying)
+            r = visit_children(&walk, tree->members[i]);
     return r;
 }
 

@@ -227,8 +227,8 @@ static struct unit_text format_exactly(uint64_t value, struct unit_text brief,
 
     if (parse(brief.text, &again, &ignored) == 0 && again == value)
         return brief;
-    for (; units->names; units++)
-        best = value % units->factor == 0 ? units : best;
+    while (best[1].names && value % best[1].factor == 0)
+        best++;
     text_format(brief.text, sizeof(brief.text), "%" PRIu64 "%.*s", value / best->factor,
                 (int)strcspn(best->names, " "), best->names);
     return brief;

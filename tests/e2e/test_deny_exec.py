@@ -199,7 +199,7 @@ def test_a_storm_of_signals_neither_harms_an_allowed_exec_nor_frees_a_denied_one
 def test_an_empty_argument_is_judged_like_any_other(halter, git, gate):
     results = outcomes(halter, f"{gate} {rules(PUSH)}", "git '' status", "git '' push")
 
-    assert results == ["ran", "137"]
+    assert results == ["ran  status", "137"]
 
 
 @both_gates

@@ -234,3 +234,12 @@ def test_a_file_reads_the_same_however_it_was_saved(halter, work, variant):
 
     assert read == policy(halter, "clean.conf")
     assert set(read) == {"name", "memory", "cpu-time", "rule"}
+
+
+def test_an_empty_file_is_not_taken_for_a_policy_without_limits(halter, work):
+    (work / "saved.conf").touch()
+
+    job = halter.run("--policy saved.conf", "echo", "ran").expect("error", 125)
+
+    assert job.stdout == ""
+    assert "saved.conf is an empty file" in job.stderr

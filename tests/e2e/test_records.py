@@ -152,3 +152,21 @@ def test_roots_records_are_in_var_lib(halter):
     del halter.environment["HALTER_STATE_DIR"]
 
     assert Path(halter.run("", "true")["record"]).parent == Path("/var/lib/halter")
+
+
+def test_a_record_of_format_1_opens_whole(halter, work):
+    record = shutil.copy(Path(__file__).parent / "records/format-1.db", work)
+
+    job, events = halter.show(record), halter.events(record)
+
+    assert pick([job], "name", "verdict", "exit_code") == [("sample", "failed", 3)]
+    assert (job["limits"], job["rules"]) == ({"memory": 64 * MIB}, ["deny if exec rm -rf"])
+    assert len([event for event in events if event["kind"] == "open"]) == job["events"]["open"] > 0
+    kinds = {"exec", "exit", "open", "delete", "rename", "connect", "action"}
+    assert set(pick(events, "kind")) == kinds
+    [rename] = halter.events(record, "rename")
+    assert (rename["path"], rename["to"]) == ("/tmp/sample/a", "/tmp/sample/\uefff")
+    assert pick(halter.events(record, "connect"), "address", "errno") == [
+        ("127.0.0.1", "ECONNREFUSED")
+    ]
+    assert halter.output("logs", record) == "hello\n"

@@ -8,7 +8,7 @@ import pytest
 
 from harness import processes
 from harness.halter import pick
-from harness.rules import actions, as_user, both_gates, notices, notices_of, rules, stand_in
+from harness.rules import as_user, both_gates, notices, notices_of, rules, stand_in
 
 HOG_RULE = "kill process if rss > 32M"
 

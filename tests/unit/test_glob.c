@@ -79,7 +79,7 @@ static void spell(unsigned number, const char *letters, char *word)
 
 static void every_short_pattern_agrees_with_the_reference(void **state)
 {
-    char pattern[16], text[16];
+    char pattern[16] = "", text[16] = "";
 
     for (unsigned p = 0; p < 9841; p++) {
         spell(p, "a/*", pattern);

@@ -9,9 +9,6 @@
 #include "gate_exec.h"
 #include "sockets.h"
 
-#define PIDTYPE_PGID 2
-#define PIDTYPE_SID 3
-
 struct endpoint {
     __u32 address[4];
     __u32 port;
@@ -149,17 +146,6 @@ __noinline int gate_connect(struct endpoint *endpoint)
         }
     }
     return 1;
-}
-
-/* A shell with job control would take the stop for a Ctrl-Z. */
-static __always_inline bool is_under_job_control(void)
-{
-    struct task_struct *task = (struct task_struct *)bpf_get_current_task();
-    struct signal_struct *own = BPF_CORE_READ(task, signal);
-    struct signal_struct *parent = BPF_CORE_READ(task, real_parent, signal);
-
-    return BPF_CORE_READ(own, pids[PIDTYPE_SID]) == BPF_CORE_READ(parent, pids[PIDTYPE_SID]) &&
-           BPF_CORE_READ(own, pids[PIDTYPE_PGID]) != BPF_CORE_READ(parent, pids[PIDTYPE_PGID]);
 }
 
 /*

@@ -9,6 +9,9 @@
 
 /* Some 20 ms with preemption off. An exec that needs more is denied. */
 #define STEPS_MAX (1 << 22)
+#define INTERPRETERS_MAX 5
+#define PIDTYPE_PGID 2
+#define PIDTYPE_SID 3
 #define SIG_IGN 1
 #define SIGNAL_UNKILLABLE 0x40
 
@@ -85,13 +88,15 @@ static long argument_step(__u32 index, struct exec_context *context)
 }
 
 /* Whether any argument after the program's own name matches. */
-__noinline int any_argument_matches(struct scratch *scratch, struct gate_table *table, __u32 start)
+__noinline int any_argument_matches(struct scratch *scratch, struct gate_table *table, __u32 start,
+                                    int given_only)
 {
     struct exec_context context = {scratch, table};
 
     if (!scratch || !table)
         return 0;
-    scratch->judgement.address = scratch->judgement.arguments_start;
+    scratch->judgement.address =
+        given_only ? scratch->judgement.given_start : scratch->judgement.arguments_start;
     scratch->judgement.start = start;
     scratch->judgement.state = GATE_REJECT;
     bpf_loop(STEPS_MAX, argument_step, &context, 0);
@@ -123,7 +128,7 @@ static long word_step(__u32 index, struct exec_context *context)
     bool wanted = index < rule->match_count;
 
     judgement->failed =
-        wanted != (any_argument_matches(context->scratch, context->table, start) != 0);
+        wanted != (any_argument_matches(context->scratch, context->table, start, !wanted) != 0);
     return judgement->failed || !step_allowed(judgement);
 }
 
@@ -138,7 +143,7 @@ static __always_inline int exec_matches(struct scratch *scratch, struct gate_tab
     for (__u32 text = 0; text < TEXT_PIECE && !named; text++)
         named = text_names(scratch, table, judgement->rule, text);
     if (!named &&
-        !(judgement->is_loader && any_argument_matches(scratch, table, rule->program.loaded)))
+        !(judgement->is_loader && any_argument_matches(scratch, table, rule->program.loaded, 0)))
         return 0;
     judgement->failed = 0;
     bpf_loop((__u32)AT_MOST(rule->match_count + rule->unless_count, GATE_WORDS), word_step,
@@ -269,6 +274,43 @@ __noinline int text_from_string(struct scratch *scratch, __u32 text, __u64 addre
     return 0;
 }
 
+static long compare_step(__u32 index, struct scratch **context)
+{
+    struct judgement *judgement = &(*context)->judgement;
+    __u64 at = AT_MOST(index, TEXT_MAX - 1);
+    char byte = judgement->texts[(__u64)TEXT_CALLED * TEXT_MAX + at];
+
+    judgement->failed = byte != judgement->texts[(__u64)TEXT_PIECE * TEXT_MAX + at];
+    return judgement->failed || !byte;
+}
+
+/*
+ * Moves `given_start` up to a script's own name, past the two words at most that each
+ * of its interpreters adds. Whoever reads the arguments skips the first.
+ */
+__noinline int skip_interpreters(struct scratch *scratch)
+{
+    if (!scratch)
+        return 0;
+
+    struct judgement *judgement = &scratch->judgement;
+
+    judgement->address = judgement->arguments_start;
+    for (int word = 0; word <= 2 * INTERPRETERS_MAX; word++) {
+        long size = read_user_string(judgement->texts + (__u64)TEXT_PIECE * TEXT_MAX, TEXT_MAX,
+                                     (void *)judgement->address);
+        if (size < 0)
+            return 0;
+        bpf_loop(TEXT_MAX, compare_step, &scratch, 0);
+        if (word > 0 && !judgement->failed) {
+            judgement->given_start = judgement->address;
+            return 0;
+        }
+        judgement->address += (__u64)size;
+    }
+    return 0;
+}
+
 /* Sets out the names of the exec whose record is in the scratch space. */
 __noinline int judgement_prepare(struct scratch *scratch, __u64 program_address)
 {
@@ -291,8 +333,10 @@ __noinline int judgement_prepare(struct scratch *scratch, __u64 program_address)
         text_from_string(scratch, TEXT_SCRIPT, (__u64)called, 1);
     else
         text_from_walk(scratch, TEXT_SCRIPT, exe + lengths[3], lengths[4]);
-    judgement->arguments_start = task->mm->arg_start;
+    judgement->arguments_start = judgement->given_start = task->mm->arg_start;
     judgement->arguments_end = task->mm->arg_end;
+    if (judgement->is_script)
+        skip_interpreters(scratch);
 
     const char *name =
         judgement->texts + AT_MOST(judgement->bases[TEXT_ARGUMENT_0], TEXT_PIECE * TEXT_MAX);
@@ -328,6 +372,17 @@ static __always_inline __u32 gate_exec(struct scratch *scratch, struct trace_mem
     return 0;
 }
 
+/* A shell with job control would take the stop for a Ctrl-Z. */
+static __always_inline bool is_under_job_control(void)
+{
+    struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+    struct signal_struct *own = BPF_CORE_READ(task, signal);
+    struct signal_struct *parent = BPF_CORE_READ(task, real_parent, signal);
+
+    return BPF_CORE_READ(own, pids[PIDTYPE_SID]) == BPF_CORE_READ(parent, pids[PIDTYPE_SID]) &&
+           BPF_CORE_READ(own, pids[PIDTYPE_PGID]) != BPF_CORE_READ(parent, pids[PIDTYPE_PGID]);
+}
+
 /* A terminal outlasts the process, so a line can follow its death. A pipe's reader would be gone.
  */
 static __always_inline bool stderr_needs_writer(void)
@@ -348,9 +403,13 @@ __noinline int hold_doomed(void)
     struct sighand_struct *handlers = BPF_CORE_READ(task, sighand);
     struct k_sigaction *action =
         (void *)&handlers->action[0] + (__u64)(SIGSYS - 1) * bpf_core_type_size(struct k_sigaction);
+    struct file *error_file = file_of(2);
     __u64 blocked = ~0ULL;
 
     bpf_core_read(&blocked, sizeof(blocked), &task->blocked);
+    /* In a pipeline the shell sees no stop, since the other processes go on. */
+    if (is_under_job_control() && (BPF_CORE_READ(error_file, f_inode, i_mode) & S_IFMT) != S_IFIFO)
+        return 0;
     if (!stderr_needs_writer() || BPF_CORE_READ(task, ptrace) || blocked & 1ULL << (SIGSYS - 1) ||
         (__u64)BPF_CORE_READ(action, sa.sa_handler) == SIG_IGN ||
         BPF_CORE_READ(task, signal, flags) & SIGNAL_UNKILLABLE)

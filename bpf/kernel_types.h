@@ -245,6 +245,7 @@ struct cgroup {
 #define SIGNAL_GROUP_EXIT 0x4
 #define BINPRM_FLAGS_ENFORCE_NONDUMP 0x1
 #define S_IFMT 0170000
+#define S_IFIFO 0010000
 #define S_IFCHR 0020000
 #define S_IFSOCK 0140000
 #define FMODE_WRITE 0x2

@@ -24,6 +24,7 @@ enum text {
 
 struct judgement {
     __u64 arguments_start, arguments_end;
+    __u64 given_start; /* as arguments_start, but past a script's interpreters */
     __u64 address;
     __u32 start, state;      /* of an automaton */
     __u32 at, end;           /* within the texts */

@@ -89,7 +89,8 @@ int pen_set(struct pen *pen, uint64_t cpu_rate, bool frozen)
 {
     int r = pen->cpu ? directory_set_cpu(pen->cpu, cpu_rate) : 0;
 
-    if (!pen->freezer || (!pen->cpu && cpu_rate != UNLIMITED))
+    /* Frozen on v1, a process does not even die of SIGKILL, and its parent would wait for ever. */
+    if (!pen->freezer || (frozen && !pen->freezer->unified) || (!pen->cpu && cpu_rate != UNLIMITED))
         return -ENOTSUP;
     return r < 0 ? r : directory_freeze(pen->freezer, frozen);
 }

@@ -73,21 +73,38 @@ static int read_arguments(const struct caller *caller, uint64_t vector, size_t f
 /* Opens a name as the caller would. Left alone, its /proc/self would be read as ours. */
 static int open_as(const struct caller *caller, int dir_fd, const char *name)
 {
-    const char *own = text_after(name, "/proc/self/");
-    char start[32] = "cwd";
+    static const char *const own_prefixes[][2] = {
+        {"/proc/self/", ""}, {"/proc/thread-self/", ""}, {"/dev/fd/", "fd/"}};
+    cleanup_buffer struct buffer plain = {0};
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_MAGICLINKS};
+    char start[PATH_MAX] = "cwd";
 
-    if (text_after(name, "/dev/fd/"))
-        own = name + strlen("/dev/");
-    if (*name == '/')
+    path_extend(&plain, name, strlen(name));
+    if (*name == '/') {
         text_format(start, sizeof(start), "root");
-    else if (dir_fd != AT_FDCWD)
+        how.resolve |= RESOLVE_IN_ROOT;
+    } else if (dir_fd != AT_FDCWD) {
         text_format(start, sizeof(start), "fd/%d", dir_fd);
+    }
+    for (size_t i = 0; *name == '/' && i < ARRAY_SIZE(own_prefixes); i++) {
+        const char *rest = text_after(buffer_text(&plain), own_prefixes[i][0]);
 
-    cleanup_close int fd = openat(caller->proc_fd, own ? own : start, O_PATH | O_CLOEXEC);
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC,
-                           .resolve = RESOLVE_NO_MAGICLINKS | (*name == '/' ? RESOLVE_IN_ROOT : 0)};
+        if (rest) {
+            text_format(start, sizeof(start), "%s%s", own_prefixes[i][1], rest);
+            name = "";
+        }
+    }
 
-    if (fd < 0 || own || !*name)
+    const char *in_proc = *name == '/' ? text_after(buffer_text(&plain), "/proc/") : NULL;
+
+    /* Under a number, the links of /proc mean the same to us as to the caller. */
+    if (in_proc && *in_proc >= '1' && *in_proc <= '9') {
+        text_append(start, sizeof(start), "%s", plain.data);
+        name = "";
+    }
+
+    cleanup_close int fd = openat(caller->proc_fd, start, O_PATH | O_CLOEXEC);
+    if (fd < 0 || !*name)
         return fd < 0 ? negative_errno() : fd_take(&fd);
 
     long found = syscall(SYS_openat2, fd, name, &how, sizeof(how));
@@ -201,9 +218,6 @@ int attempt_read(struct attempt *attempt, const struct seccomp_notif *call)
     if (r == 0)
         r = read_program(attempt, &caller, at ? (int)call->data.args[0] : AT_FDCWD, name.data,
                          call->data.args[at + 1] & mask);
-    if (r == -ENOENT || r == -ENOTDIR || r == -EACCES || r == -ENAMETOOLONG || r == -EFAULT ||
-        r == -E2BIG)
-        return 0;
     if (r < 0)
         return r;
     if (attempt->path.failed || attempt->exe.failed || attempt->script.failed ||
@@ -215,7 +229,7 @@ int attempt_read(struct attempt *attempt, const struct seccomp_notif *call)
     attempt->event.exec.script = attempt->script.length > 0 ? attempt->script.data : NULL;
     attempt->event.exec.arguments = buffer_text(&attempt->arguments);
     attempt->event.exec.arguments_length = attempt->arguments.length;
-    return 1;
+    return 0;
 }
 
 void attempt_free(struct attempt *attempt)

@@ -13,8 +13,8 @@ struct attempt {
 };
 
 /*
- * Returns 1 for an exec to judge, 0 for one that the kernel will fail anyway, or a negative errno
- * if it cannot be read. The actor is set in every case in which the process is still there.
+ * Gives -EPERM if the caller is not ours to read, and else the error that the kernel would give
+ * it. The actor is set in every case in which the process is still there.
  */
 int attempt_read(struct attempt *attempt, const struct seccomp_notif *call);
 void attempt_free(struct attempt *attempt);

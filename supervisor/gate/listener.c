@@ -38,11 +38,10 @@ static void *receive_calls(void *argument)
     return NULL;
 }
 
-static void answer(const struct exec_listener *listener, uint64_t id, bool allowed)
+static void answer(const struct exec_listener *listener, uint64_t id, int code)
 {
-    struct seccomp_notif_resp response = {.id = id,
-                                          .error = allowed ? 0 : -EPERM,
-                                          .flags = allowed ? SECCOMP_USER_NOTIF_FLAG_CONTINUE : 0};
+    struct seccomp_notif_resp response = {
+        .id = id, .error = code, .flags = code == 0 ? SECCOMP_USER_NOTIF_FLAG_CONTINUE : 0};
 
     ioctl(listener->fd, SECCOMP_IOCTL_NOTIF_SEND, &response);
 }
@@ -59,9 +58,12 @@ static int on_call(sd_event_source *source, int fd, uint32_t events, void *userd
     int r = attempt_read(&attempt, &call);
 
     /* If the caller is still waiting, all that was read under its pid was its own. */
-    if (ioctl(listener->fd, SECCOMP_IOCTL_NOTIF_ID_VALID, &call.id) == 0)
-        answer(listener, call.id,
-               r == 0 || listener->judge(listener->userdata, &attempt, MIN(r, 0)));
+    if (ioctl(listener->fd, SECCOMP_IOCTL_NOTIF_ID_VALID, &call.id) < 0)
+        return 0;
+    /* What we cannot find is failed here, lest the kernel find it and run it unjudged. */
+    if (r == 0 || r == -EPERM)
+        r = listener->judge(listener->userdata, &attempt, r) ? 0 : -EPERM;
+    answer(listener, call.id, r);
     return 0;
 }
 
@@ -71,7 +73,7 @@ static void *let_calls_through(void *argument)
     struct seccomp_notif call;
 
     while (read(listener->queue[0], &call, sizeof(call)) == sizeof(call))
-        answer(listener, call.id, true);
+        answer(listener, call.id, 0);
     return NULL;
 }
 

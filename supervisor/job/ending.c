@@ -217,6 +217,10 @@ static void settle_leftovers(struct supervisor *supervisor)
         if (count > 0)
             journal_degrade(supervisor, "leftovers: %s kept, with no trace, rules or timeout",
                             living);
+        if (restraints_thaw(supervisor))
+            journal_action(supervisor,
+                           &(struct deed){"thaw", "leftovers", .audience = TELL_OPERATOR},
+                           "Frozen processes were thawed: --leftovers keep lets them go.");
         supervisor->ending.keeps_leftovers = true;
         finish(supervisor);
         return;

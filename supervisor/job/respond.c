@@ -1,6 +1,5 @@
 /* Carrying out what a rule has decided, and putting it into words. */
 #include "job/supervisor.h"
-#include "util/path.h"
 #include "util/text.h"
 
 #define QUOTED_MAX 200
@@ -31,15 +30,14 @@ void respond_describe_target(const struct event *event, struct buffer *out)
         return;
     }
 
-    const char *word = event->exec.arguments;
-    const char *end = word + event->exec.arguments_length;
+    const char *end = event->exec.arguments + event->exec.arguments_length;
 
-    text_quote(&words, event->path ? event->path : "a program whose name is withheld");
-    /* A script's arguments start with its interpreter, and its own name comes again after that. */
-    while (event->exec.script && word < end && event->path &&
-           !text_equal(path_base(word), path_base(event->path)))
-        word += strlen(word) + 1;
-    while (word < end && (word += strlen(word) + 1) < end && words.length <= QUOTED_MAX) {
+    if (event->path)
+        text_quote(&words, event->path);
+    else
+        buffer_add_text(&words, "a program that halter may not look at");
+    for (const char *word = exec_first_argument(event);
+         word && word < end && words.length <= QUOTED_MAX; word += strlen(word) + 1) {
         buffer_add_text(&words, " ");
         text_quote(&words, word);
     }

@@ -18,6 +18,13 @@ static int parse_address(const char *text, uint32_t address[4])
     return inet_pton(AF_INET6, text, address) == 1 ? 128 : -1;
 }
 
+/* The unspecified address reaches loopback. */
+static void specify(uint32_t address[4])
+{
+    if (!address[0] && !address[1] && !address[3] && (!address[2] || address[2] == htonl(0xFFFF)))
+        address[3] = htonl(address[2] ? INADDR_LOOPBACK : 1);
+}
+
 bool endpoint_of(const struct event *connect, struct endpoint *endpoint)
 {
     uint32_t *address = endpoint->address;
@@ -25,8 +32,7 @@ bool endpoint_of(const struct event *connect, struct endpoint *endpoint)
     if (connect->connect.port < 0 || parse_address(connect->connect.address, address) < 0)
         return false;
     endpoint->port = (uint32_t)connect->connect.port;
-    if (!address[0] && !address[1] && !address[3] && (!address[2] || address[2] == htonl(0xFFFF)))
-        address[3] = htonl(address[2] ? INADDR_LOOPBACK : 1);
+    specify(address);
     return true;
 }
 
@@ -89,6 +95,8 @@ static bool parse_network(const char *text, struct gate_destination *destination
     prefix = (uint64_t)bits;
     if (bits < 0 || (slash && text_to_number(slash + 1, &prefix) < 0) || prefix > (uint64_t)bits)
         return false;
+    if (prefix == (uint64_t)bits)
+        specify(destination->address);
     prefix += bits == 32 ? IPV4_OFFSET_BITS : 0;
     for (size_t i = 0; i < 4; i++, prefix -= MIN(prefix, 32)) {
         destination->mask[i] = htonl((uint32_t)(UINT64_C(0xFFFFFFFF00000000) >> MIN(prefix, 32)));

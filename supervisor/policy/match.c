@@ -12,9 +12,20 @@ static const char *next_argument(const struct event *exec, const char *argument)
     return next < exec->exec.arguments + exec->exec.arguments_length ? next : NULL;
 }
 
-static const char *first_argument(const struct event *exec)
+static const char *second_word(const struct event *exec)
 {
     return exec->exec.arguments_length > 0 ? next_argument(exec, exec->exec.arguments) : NULL;
+}
+
+const char *exec_first_argument(const struct event *exec)
+{
+    const char *first = second_word(exec);
+
+    for (const char *word = first; word && exec->exec.script && exec->path;
+         word = next_argument(exec, word))
+        if (text_equal(path_base(word), path_base(exec->path)))
+            return next_argument(exec, word);
+    return first;
 }
 
 static bool is_loader(const char *path)
@@ -38,8 +49,8 @@ void exec_each_name(const struct event *exec, void (*visit)(void *userdata, cons
         if (names[i])
             visit(userdata, names[i]);
     /* `ld.so PROGRAM` runs a program with no exec of its own. */
-    for (const char *argument = is_loader(exec->exec.exe) ? first_argument(exec) : NULL; argument;
-         argument = next_argument(exec, argument))
+    for (const char *argument = is_loader(exec->exec.exe) ? exec_first_argument(exec) : NULL;
+         argument; argument = next_argument(exec, argument))
         visit(userdata, argument);
 }
 
@@ -60,12 +71,13 @@ static void try_program(void *userdata, const char *name)
     search->found = search->found || names_program(search->targets, name);
 }
 
-static size_t count_matched(const struct globs *patterns, const struct event *exec)
+static size_t count_matched(const struct globs *patterns, const struct event *exec,
+                            const char *first)
 {
     size_t matched = 0;
 
     for (size_t i = 0; i < patterns->count; i++) {
-        const char *argument = first_argument(exec);
+        const char *argument = first;
 
         while (argument && !glob_match(&patterns->items[i], argument))
             argument = next_argument(exec, argument);
@@ -74,13 +86,15 @@ static size_t count_matched(const struct globs *patterns, const struct event *ex
     return matched;
 }
 
+/* `#!/usr/bin/git push` is a push, but a script is not exempt for what its folder is called. */
 static bool matches_exec(const struct rule *rule, const struct event *exec)
 {
     struct program_search search = {&rule->targets, false};
 
     exec_each_name(exec, try_program, &search);
-    return search.found && count_matched(&rule->arguments, exec) == rule->arguments.count &&
-           count_matched(&rule->exempt_arguments, exec) == 0;
+    return search.found &&
+           count_matched(&rule->arguments, exec, second_word(exec)) == rule->arguments.count &&
+           count_matched(&rule->exempt_arguments, exec, exec_first_argument(exec)) == 0;
 }
 
 /* By the real file alone: any program can be given an allowed name with a symlink. */

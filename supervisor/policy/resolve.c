@@ -58,13 +58,13 @@ static bool anchor(const char *choice, const struct rule_context *context, struc
 }
 
 /* The same choice, with the symlinks in its literal start followed. */
-static void follow_links(const char *choice, struct buffer *out)
+static void follow_links(const char *choice, bool last_too, struct buffer *out)
 {
     cleanup_buffer struct buffer literal = {0};
     cleanup_buffer struct buffer real = {0};
     const char *rest = glob_literal_prefix(choice, &literal);
 
-    if (*rest) {
+    if (*rest || !last_too) {
         while (rest > choice && *--rest != '/')
             continue;
         buffer_truncate(&literal,
@@ -75,7 +75,7 @@ static void follow_links(const char *choice, struct buffer *out)
     path_extend(out, rest, strlen(rest));
 }
 
-static int resolve_paths(struct glob *paths, const struct rule_context *context,
+static int resolve_paths(struct glob *paths, bool last_too, const struct rule_context *context,
                          struct error *error)
 {
     cleanup_strings struct strings written = paths->choices;
@@ -92,7 +92,7 @@ static int resolve_paths(struct glob *paths, const struct rule_context *context,
             return error_memory(error);
         if (*buffer_text(&anchored) != '/')
             continue;
-        follow_links(anchored.data, &real);
+        follow_links(anchored.data, last_too, &real);
         if (add_once(&paths->choices, &real) < 0)
             return error_memory(error);
     }
@@ -121,8 +121,8 @@ static int resolve_arguments(struct globs *arguments, const struct rule_context 
     return 0;
 }
 
-/* Allows the real files behind the symlinks in a folder whose name or path is allowed. */
-static int allow_links_in(const char *folder, const struct targets *written, struct strings *real)
+/* Adds the real files behind those symlinks in a folder whose name or path is a target. */
+static int add_links_in(const char *folder, const struct targets *written, struct strings *real)
 {
     cleanup_closedir DIR *dir = *folder == '/' ? opendir(folder) : NULL;
 
@@ -140,7 +140,7 @@ static int allow_links_in(const char *folder, const struct targets *written, str
 
         cleanup_free char *target = realpath(buffer_text(&path), NULL);
 
-        /* Most lead to a file that is allowed as it is. */
+        /* Most lead to a file that is a target as it is. */
         if (!target || glob_match(&written->names, path_base(target)) ||
             glob_match(&written->paths, target))
             continue;
@@ -159,18 +159,97 @@ static int allow_link_targets(struct targets *targets, const struct rule_context
     int r = folders ? 0 : -ENOMEM;
 
     for (char *rest = folders, *folder; r == 0 && (folder = strsep(&rest, ":"));)
-        r = allow_links_in(folder, targets, &real);
+        r = add_links_in(folder, targets, &real);
     for (size_t i = 0; r == 0 && i < targets->paths.choices.count; i++) {
         cleanup_buffer struct buffer folder = {0};
 
         if (!*glob_literal_prefix(targets->paths.choices.items[i], &folder))
             continue;
         buffer_truncate(&folder, (size_t)(path_base(buffer_text(&folder)) - buffer_text(&folder)));
-        r = allow_links_in(buffer_text(&folder), targets, &real);
+        r = add_links_in(buffer_text(&folder), targets, &real);
     }
     for (size_t i = 0; r == 0 && i < real.count; i++)
         r = strings_add(&targets->paths.choices, real.items[i]);
     return r;
+}
+
+/* A dotfile manager makes ~/.ssh/id a link to elsewhere, and the kernel names only the latter. */
+static int add_dotfile_links(struct targets *targets, const struct rule_context *context)
+{
+    cleanup_strings struct strings real = {0};
+    const char *home = find_home("~", context);
+    int r = 0;
+
+    for (size_t i = 0; r == 0 && i < targets->paths.choices.count; i++) {
+        cleanup_buffer struct buffer folder = {0};
+        const char *choice = targets->paths.choices.items[i];
+
+        if (!*glob_literal_prefix(choice, &folder))
+            continue;
+        buffer_truncate(&folder, (size_t)(path_base(buffer_text(&folder)) - buffer_text(&folder)));
+        if (text_after(choice, "/**/"))
+            r = add_links_in(context->folder, targets, &real);
+        else if (home && home[1] && path_within(buffer_text(&folder), home))
+            r = add_links_in(buffer_text(&folder), targets, &real);
+    }
+    return r < 0 ? r : strings_add_all(&targets->paths.choices, &real);
+}
+
+/*
+ * python3 is a link to python3.11, and a link to it under any name is still Python. But reboot is
+ * a link to systemctl, which acts by the name that it was called by. The names tell them apart.
+ */
+static int add_alias_target(const char *path, struct strings *real)
+{
+    cleanup_free char *target = realpath(path, NULL);
+    cleanup_buffer struct buffer choice = {0};
+    const char *name = path_base(path);
+    const char *found = target ? strstr(path_base(target), name) : NULL;
+
+    if (!found || text_equal(path_base(target), name) || (found[-1] != '/' && strlen(name) < 3))
+        return 0;
+    glob_escape(&choice, target);
+    return add_once(real, &choice);
+}
+
+static int add_alias_targets(struct targets *targets, const struct rule_context *context)
+{
+    cleanup_strings struct strings real = {0};
+    int r = 0;
+
+    for (size_t i = 0; r == 0 && i < targets->paths.choices.count; i++)
+        r = add_alias_target(targets->paths.choices.items[i], &real);
+    for (size_t i = 0; r == 0 && i < targets->names.choices.count; i++) {
+        for (const char *folder = context->search_path; r == 0 && *folder;) {
+            cleanup_buffer struct buffer path = {0};
+            size_t length = strcspn(folder, ":");
+
+            buffer_printf(&path, "%.*s/%s", (int)length, folder, targets->names.choices.items[i]);
+            r = *folder == '/' ? add_alias_target(buffer_text(&path), &real) : 0;
+            folder += length + (folder[length] == ':');
+        }
+    }
+    return r < 0 ? r : strings_add_all(&targets->paths.choices, &real);
+}
+
+static int resolve_rule(struct rule *rule, const struct rule_context *context, struct error *error)
+{
+    bool exec = rule->subject == SUBJECT_EXEC;
+    int r = resolve_paths(&rule->targets.paths, !exec, context, error);
+
+    if (r == 0)
+        r = resolve_paths(&rule->exempt_targets.paths, true, context, error);
+    if (r < 0)
+        return r;
+    if (exec)
+        r = add_alias_targets(&rule->targets, context);
+    else if (rule->subject != SUBJECT_DELETE)
+        r = add_dotfile_links(&rule->targets, context) |
+            add_dotfile_links(&rule->exempt_targets, context);
+    if (r < 0 || resolve_arguments(&rule->arguments, context) < 0 ||
+        resolve_arguments(&rule->exempt_arguments, context) < 0)
+        return error_memory(error);
+    return 0;
 }
 
 /* Each program is resolved once, when it is added: later, the job may have moved the links. */
@@ -184,7 +263,7 @@ static int resolve_allowlist(struct rules *rules, const struct rule_context *con
     for (; r == 0 && rules->allowed_resolved < rules->allowed.count; rules->allowed_resolved++)
         r = targets_add_program(&fresh, rules->allowed.items[rules->allowed_resolved], error);
     if (r == 0)
-        r = resolve_paths(&fresh.paths, context, error);
+        r = resolve_paths(&fresh.paths, true, context, error);
     if (r == 0 && (allow_link_targets(&fresh, context) < 0 ||
                    strings_add_all(&all->names.choices, &fresh.names.choices) < 0 ||
                    strings_add_all(&all->paths.choices, &fresh.paths.choices) < 0))
@@ -199,13 +278,8 @@ int rules_resolve(struct rules *rules, const struct rule_context *context, struc
 {
     for (; rules->resolved < rules->count; rules->resolved++) {
         struct rule *rule = rules->items[rules->resolved];
-        int r = resolve_paths(&rule->targets.paths, context, error);
+        int r = resolve_rule(rule, context, error);
 
-        if (r == 0)
-            r = resolve_paths(&rule->exempt_targets.paths, context, error);
-        if (r == 0 && (resolve_arguments(&rule->arguments, context) < 0 ||
-                       resolve_arguments(&rule->exempt_arguments, context) < 0))
-            r = error_memory(error);
         if (r < 0)
             return error_wrap(error, r, "the rule '%s'", rule->text);
     }

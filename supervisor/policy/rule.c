@@ -30,6 +30,17 @@ static int add_choices(struct targets *targets, const char *pattern, bool progra
                        struct error *error)
 {
     cleanup_glob struct glob glob = {0};
+
+    /* Each of these would be a pattern that quietly never matches. */
+    if (*pattern == '$')
+        return error_set(error, -EINVAL, "'%s': variables are not expanded; the job's home is ~",
+                         pattern);
+    if (programs && (!*pattern || (strpbrk(pattern, " ,") && !strpbrk(pattern, "/{"))))
+        return error_set(error, -EINVAL,
+                         "'%s' is not one program, such as git or '/usr/bin/*'; several are "
+                         "written {rm,curl}, and a rule's arguments are words of their own",
+                         pattern);
+
     int r = glob_compile(&glob, pattern, GLOB_PATH, error);
 
     targets->paths.kind = targets->names.kind = GLOB_PATH;
@@ -85,11 +96,6 @@ int rules_allow(struct rules *rules, const char *program, struct error *error)
 
     if (strings_contain(&rules->allowed, program))
         return 0;
-    if (!*program || (strpbrk(program, " ,") && !strpbrk(program, "/{")))
-        return error_set(error, -EINVAL,
-                         "'%s' is not one program, such as git or '/usr/bin/*'; repeat the option "
-                         "for more, and use a `deny if exec` rule for arguments",
-                         program);
 
     int r = targets_add_program(&trial, program, error);
 

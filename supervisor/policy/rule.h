@@ -113,6 +113,8 @@ int rules_resolve(struct rules *rules, const struct rule_context *context, struc
 /* Leaves `over` aside. */
 bool rule_matches(const struct rule *rule, const struct event *event);
 bool allowlist_permits(const struct rule *allowlist, const struct event *exec);
+/* The first of the caller's arguments, or NULL. A script's interpreter and own name come before. */
+const char *exec_first_argument(const struct event *exec);
 /* Each name or path by which an exec could match a rule's program. */
 void exec_each_name(const struct event *exec, void (*visit)(void *userdata, const char *name),
                     void *userdata);

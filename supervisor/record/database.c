@@ -117,6 +117,28 @@ static int check_format(sqlite3 *db, const char *path, struct error *error)
     return r;
 }
 
+/*
+ * A record that had a reader when its job finished is still in WAL mode, and SQLite wants to make
+ * files beside it. In a read-only folder, with no log there, the file is all that there is.
+ */
+static int open_as_final(sqlite3 **db, const char *path, int failure, struct error *error)
+{
+    cleanup_buffer struct buffer name = {0};
+
+    buffer_printf(&name, "%s-wal", path);
+    if (access(buffer_text(&name), F_OK) == 0)
+        return failure;
+    buffer_clear(&name);
+    buffer_add_text(&name, "file:");
+    for (const char *c = path; *c; c++)
+        buffer_printf(&name, "%%%02X", (unsigned char)*c);
+    buffer_add_text(&name, "?immutable=1");
+    database_close(db);
+
+    int r = connect_to(db, buffer_text(&name), SQLITE_OPEN_READONLY | SQLITE_OPEN_URI, error);
+    return r < 0 ? r : check_format(*db, path, error);
+}
+
 int database_open(sqlite3 **db, const char *path, bool writable, struct error *error)
 {
     struct stat status;
@@ -127,7 +149,14 @@ int database_open(sqlite3 **db, const char *path, bool writable, struct error *e
         return error_set(error, -EINVAL, "%s is not a file", path);
 
     int r = connect_to(db, path, writable ? SQLITE_OPEN_READWRITE : SQLITE_OPEN_READONLY, error);
-    return r < 0 ? r : check_format(*db, path, error);
+    if (r == 0)
+        r = check_format(*db, path, error);
+
+    int code = sqlite3_errcode(*db);
+
+    return r < 0 && !writable && (code == SQLITE_CANTOPEN || code == SQLITE_READONLY)
+               ? open_as_final(db, path, r, error)
+               : r;
 }
 
 void database_settle(sqlite3 *db)

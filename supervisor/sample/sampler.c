@@ -91,7 +91,8 @@ static void carry_over(struct sampler *sampler, uint64_t time_usec)
             rate_start(&now->rate, sampler->sample.time_usec);
         now->active_usec =
             before && before->cpu_nsec == now->cpu_nsec ? before->active_usec : time_usec;
-        sampler->active_usec = MAX(sampler->active_usec, now->active_usec);
+        if (!before || before->cpu_nsec != now->cpu_nsec)
+            sampler->active_usec = time_usec;
         /* A thread that exits takes its count with it. */
         if (before && before->process.written_bytes != UNMEASURED)
             now->process.written_bytes =
@@ -218,7 +219,8 @@ static struct sample *publish(struct sampler *sampler, const struct sampler_inpu
             continue;
         reading->process.cpu_rate =
             rate_update(&reading->rate, input->time_usec, reading->process.cpu_usec);
-        if (input->paused)
+        /* An agent that waits for its child is not the idle one. */
+        if (input->paused || reading->process.children > 0)
             reading->active_usec = input->time_usec;
         reading->process.idle_usec = input->time_usec - reading->active_usec;
         sample->files += reading->process.files == UNMEASURED ? 0 : reading->process.files;

@@ -272,3 +272,30 @@ def test_root_is_denied_too(make_halter, gate):
     stand_in(root, "git")
 
     assert outcomes(root, f"{gate} {rules(PUSH)}", "git push", "git pull") == ["137", "ran pull"]
+
+
+@both_gates
+def test_a_name_covers_its_longer_form_but_not_a_program_of_many_names(halter, work, gate):
+    programs = stand_in(halter, "tool3.11").parent
+    (programs / "tool3").symlink_to("tool3.11")
+    (programs / "reboot").symlink_to(stand_in(halter, "manager"))
+    (work / "t").symlink_to(programs / "tool3")
+    options = f"{gate} {rules('deny if exec tool3', f'deny if exec {programs}/reboot')}"
+
+    assert outcomes(halter, options, "./t", "reboot", "manager") == ["137", "137", "ran"]
+
+
+@both_gates_and_guest
+def test_a_scripts_own_path_is_not_one_of_its_arguments(halter, gate):
+    script(halter, "deploy", "#!/bin/sh -e\necho ran\n")
+    options = f"{gate} {rules('deny if exec deploy unless *bin* -e')}"
+
+    assert outcomes(halter, options, "deploy prod", "deploy bin") == ["137", "ran"]
+
+
+@both_gates
+def test_no_spelling_of_a_descriptor_gets_a_program_past(halter, git, gate):
+    paths = ["/proc/thread-self/fd/9", "/dev//fd/9", "/proc/$BASHPID/fd/9"]
+    commands = [f"exec 9<{git}; {path} {word}" for path in paths for word in ("push", "log")]
+
+    assert outcomes(halter, f"{gate} {rules(PUSH)}", *commands) == ["137", "ran log"] * 3

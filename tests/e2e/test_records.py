@@ -166,7 +166,17 @@ def test_a_record_of_format_1_opens_whole(halter, work):
     assert set(pick(events, "kind")) == kinds
     [rename] = halter.events(record, "rename")
     assert (rename["path"], rename["to"]) == ("/tmp/sample/a", "/tmp/sample/\uefff")
-    assert pick(halter.events(record, "connect"), "address", "errno") == [
-        ("127.0.0.1", "ECONNREFUSED")
-    ]
+    assert pick(halter.events(record, "connect", port=9), "errno") == ["ECONNREFUSED"]
     assert halter.output("logs", record) == "hello\n"
+
+
+@on_drivers(AUTO_AS_USER)
+def test_a_record_that_was_read_as_it_finished_opens_in_a_read_only_folder(halter, work):
+    job = halter.run("", "true").ok()
+    (work / "shelf").mkdir(0o755)
+    copy = Path(shutil.copy(job["record"], work / "shelf"))
+    with connect(copy) as database:
+        database.execute("PRAGMA journal_mode = WAL")
+    copy.chmod(0o444)
+
+    assert halter.show(copy)["id"] == job["id"]

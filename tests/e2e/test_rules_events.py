@@ -233,3 +233,12 @@ def test_events_lost_under_a_rule_end_a_job_that_requires_its_trace(halter):
 
     assert "lost" in job["reason"]
     job.assert_nothing_left()
+
+
+def test_a_dotfile_that_is_a_symlink_is_covered_by_its_own_name(halter, key, work):
+    (work / "stored").touch()
+    (halter.folder / ".ssh/linked").symlink_to(work / "stored")
+
+    job = halter.run(rules("kill if open ~/.ssh/**"), "cat", halter.folder / ".ssh/linked")
+
+    assert str(work / "stored") in job.expect("rule", 137)["reason"]

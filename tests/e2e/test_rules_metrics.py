@@ -181,3 +181,9 @@ def test_rules_stack_into_an_escalation(halter):
     assert actions(job) == ["warn", "throttle", "freeze", "kill"]
     assert job["actions"] == 4
     job.assert_nothing_left()
+
+
+def test_a_process_that_waits_for_its_child_is_not_the_idle_one(halter):
+    job = halter.sh(rules("kill process if idle > 300ms"), "sleep 60; echo $?").ok()
+
+    assert job.stdout == "137\n"

@@ -57,6 +57,9 @@ static void each_mistake_is_named(void **state)
         {"deny if exec git push unles stash", "did you mean 'unless'"},
         {"deny if exec curl ovr 10/1m", "did you mean 'over'"},
         {"deny if exec \u201Cgit\u201D", "curly quote"},
+        {"deny if exec 'git push'", "not one program"},
+        {"deny if exec rm, curl", "{rm,curl}"},
+        {"kill if open $HOME/.ssh/**", "home is ~"},
         {"deny if open /etc/**", "--hide"},
         {"deny if cpu > 5%", "not a metric"},
         {"deny if connect example.com", "no host names"},
@@ -136,6 +139,7 @@ static void addresses_match_by_network_and_port(void **state)
     assert_false(matches("deny if connect 2001:db8::/32:1000-2000", CONNECT("2001:db8::9", 2001)));
     assert_false(matches("deny if connect 0.0.0.0/0", CONNECT("2001:db8::9", 1)));
     assert_true(matches("deny if connect localhost:80", CONNECT("0.0.0.0", 80)));
+    assert_true(matches("deny if connect 0.0.0.0:80", CONNECT("0.0.0.0", 80)));
     assert_true(matches("deny if connect ::1", CONNECT("::", 80)));
     assert_false(matches("deny if connect * unless localhost", CONNECT("127.0.0.53", 53)));
     assert_false(matches("warn if connect *", CONNECT("/nowhere/x.sock", -1)));

@@ -1,9 +1,10 @@
-/* A job's id: short enough to fit, after "halter:", in its supervisor's process name. */
+/* A job's id: short enough to fit, after the prefix, in its supervisor's process name. */
 #pragma once
 
 #include <stdbool.h>
 #include <string.h>
 
+#define SUPERVISOR_COMM_PREFIX "halter:"
 #define JOB_ID_LENGTH 8
 #define JOB_ID_SIZE (JOB_ID_LENGTH + 1)
 /* Digits and letters, less those that are easily misread. */

@@ -134,8 +134,8 @@ static void clean_up(struct keeper *keeper)
         fd_wait_readable(keeper->signal_fd, clock_now_usec() + KILL_RETRY_USEC);
         take_signals(keeper);
     }
-    /* A command that had not yet executed was holding the record's lock. */
-    job_recover(&plan->store, plan->id, plan->board->location);
+    /* For nested jobs, and for ours if a command that had not yet executed was holding its lock. */
+    jobs_recover(&plan->store);
     if (!plan->board->finished &&
         (keeper->front_fd < 0 || fd_wait_readable(keeper->front_fd, 0) > 0))
         result_deliver_lost(plan);

@@ -80,7 +80,7 @@ static int take_sample(struct supervisor *supervisor, const struct sampler_watch
         monitor->watches_pressure ? cgroup_stall_usec(supervisor->cgroup) : UNMEASURED;
 
     if (stalled != UNMEASURED)
-        (*sample)->pressure = withholding_count(&monitor->pressure, input.time_usec, stalled);
+        (*sample)->pressure = rate_update(&monitor->pressure, input.time_usec, stalled);
     restraints_measure(supervisor, *sample);
     return 0;
 }
@@ -223,6 +223,7 @@ int monitor_open(struct supervisor *supervisor, struct error *error)
     struct monitor *monitor = &supervisor->monitor;
 
     monitor->sampler = sampler_new();
+    rate_start(&monitor->pressure, 0);
 
     int r = monitor->sampler ? timer_add(supervisor->loop, &monitor->timer, on_timer, supervisor)
                              : -ENOMEM;

@@ -15,8 +15,6 @@
 #include "job/job.h"
 #include "job/user.h"
 
-#define SUPERVISOR_COMM_PREFIX "halter:"
-
 /* Memory that the three share. Only the supervisor writes to it. */
 struct board {
     pid_t supervisor_pid;

@@ -238,6 +238,9 @@ int spawn_take_listener(const struct spawn *spawn)
 
 int spawn_outcome(struct spawn *spawn, const struct plan *plan, struct error *error)
 {
+    /* A child that failed at once leaves its listener unread, ahead of its failure. */
+    fd_close(&(int){spawn_take_listener(spawn)});
+
     const char *name = plan->command[0];
     struct failure failure;
     ssize_t length = message_receive(spawn->channel_fd, &failure, sizeof(failure), NULL);

@@ -102,6 +102,9 @@ static void wind_up(struct supervisor *supervisor)
 
     bool removed = !lingers && remove_cgroup(supervisor);
 
+    /* Jobs nested in this one were killed with their supervisors. */
+    if (supervisor->ending.phase != ENDING_NONE)
+        jobs_recover(&plan->store);
     tell_finish(supervisor);
     /* A detached job's logs hold our lines too. */
     log_flush();

@@ -50,7 +50,7 @@ struct monitor {
     bool watches_pressure;
     bool responds_to_events;
     bool acted; /* since the last sample that was recorded */
-    struct withholding pressure;
+    struct rate pressure;
     uint64_t record_due_usec;
     uint64_t exited_cpu_usec; /* by the trace's exit events */
     struct pids strays;       /* processes that have left the cgroup */

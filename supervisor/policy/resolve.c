@@ -244,8 +244,7 @@ static int resolve_rule(struct rule *rule, const struct rule_context *context, s
     if (exec)
         r = add_alias_targets(&rule->targets, context);
     else if (rule->subject != SUBJECT_DELETE)
-        r = add_dotfile_links(&rule->targets, context) |
-            add_dotfile_links(&rule->exempt_targets, context);
+        r = add_dotfile_links(&rule->targets, context);
     if (r < 0 || resolve_arguments(&rule->arguments, context) < 0 ||
         resolve_arguments(&rule->exempt_arguments, context) < 0)
         return error_memory(error);

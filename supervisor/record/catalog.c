@@ -1,6 +1,9 @@
 /* Looking across all the records of a store. */
-#include "halter/record.h"
+#include <limits.h>
+
+#include "record/database.h"
 #include "util/text.h"
+#include "util/tree.h"
 
 static int compare_starts(const void *a, const void *b)
 {
@@ -91,9 +94,44 @@ static int open_by_prefix(const struct store *store, const char *prefix, struct 
     return r < 0 ? r : match != NULL;
 }
 
+static bool find_open_record(pid_t pid, const char *id, char path[PATH_MAX])
+{
+    char ending[32];
+
+    text_format(ending, sizeof(ending), "/%s" RECORD_SUFFIX, id);
+    text_format(path, PATH_MAX, "/proc/%d/fd", pid);
+
+    cleanup_closedir DIR *fds = opendir(path);
+    for (struct dirent *entry; fds && (entry = readdir(fds));) {
+        ssize_t length = readlinkat(dirfd(fds), entry->d_name, path, PATH_MAX - 1);
+
+        path[MAX(length, 0)] = '\0';
+        if (text_ends_with(path, ending))
+            return true;
+    }
+    return false;
+}
+
+/* A live job of another store, such as a user's for root: its supervisor has the record open. */
+static bool find_foreign(const char *id, char path[PATH_MAX])
+{
+    cleanup_tree struct tree host = {0};
+
+    tree_list_host(&host);
+    for (size_t i = 0; i < host.count; i++) {
+        const char *supervised = text_after(host.members[i].identity.comm, SUPERVISOR_COMM_PREFIX);
+
+        if (supervised && text_equal(supervised, id) &&
+            find_open_record(host.members[i].pid, id, path))
+            return true;
+    }
+    return false;
+}
+
 int store_resolve(const struct store *store, const char *reference, struct record **record,
                   struct error *error)
 {
+    char path[PATH_MAX];
     int r;
 
     if (strchr(reference, '/'))
@@ -110,6 +148,8 @@ int store_resolve(const struct store *store, const char *reference, struct recor
         return MIN(r, 0);
     if (text_equal(reference, "last"))
         return error_set(error, -ENOENT, "there are no jobs in %s yet", store->path);
+    if (job_id_starts(reference) && find_foreign(reference, path))
+        return record_open(record, path, error);
     if (access(reference, F_OK) == 0)
         return record_open(record, reference, error);
     return error_set(error, -ENOENT, "there is no job '%s' in %s; `halter ls --all` lists them",

@@ -31,7 +31,7 @@ static int tree_add(struct tree *tree, const struct tree_member *member)
     return r;
 }
 
-static int scan_host(struct tree *host)
+int tree_list_host(struct tree *host)
 {
     cleanup_closedir DIR *dir = opendir("/proc");
 
@@ -127,7 +127,7 @@ int tree_signal(pid_t root, int signal, struct tree *tree)
     tree->count = 0;
     walk.scanning = access("/proc/thread-self/children", F_OK) < 0;
     if (r == 0 && walk.scanning)
-        r = scan_host(&walk.host);
+        r = tree_list_host(&walk.host);
     if (r == 0)
         r = visit_children(&walk, top);
     for (size_t i = 0; r == 0 && i < tree->count; i++)

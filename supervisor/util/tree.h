@@ -20,6 +20,9 @@ struct tree {
 
 #define cleanup_tree CLEANUP(tree_free)
 
+/* Adds every process that /proc shows, in no order of descent. */
+int tree_list_host(struct tree *host);
+
 /* Lists the descendants of `root`, without `root` itself. */
 int tree_list(pid_t root, struct tree *tree);
 

@@ -296,7 +296,9 @@ def test_only_the_owner_and_root_control_a_job(halter):
 
     assert statuses(caller(1), running.id) == [125] * 4
     assert actions(running) == []
-    assert caller(0)("kill", running.id).returncode == 0
+    # Root's records are elsewhere.
+    elsewhere = f"HALTER_STATE_DIR={halter.folder}/roots"
+    processes.output("env", elsewhere, "halter", "kill", running.id, **halter.spawn_options())
     running.finish().expect("killed", 137)
 
 

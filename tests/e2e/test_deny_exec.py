@@ -299,3 +299,9 @@ def test_no_spelling_of_a_descriptor_gets_a_program_past(halter, git, gate):
     commands = [f"exec 9<{git}; {path} {word}" for path in paths for word in ("push", "log")]
 
     assert outcomes(halter, f"{gate} {rules(PUSH)}", *commands) == ["137", "ran log"] * 3
+
+
+@both_gates
+def test_a_command_that_is_not_there_is_still_not_found(halter, gate):
+    for _ in range(10):
+        halter.run(f"{gate} {rules(PUSH)}", "no-such-program").expect("error", 127)

@@ -67,7 +67,9 @@ static int remove_each(const char *job_id, const char *location, const char *suf
     for (char *rest = copy, *path; (path = strsep(&rest, "\n"));) {
         int r = is_named(path, job_id, suffix) ? remove(path) : 0;
 
-        result = r < 0 ? r : result;
+        /* Whoever manages the cgroup above may have removed it under our hands. */
+        if (r < 0 && (access(path, F_OK) == 0 || errno != ENOENT))
+            result = r;
     }
     return result;
 }
@@ -111,10 +113,13 @@ int cgroup_destroy(const char *job_id, const char *location)
     int r;
 
     /* v1 has no event for a cgroup that has become empty, so this polls. */
-    while ((r = remove_each(job_id, location, "", remove_tree)) == -EBUSY &&
-           clock_now_usec() < deadline)
-        usleep(RETRY_USEC);
-    return r < 0 ? r : remove_each(job_id, location, REFUGE_SUFFIX, refuge_leave);
+    for (;; usleep(RETRY_USEC)) {
+        r = remove_each(job_id, location, "", remove_tree);
+        if (r == 0)
+            r = remove_each(job_id, location, REFUGE_SUFFIX, refuge_leave);
+        if ((r != -EBUSY && r != -ENODEV && r != -ENOENT) || clock_now_usec() >= deadline)
+            return r;
+    }
 }
 
 void cgroup_await_scope_end(const char *job_id, const char *location)

@@ -51,8 +51,12 @@ def test_the_default_grace_is_two_seconds(halter):
 @every_driver
 def test_a_fork_loop_is_ended(halter, driver):
     # The loop's own bound keeps a failure of --pids from hurting a developer's machine.
-    bound = 5000 if machine.IN_GUEST and not driver.sampled else 300
-    job = halter.run("--pids 200 --timeout 2s --grace 200ms", "forks", "loop", bound)
+    pids, bound = 200, 5000 if machine.IN_GUEST else 300
+    # Under emulation, hundreds of forking processes make each read of /proc take many
+    # milliseconds. The host lane has the sampler face the full size.
+    if machine.IN_GUEST and driver.sampled:
+        pids, bound = 20, 40
+    job = halter.run(f"--pids {pids} --timeout 2s --grace 200ms", "forks", "loop", bound)
 
     job.expect("timeout", 124)
     assert job["wall_seconds"] < 30

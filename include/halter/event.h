@@ -41,6 +41,7 @@ struct event {
     int error;        /* the call's errno, or 0 */
     const char *path; /* exec, open, delete, rename; NULL if the caller's memory was unreadable */
     bool truncated;   /* a path or the arguments were cut */
+    bool found; /* not seen to happen: the program, file or socket was there at the adoption */
     union {
         struct {
             const char *arguments; /* one after another, each ended by NUL */
@@ -66,6 +67,7 @@ struct event {
             const char *address;
             int port;     /* -1 for Unix sockets */
             bool by_send; /* named in a send call, with no connect */
+            bool listens; /* a socket that was found; the address is its own */
         } connect;
         struct {
             const char *action;

@@ -43,4 +43,5 @@ struct sample {
     uint64_t idle_usec;
     struct process_sample *processes; /* by pid */
     size_t process_count;
+    const char *detail; /* a JSON object for the record to keep with it, or NULL */
 };

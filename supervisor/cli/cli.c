@@ -6,9 +6,10 @@
 #include "util/text.h"
 
 static const struct command *const commands[] = {
-    &command_run,    &command_logs,   &command_kill,   &command_freeze, &command_thaw,
-    &command_wait,   &command_set,    &command_ls,     &command_top,    &command_show,
-    &command_events, &command_policy, &command_doctor, &command_tracer,
+    &command_run,    &command_attach, &command_detach, &command_watch, &command_logs,
+    &command_kill,   &command_freeze, &command_thaw,   &command_wait,  &command_set,
+    &command_ls,     &command_top,    &command_replay, &command_show,  &command_events,
+    &command_policy, &command_doctor, &command_tracer,
 };
 
 static const struct command *find_command(const char *name)

@@ -30,6 +30,7 @@ struct command {
     struct flag flags[FLAGS_MAX];
     bool takes_job_options;
     bool live_options_only;
+    const char *const *omitted_options; /* left out of its help; ends with NULL */
     bool operand_is_policy;
     bool takes_command; /* the first operand ends the options */
     size_t least_operands, most_operands;
@@ -42,7 +43,8 @@ struct command {
 
 extern const struct command command_run, command_logs, command_ls, command_show, command_events,
     command_top, command_doctor, command_tracer, command_kill, command_freeze, command_thaw,
-    command_wait, command_set, command_policy;
+    command_wait, command_set, command_policy, command_attach, command_detach, command_watch,
+    command_replay;
 
 /* `words` follow the program's name, and end with NULL. */
 int cli_main(char **words);

@@ -18,6 +18,14 @@ static void print_option(char letter, const char *name, const char *value, const
         printf("  %s\n  %*s%s\n", left, HELP_COLUMN, "", help);
 }
 
+static bool is_omitted(const struct command *command, const char *option)
+{
+    for (const char *const *name = command->omitted_options; name && *name; name++)
+        if (text_equal(*name, option))
+            return true;
+    return false;
+}
+
 void help_print_overview(const struct command *const *commands, size_t count)
 {
     puts("halter runs a job under limits, traces what it does, and stops it when it must.\n\n"
@@ -37,7 +45,7 @@ void help_print_command(const struct command *command)
     for (const struct option_spec *o = option_table; command->takes_job_options && o->name; o++) {
         if (o->group && (o->live || !command->live_options_only))
             printf("\n%s:\n", o->group);
-        if (o->live || !command->live_options_only)
+        if ((o->live || !command->live_options_only) && !is_omitted(command, o->name))
             print_option('\0', o->name, o->value, o->help);
     }
     if (command->takes_job_options)

@@ -44,6 +44,8 @@ static void add_outcome(struct buffer *out, const json_t *job)
     add_line(out, "Job", "%s (%s)", json_get_text(job, "id"), json_get_text(job, "name"));
     if (*json_get_text(job, "parent"))
         add_line(out, "Inside", "%s", json_get_text(job, "parent"));
+    if (*json_get_text(job, "adopted"))
+        add_line(out, "Adopted", "%s", json_get_text(job, "adopted"));
     add_line(out, "Command", "%s", buffer_text(&command));
     if (summary_is_finished(job))
         add_line(out, "Verdict", "%s. %s", summary_status(job), json_get_text(job, "reason"));

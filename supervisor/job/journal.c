@@ -112,15 +112,19 @@ static void note_failure(struct supervisor *supervisor, const struct error *erro
 void journal_sample(struct supervisor *supervisor, const struct sample *sample)
 {
     struct record_writer *writer = supervisor->journal.writer;
+    cleanup_buffer struct buffer detail = {0};
+    struct sample described = *sample;
     struct error error;
 
     if (!writer)
         return;
+    gauges_describe(supervisor, sample, &detail);
+    described.detail = detail.failed ? NULL : detail.data;
     if (record_check(writer, &error) < 0)
         note_failure(supervisor, &error);
     if (record_has_room(writer))
         report_dropped(supervisor);
-    record_add_sample(writer, sample);
+    record_add_sample(writer, &described);
     journal_publish(supervisor);
 }
 

@@ -47,6 +47,7 @@ struct plan {
     struct options *options;
     char **command;
     bool detach;
+    const char *adopted; /* what `attach` was given, as "pid 12" or "unit a.service"; else NULL */
 
     char id[JOB_ID_SIZE];
     char outer_id[JOB_ID_SIZE]; /* "" outside any job */

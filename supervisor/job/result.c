@@ -8,10 +8,10 @@
 #include "util/path.h"
 
 static const char *const verdict_names[] = {
-    [VERDICT_OK] = "ok",           [VERDICT_FAILED] = "failed", [VERDICT_SIGNALED] = "signaled",
-    [VERDICT_TIMEOUT] = "timeout", [VERDICT_MEMORY] = "memory", [VERDICT_CPU_TIME] = "cpu-time",
-    [VERDICT_RULE] = "rule",       [VERDICT_ERROR] = "error",   [VERDICT_LOST] = "lost",
-    [VERDICT_KILLED] = "killed",
+    [VERDICT_OK] = "ok",           [VERDICT_FAILED] = "failed",     [VERDICT_SIGNALED] = "signaled",
+    [VERDICT_TIMEOUT] = "timeout", [VERDICT_MEMORY] = "memory",     [VERDICT_CPU_TIME] = "cpu-time",
+    [VERDICT_RULE] = "rule",       [VERDICT_ERROR] = "error",       [VERDICT_LOST] = "lost",
+    [VERDICT_KILLED] = "killed",   [VERDICT_DETACHED] = "detached",
 };
 
 void result_init(struct result *result)
@@ -54,6 +54,8 @@ int result_exit_status(const struct result *result)
     case VERDICT_RULE:
     case VERDICT_KILLED:
         return EXIT_KILLED;
+    case VERDICT_DETACHED:
+        return EXIT_SUCCESS;
     case VERDICT_ERROR:
         return result->error_status;
     default:
@@ -82,11 +84,13 @@ static void put_identity(json_t *object, const struct plan *plan, const struct r
     put(object, "name", json_text(plan->options->name ? plan->options->name : name));
     put(object, "parent", json_text(plan->outer_id[0] ? plan->outer_id : NULL));
     put(object, "command", json_texts(plan->command, words));
+    put(object, "adopted", json_text(plan->adopted));
 }
 
 static void put_outcome(json_t *object, const struct result *result)
 {
-    bool ended = result->finished && result->command_ended && result->verdict != VERDICT_ERROR;
+    bool ended = result->finished && result->command_ended && !result->status_unknown &&
+                 result->verdict != VERDICT_ERROR;
     const char *live_state = result->frozen ? "frozen" : "running";
     int status = result->wait_status;
 
@@ -179,7 +183,8 @@ json_t *result_json(const struct plan *plan, const struct result *result)
         json_texts(plan->options->rules.allowed.items, plan->options->rules.allowed.count));
     put(object, "thresholds", thresholds_json(&plan->options->rules));
     put(object, "logs",
-        plan->detach ? json_text(result->logs_truncated ? "truncated" : "whole") : json_null());
+        plan->detach && !plan->adopted ? json_text(result->logs_truncated ? "truncated" : "whole")
+                                       : json_null());
     put_present(object, result);
     put(object, "pid", quantity_if(result->pid, (uint64_t)result->pid));
     put(object, "supervisor_pid",

@@ -15,6 +15,7 @@ enum verdict {
     VERDICT_KILLED,
     VERDICT_ERROR,
     VERDICT_LOST,
+    VERDICT_DETACHED,
 };
 
 /* Quantities are UNMEASURED until they are measured. */
@@ -25,6 +26,7 @@ struct result {
     struct error reason;
     int error_status; /* the exit status of VERDICT_ERROR */
     bool command_ended;
+    bool status_unknown; /* an adopted process ended, and nothing told us how */
     int wait_status;
 
     bool recorded;

@@ -210,6 +210,10 @@ void journal_flush(struct supervisor *supervisor);
 /* Writes the final summary, and returns it. */
 json_t *journal_close(struct supervisor *supervisor);
 
+/* gauges.c */
+void gauges_describe(struct supervisor *supervisor, const struct sample *sample,
+                     struct buffer *out);
+
 /* tell.c */
 void tell(struct supervisor *supervisor, const struct deed *deed, const char *reason);
 void tell_finish(struct supervisor *supervisor);

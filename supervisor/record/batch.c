@@ -106,6 +106,7 @@ int batch_add_sample(struct buffer *batch, struct sample_history *history,
 
     size_t start = item_begin(batch, ITEM_SAMPLE, &item, sizeof(item));
 
+    buffer_add_text(batch, sample->detail ? sample->detail : "");
     item_end(batch, start);
     add_changes(batch, history, sample);
     history->rows_since_complete++;

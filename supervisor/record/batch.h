@@ -8,7 +8,7 @@
 
 enum item_type {
     ITEM_EVENT,   /* struct event_item, then the path and the detail */
-    ITEM_SAMPLE,  /* struct sample_item */
+    ITEM_SAMPLE,  /* struct sample_item, then the detail */
     ITEM_PROCESS, /* struct process_sample, of the latest sample; with no threads, it is gone */
     ITEM_OUTPUT,  /* int, the stream; then the bytes */
 };

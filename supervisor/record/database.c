@@ -16,8 +16,9 @@ static const char schema[] =
     "CREATE TABLE actors(id INTEGER PRIMARY KEY, pid INT, ppid INT, born_usec INT, comm TEXT);"
     "CREATE TABLE event_rows(seq INTEGER PRIMARY KEY, time_usec INT, kind INT, actor INT,"
     " path INT, errno INT, write INT, detail TEXT);"
+    "CREATE INDEX notable_events ON event_rows(kind, seq) WHERE " NOTABLE_EVENTS ";"
     "CREATE TABLE sample_rows(id INTEGER PRIMARY KEY, time_usec INT, cpu_usec INT, cpu_rate INT,"
-    " rss_bytes INT, memory_bytes INT, processes INT, threads INT, complete INT);"
+    " rss_bytes INT, memory_bytes INT, processes INT, threads INT, complete INT, detail TEXT);"
     "CREATE TABLE process_rows(sample INT, pid INT, ppid INT, start_ticks INT, threads INT,"
     " cpu_rate INT, rss_bytes INT, comm TEXT, PRIMARY KEY(sample, pid)) WITHOUT ROWID;"
     "CREATE TABLE output(id INTEGER PRIMARY KEY, stream INT, data BLOB);";
@@ -109,10 +110,10 @@ static int check_format(sqlite3 *db, const char *path, struct error *error)
         r = read_pragma(db, "PRAGMA user_version", &version, error);
     if (r == 0 && application != APPLICATION_ID)
         return error_set(error, -EBADMSG, "%s is not a record of halter's", path);
-    if (r == 0 && version != RECORD_VERSION)
+    if (r == 0 && (version < 1 || version > RECORD_VERSION))
         return error_set(
             error, -EPROTONOSUPPORT,
-            "%s has record format %d, and this halter reads format %d; use a newer one", path,
+            "%s has record format %d, and this halter reads up to format %d; use a newer one", path,
             version, RECORD_VERSION);
     return r;
 }

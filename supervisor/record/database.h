@@ -6,7 +6,9 @@
 #include "halter/record.h"
 
 #define RECORD_SUFFIX ".db"
-#define RECORD_VERSION 1
+#define RECORD_VERSION 2
+/* All but opens for reading. From format 2 on, a query with this very term can use an index. */
+#define NOTABLE_EVENTS "(kind != 3 OR write)"
 
 #define cleanup_database CLEANUP(database_close)
 #define cleanup_statement CLEANUP(statement_free)
@@ -18,6 +20,9 @@ int database_open(sqlite3 **db, const char *path, bool writable, struct error *e
 /* Folds the write-ahead log into the file, which can then be copied on its own. */
 void database_settle(sqlite3 *db);
 void database_close(sqlite3 **db);
+
+/* The connection of an open record, for queries of this folder. */
+sqlite3 *record_database(struct record *record);
 
 int database_run(sqlite3 *db, const char *sql, struct error *error);
 int database_prepare(sqlite3 *db, const char *sql, sqlite3_stmt **statement, struct error *error);

@@ -99,6 +99,10 @@ static void describe(const struct stored_event *event, struct buffer *out)
     }
     if (json_is_true(json_object_get(detail, "truncated")))
         buffer_add_text(out, " (cut)");
+    if (json_is_true(json_object_get(detail, "found")))
+        buffer_add_text(out, text_equal(json_get_text(detail, "call"), "listen")
+                                 ? " (found listening)"
+                                 : " (found)");
     if (event->error)
         buffer_printf(out, " = %s", errno_name(event->error).text);
 }

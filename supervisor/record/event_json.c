@@ -45,10 +45,12 @@ static json_t *exit_detail(const struct event *event)
 
 static json_t *connect_detail(const struct event *event)
 {
+    const char *call = event->connect.by_send ? "send" : "connect";
+
     return json_pack("{ss so so sn ss}", "protocol", event->connect.protocol, "address",
                      json_text(event->connect.address), "port",
                      event->connect.port < 0 ? json_null() : json_integer(event->connect.port),
-                     "host", "call", event->connect.by_send ? "send" : "connect");
+                     "host", "call", event->connect.listens ? "listen" : call);
 }
 
 static json_t *kind_detail(const struct event *event)
@@ -78,10 +80,12 @@ json_t *event_detail(const struct event *event)
 {
     json_t *detail = kind_detail(event);
 
-    if (event->truncated) {
-        detail = detail ? detail : json_object();
+    if (!detail && (event->truncated || event->found))
+        detail = json_object();
+    if (event->truncated)
         json_object_set_new(detail, "truncated", json_true());
-    }
+    if (event->found)
+        json_object_set_new(detail, "found", json_true());
     return detail;
 }
 

@@ -20,7 +20,7 @@ static const char *const inserts[TABLES] = {
     [STRINGS] = "INSERT INTO strings VALUES(NULL, ?)",
     [ACTORS] = "INSERT INTO actors VALUES(NULL, ?, ?, ?, ?)",
     [EVENTS] = "INSERT INTO event_rows VALUES(NULL, ?, ?, ?, ?, ?, ?, ?)",
-    [SAMPLES] = "INSERT INTO sample_rows VALUES(NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
+    [SAMPLES] = "INSERT INTO sample_rows VALUES(NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
     [PROCESSES] = "INSERT INTO process_rows VALUES(?, ?, ?, ?, ?, ?, ?, ?)",
     [OUTPUT] = "INSERT INTO output VALUES(NULL, ?, ?)",
 };
@@ -153,13 +153,16 @@ static int64_t insert_sample(struct inserter *inserter, const char *data, size_t
 {
     struct sample_item item;
 
-    memcpy(&item, data, size);
+    memcpy(&item, data, sizeof(item));
 
     const struct sample *sample = &item.sample;
     uint64_t numbers[] = {sample->time_usec, sample->cpu_usec,     sample->cpu_rate,
                           sample->rss_bytes, sample->memory_bytes, sample->process_count,
                           sample->threads,   item.complete};
 
+    sqlite3_bind_text(inserter->statements[SAMPLES], ARRAY_SIZE(numbers) + 1,
+                      size > sizeof(item) ? data + sizeof(item) : NULL, (int)(size - sizeof(item)),
+                      SQLITE_STATIC);
     inserter->sample_row = insert(inserter, SAMPLES, numbers, ARRAY_SIZE(numbers));
     return inserter->sample_row;
 }

@@ -31,7 +31,9 @@ void summary_make_lost(json_t *summary, sqlite3 *db)
 
     json_object_set_new(summary, "state", json_string("finished"));
     json_object_set_new(summary, "verdict", json_string("lost"));
-    json_object_set_new(summary, "reason", json_string(LOST_REASON));
+    json_object_set_new(
+        summary, "reason",
+        json_string(*json_get_text(summary, "adopted") ? LOST_ADOPTED_REASON : LOST_REASON));
     for (size_t i = 0; i < ARRAY_SIZE(unknown); i++)
         json_object_set_new(summary, unknown[i], json_null());
     json_object_set_new(summary, "exit_status", json_integer(LOST_EXIT_STATUS));

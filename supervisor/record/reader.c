@@ -14,6 +14,11 @@ struct record {
     struct buffer comm;
 };
 
+sqlite3 *record_database(struct record *record)
+{
+    return record->db;
+}
+
 int record_open(struct record **result, const char *path, struct error *error)
 {
     cleanup_record struct record *record = calloc(1, sizeof(*record));

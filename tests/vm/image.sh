@@ -9,8 +9,8 @@ trap 'rm -rf --one-file-system "$tree"' EXIT
 
 packages=(
     linux-image-amd64 systemd systemd-sysv udev dbus dbus-user-session libpam-systemd
-    libproc2-0 libsystemd0 libncursesw6 libbpf1 libsqlite3-0 libjansson4 libinih1 libseccomp2
-    python3 python3-pytest python3-pytest-timeout iproute2 procps sqlite3 strace tmux
+    libproc2-0 libsystemd0 libncursesw6 libbpf1 libsqlite3-0 libjansson4 libseccomp2 libsodium23
+    python3 python3-pytest python3-pytest-timeout iproute2 procps sqlite3 strace tmux podman crun
 )
 
 unused=('/usr/share/'{doc,locale,man}'/*' '/lib/modules/*/kernel/sound/*')

@@ -1,0 +1,5 @@
+supervisor_sources += files(
+  'attempt.c',
+  'filter.c',
+  'listener.c',
+)

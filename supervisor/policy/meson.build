@@ -1,0 +1,16 @@
+supervisor_sources += files(
+  'compile.c',
+  'destination.c',
+  'engine.c',
+  'match.c',
+  'option_types.c',
+  'options.c',
+  'policy_file.c',
+  'policy_parse.c',
+  'resolve.c',
+  'rule.c',
+  'rule_index.c',
+  'rule_parse.c',
+  'window.c',
+  'words.c',
+)

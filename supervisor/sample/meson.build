@@ -1,0 +1,7 @@
+supervisor_sources += files(
+  'pacer.c',
+  'rate.c',
+  'reading.c',
+  'sampler.c',
+  'sharing.c',
+)

@@ -1,0 +1,5 @@
+supervisor_sources += files(
+  'client.c',
+  'connect.c',
+  'decode.c',
+)

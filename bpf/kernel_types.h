@@ -159,6 +159,7 @@ struct user_namespace {
 };
 
 struct cred {
+    kuid_t uid;
     kuid_t euid;
     struct user_namespace *user_ns;
 };
@@ -219,6 +220,7 @@ struct task_struct {
     sigset_t blocked;
     unsigned int ptrace;
     struct callback_head *task_works;
+    struct css_set *cgroups;
 };
 
 struct linux_binprm {
@@ -234,8 +236,23 @@ struct cgroup_root {
     int hierarchy_id;
 };
 
+struct kernfs_node {
+    __u64 id;
+};
+
+struct cgroup_subsys_state {
+    struct cgroup *cgroup;
+    struct cgroup_subsys_state *parent;
+};
+
 struct cgroup {
+    struct cgroup_subsys_state self;
+    struct kernfs_node *kn;
     struct cgroup_root *root;
+};
+
+struct css_set {
+    struct cgroup *dfl_cgrp;
 };
 
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */

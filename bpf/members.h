@@ -88,15 +88,20 @@ __noinline __u32 pid_search(__u64 task, __u32 namespace_inode)
     return 0;
 }
 
-static __always_inline __u32 pid_within(const struct task_struct *task, __u32 namespace_inode)
+/* The copy turns a typed pointer into the integer that a global function can take. */
+static __always_inline __u64 address_of(const void *pointer_in_kernel)
 {
     __u64 address = 0;
 
+    bpf_probe_read_kernel(&address, sizeof(address), pointer_in_kernel);
+    return address;
+}
+
+static __always_inline __u32 pid_within(const struct task_struct *task, __u32 namespace_inode)
+{
     if (namespace_inode == TRACE_INITIAL_PID_NAMESPACE)
         return (__u32)task->tgid;
-    /* The copy turns a typed pointer into the integer that a global function can take. */
-    bpf_probe_read_kernel(&address, sizeof(address), &task->group_leader);
-    return pid_search(address, namespace_inode);
+    return pid_search(address_of(&task->group_leader), namespace_inode);
 }
 
 /* The job's first process is seen for the first time: note who it is and where its root is. */
@@ -105,7 +110,7 @@ static __always_inline void member_bind(struct trace_member *member, const struc
     struct trace_job *job = job_find(member->jobs[0]);
 
     member->start_nsec = task->group_leader->start_time;
-    if (job && !job->root_dentry) {
+    if (job && !job->root_dentry && !(member->flags & TRACE_MEMBER_ADDED)) {
         job->root_mount = (__u64)BPF_CORE_READ(task, fs, root.mnt);
         job->root_dentry = (__u64)BPF_CORE_READ(task, fs, root.dentry);
     }
@@ -127,19 +132,25 @@ static __always_inline struct trace_member *member_find(const struct task_struct
     return member;
 }
 
+/* Who owns the task's outermost user namespace; `uid` if it is in none. */
+__noinline __u32 namespace_owner(__u64 task, __u32 uid)
+{
+    struct user_namespace *users = BPF_CORE_READ((struct task_struct *)task, cred, user_ns);
+
+    for (int i = 0; i <= NAMESPACE_LEVELS_MAX && BPF_CORE_READ(users, level) > 0; i++) {
+        uid = BPF_CORE_READ(users, owner.val);
+        users = BPF_CORE_READ(users, parent);
+    }
+    return uid;
+}
+
 /* Notes, at an exec, what decides whether an ordinary user could ptrace the process. */
 static __always_inline void member_note_exec(struct trace_member *member,
                                              const struct task_struct *task,
                                              const struct linux_binprm *program)
 {
-    struct user_namespace *users = BPF_CORE_READ(task, cred, user_ns);
-
     member->uid = task->cred->euid.val;
-    member->namespace_uid = member->uid;
-    for (int i = 0; i <= NAMESPACE_LEVELS_MAX && BPF_CORE_READ(users, level) > 0; i++) {
-        member->namespace_uid = BPF_CORE_READ(users, owner.val);
-        users = BPF_CORE_READ(users, parent);
-    }
+    member->namespace_uid = namespace_owner(bpf_get_current_task(), member->uid);
     member->flags &= ~(__u32)(TRACE_MEMBER_PRIVILEGED | TRACE_MEMBER_VIA_ENV | TRACE_MEMBER_TOLD);
     if (BPF_CORE_READ_BITFIELD_PROBED(program, secureexec) ||
         (program->interp_flags & BINPRM_FLAGS_ENFORCE_NONDUMP))
@@ -176,7 +187,8 @@ static __always_inline bool job_deliver(struct trace_job *job, const struct task
      */
     if (ring && bpf_ringbuf_output(ring, record, size, 0) == 0)
         return true;
-    if (record->type != TRACE_FORK && record->type != TRACE_WAITING)
+    if (record->type != TRACE_FORK && record->type != TRACE_WAITING &&
+        record->type != TRACE_ENTERED)
         __sync_fetch_and_add(&job->lost, 1);
     return false;
 }

@@ -2,6 +2,7 @@
  * The kernel side of the tracer: its attachment points. They are BTF tracepoints and cgroup
  * hooks, which work where kprobes, fentry and BPF LSM are not allowed.
  */
+#include "arrivals.h"
 #include "files.h"
 #include "gate_connect.h"
 #include "gate_exec.h"
@@ -99,10 +100,22 @@ int on_fork(const __u64 *context)
 {
     const struct task_struct *parent = (const struct task_struct *)context[0];
     const struct task_struct *child = (const struct task_struct *)context[1];
-    struct trace_member *member = child->pid == child->tgid ? member_find(parent) : NULL;
+
+    if (child->pid != child->tgid)
+        return 0;
+
+    struct trace_member *member = member_find(parent);
 
     if (member)
         trace_fork(member, child);
+    if (cgroup_count == 0)
+        return 0;
+
+    /* CLONE_INTO_CGROUP has no tracepoint. */
+    struct cgroup *cgroup = BPF_CORE_READ(child, cgroups, dfl_cgrp);
+
+    if (cgroup != BPF_CORE_READ(parent, cgroups, dfl_cgrp))
+        trace_arrival(child, address_of(&context[1]), (__u64)cgroup);
     return 0;
 }
 
@@ -113,12 +126,13 @@ int on_exec(const __u64 *context)
     const struct linux_binprm *program = (const struct linux_binprm *)context[2];
     struct trace_member *member = member_find(task);
     struct scratch *scratch = member ? scratch_take(SCRATCH_EXEC, member) : NULL;
-    __u64 program_address = 0;
 
     if (!member || !scratch)
         return 0;
+
+    __u64 program_address = address_of(&context[2]);
+
     member_note_exec(member, task, program);
-    bpf_probe_read_kernel(&program_address, sizeof(program_address), &context[2]);
     record_build_exec(scratch, program_address);
 
     __u32 denied_by = gate_exec(scratch, member, program_address);
@@ -151,6 +165,8 @@ int on_cgroup_move(const __u64 *context)
 
     if (member)
         trace_move(member, task, (const struct cgroup *)context[0], (const char *)context[1]);
+    if (cgroup_count > 0 && task->pid == task->tgid)
+        trace_arrival(task, address_of(&context[2]), address_of(&context[0]));
     return 0;
 }
 

@@ -1,4 +1,5 @@
 supervisor_sources = []
+subdir('adopt')
 subdir('cgroup')
 subdir('cli')
 subdir('gate')

@@ -4,7 +4,7 @@
 #include <linux/types.h>
 
 /* Raised with any change here or in the tracer's messages. */
-#define TRACE_VERSION 1
+#define TRACE_VERSION 2
 
 #define TRACE_PATH_MAX 4096
 #define TRACE_ARGUMENTS_MAX 65536
@@ -13,6 +13,13 @@
 #define TRACE_NESTING_MAX 8
 /* The inode of the first PID namespace is the same on every host. */
 #define TRACE_INITIAL_PID_NAMESPACE 0xEFFFFFFCU
+
+/* A key of the `cgroups` map. */
+struct trace_cgroup {
+    __u64 id;        /* the inode of its directory; 0 for none */
+    __u32 hierarchy; /* the first field of /proc/PID/cgroup */
+    __u32 unused;
+};
 
 /* A value of the `jobs` map. Job numbers are never reused, and 0 is none. */
 struct trace_job {
@@ -24,6 +31,7 @@ struct trace_job {
     __u64 lost_forks;  /* children that could not be followed */
     __u64 root_dentry; /* where paths end: the root that the job first ran under */
     __u64 root_mount;
+    struct trace_cgroup cgroup; /* if the job is whatever this cgroup holds */
 };
 
 enum trace_member_flags {
@@ -35,6 +43,8 @@ enum trace_member_flags {
     TRACE_MEMBER_VIA_ENV = 1 << 2,
     /* It has been held once to be told of a denied connect. */
     TRACE_MEMBER_TOLD = 1 << 3,
+    /* It was enrolled after the job's first process, whose root it may not share. */
+    TRACE_MEMBER_ADDED = 1 << 4,
 };
 
 /* A value of the `members` map, whose key is a pid in the tracer's namespace. */
@@ -62,6 +72,8 @@ enum trace_type {
     TRACE_DENIED_EXEC,    /* as TRACE_EXEC; no parts if they are withheld */
     TRACE_DENIED_CONNECT, /* a struct sockaddr_in6 */
     TRACE_WAITING,        /* no parts; the process is stopped, and needs a SIGCONT */
+    TRACE_ENTERED,        /* no parts; it has come into the cgroup that the job is */
+    TRACE_LEFT,           /* no parts; it has left that cgroup, and so the job */
 };
 
 enum trace_flags {

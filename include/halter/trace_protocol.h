@@ -2,7 +2,8 @@
  * What a supervisor and the tracer say to each other, over a sequenced-packet Unix socket.
  * A connection serves one job: ENROL, then RING or REFUSED, any number of STATUS, and FINISH
  * answered by FINAL. Closing the connection ends the trace as well. A job with deny rules asks
- * for a GATE in between, and gets ANCHOR and GATE, or REFUSED.
+ * for a GATE in between, and gets ANCHOR and GATE, or REFUSED. An adopted job asks to ADD each
+ * further process, and gets ADDED, KNOWN or REFUSED.
  */
 #pragma once
 
@@ -19,12 +20,15 @@ enum trace_request_type {
     TRACE_REQUEST_FINISH,
     TRACE_REQUEST_GATE,
     TRACE_REQUEST_GATE_WITH_CONNECT,
+    TRACE_REQUEST_ADD,        /* comes with a pidfd */
+    TRACE_REQUEST_ADD_CGROUP, /* comes with the directory, whose arrivals are to join the job */
 };
 
 struct trace_request {
     uint32_t version; /* first in every version, so that a mismatch can be named */
     uint32_t type;
     uint32_t pid_namespace;
+    uint32_t hierarchy; /* of a cgroup */
 };
 
 enum trace_reply_type {
@@ -34,6 +38,8 @@ enum trace_reply_type {
     TRACE_REPLY_FINAL,
     TRACE_REPLY_ANCHOR, /* comes with what keeps the programs attached; see tracer/anchor.h */
     TRACE_REPLY_GATE,   /* comes with the job's struct gate_table, unless it has that already */
+    TRACE_REPLY_ADDED,
+    TRACE_REPLY_KNOWN, /* the process was in the job already */
 };
 
 /* Totals since the job was enrolled. */

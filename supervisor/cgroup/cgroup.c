@@ -28,6 +28,7 @@ static int create_in_scope(struct cgroup *cgroup, const struct cgroup_request *r
         return r;
     cgroup->in_scope = true;
     inside.parent = NULL;
+    inside.adoptee = 0;
     return direct_create(cgroup, &inside, error);
 }
 
@@ -48,7 +49,9 @@ static int create_best(struct cgroup *cgroup, const struct cgroup_request *reque
         return create_in_scope(cgroup, request, error);
     if (request->parent)
         return direct_create(cgroup, request, error);
-    if (request->nested || sd_booted() <= 0) {
+    /* A scope would take a container's process out of the container. */
+    if (request->nested || sd_booted() <= 0 ||
+        (request->adoptee && cgroup_is_containers(request->adoptee))) {
         direct_create(cgroup, request, &cgroup->absence);
         return 0;
     }
@@ -62,6 +65,8 @@ static int create_best(struct cgroup *cgroup, const struct cgroup_request *reque
 
 static int create(struct cgroup *cgroup, const struct cgroup_request *request, struct error *error)
 {
+    if (request->foreign)
+        return foreign_open(cgroup, request, error);
     switch (request->driver) {
     case CGROUP_DRIVER_AUTO:
         return create_best(cgroup, request, error);
@@ -84,7 +89,11 @@ int cgroup_create(struct cgroup **result, const struct cgroup_request *request, 
 
     if (!cgroup)
         return error_memory(error);
-    cgroup->cpu_fd = cgroup->memory_fd = -1;
+    cgroup->cpu_fd = cgroup->memory_fd = cgroup->parent_events_fd = -1;
+    cgroup->ledger_fd = request->ledger_fd;
+    cgroup->intake = (struct intake){request->adoptee, request->handlers};
+    for (size_t i = 0; i < LIMIT_COUNT; i++)
+        cgroup->ceilings[i] = UNLIMITED;
     text_format(cgroup->name, sizeof(cgroup->name), NAME_PREFIX "%s", request->job_id);
 
     int r = create(cgroup, request, error);
@@ -103,6 +112,20 @@ void cgroup_announce(struct cgroup *cgroup, const struct cgroup_request *request
     request->announce(request->userdata, buffer_text(&cgroup->location));
 }
 
+void cgroup_assign_roles(struct cgroup *cgroup, const struct directory *directory, unsigned roles)
+{
+    for (size_t role = 0; role < ROLE_COUNT; role++)
+        if (roles & 1U << role)
+            cgroup->roles[role] = directory;
+}
+
+void cgroup_excuse_roles(struct cgroup *cgroup, unsigned roles, const struct error *cause)
+{
+    for (size_t role = 0; role < ROLE_COUNT; role++)
+        if (roles & 1U << role)
+            cgroup->missing[role] = *cause;
+}
+
 void cgroup_free(struct cgroup *cgroup)
 {
     if (!cgroup)
@@ -111,11 +134,16 @@ void cgroup_free(struct cgroup *cgroup)
         fd_close(&cgroup->directories[i].fd);
         fd_close(&cgroup->directories[i].leaf_fd);
         fd_close(&cgroup->directories[i].join_fd);
+        free(cgroup->directories[i].path);
     }
     sd_event_source_disable_unref(cgroup->oom_source);
     fd_close(&cgroup->cpu_fd);
     fd_close(&cgroup->memory_fd);
+    fd_close(&cgroup->parent_events_fd);
     buffer_free(&cgroup->location);
+    buffer_free(&cgroup->foreign.path);
+    strings_free(&cgroup->intake.homes);
+    sd_bus_close_unref(cgroup->intake.bus);
     free(cgroup);
 }
 
@@ -123,7 +151,7 @@ const char *cgroup_kind(const struct cgroup *cgroup)
 {
     if (cgroup->directory_count == 0)
         return "none";
-    if (cgroup->in_scope)
+    if (cgroup->in_scope || cgroup->foreign.is_unit)
         return "systemd";
     return cgroup->directories[cgroup->directory_count - 1].unified ? "v2" : "v1";
 }
@@ -131,6 +159,11 @@ const char *cgroup_kind(const struct cgroup *cgroup)
 const char *cgroup_absence(const struct cgroup *cgroup)
 {
     return cgroup->directory_count == 0 ? cgroup->absence.text : NULL;
+}
+
+bool cgroup_is_foreign(const struct cgroup *cgroup)
+{
+    return cgroup->foreign.path.length > 0;
 }
 
 int cgroup_clone_fd(const struct cgroup *cgroup)
@@ -171,11 +204,9 @@ bool cgroup_has_lost(const struct cgroup *cgroup, pid_t pid)
 {
     cleanup_buffer struct buffer membership = {0};
     struct process_identity identity;
-    char path[32];
     bool outside = false;
 
-    text_format(path, sizeof(path), "/proc/%d/cgroup", pid);
-    if (file_read_all(AT_FDCWD, path, &membership) < 0)
+    if (process_read(pid, "cgroup", &membership) < 0)
         return false;
     for (char *rest = membership.data, *line; (line = strsep(&rest, "\n")) && *line;)
         outside |= cgroup_is_escape(cgroup, (unsigned)strtoul(line, NULL, 10), line);
@@ -184,15 +215,12 @@ bool cgroup_has_lost(const struct cgroup *cgroup, pid_t pid)
            identity.state != 'Z';
 }
 
-bool cgroup_find_own_job(char job_id[JOB_ID_SIZE])
+bool cgroup_find_job(const char *membership, char job_id[JOB_ID_SIZE])
 {
-    cleanup_buffer struct buffer membership = {0};
     size_t deepest = 0;
     size_t depth = 0;
 
-    if (file_read_all(AT_FDCWD, "/proc/self/cgroup", &membership) < 0)
-        return false;
-    for (const char *c = buffer_text(&membership); *c; c++) {
+    for (const char *c = membership; *c; c++) {
         const char *id = text_after(c, "/" NAME_PREFIX);
 
         if (*c == '\n')

@@ -9,10 +9,19 @@
 
 #include "halter/job_id.h"
 #include "halter/limits.h"
-#include "util/error.h"
+#include "util/json.h"
 #include "util/process.h"
 
 struct cgroup;
+
+/* What a move of running processes needs of its caller. */
+struct intake_handlers {
+    /* Starts a process that just waits. Returns its pid, 0 for none, or a negative errno. */
+    pid_t (*make_placeholder)(void *userdata);
+    /* A process is about to leave this cgroup, and with it a limit that the job does not have. */
+    void (*sheds_limit)(void *userdata, const char *home);
+    void *userdata;
+};
 
 struct cgroup_request {
     const char *job_id;
@@ -26,6 +35,12 @@ struct cgroup_request {
     /* Called before anything is made, with the text that cgroup_destroy needs to undo it. */
     void (*announce)(void *userdata, const char *location);
     void *userdata;
+
+    /* For an adoption, one of these two. Each change is then noted in the ledger first. */
+    pid_t adoptee;       /* the first process; the direct driver works beneath its cgroup */
+    const char *foreign; /* the path of a cgroup that is to serve as it is */
+    int ledger_fd;
+    struct intake_handlers handlers;
 };
 
 /* With the automatic driver, falls back as far as none; cgroup_absence then says why. */
@@ -44,13 +59,29 @@ int cgroup_clone_fd(const struct cgroup *cgroup);
 /* Moves the calling process, which has one thread, into the cgroup. It opens no file. */
 int cgroup_join(const struct cgroup *cgroup, bool cloned_into);
 
+/* Moves a running process in. Returns 1, or 0 if there was nothing to move. */
+int cgroup_take(struct cgroup *cgroup, pid_t pid, uint64_t start_ticks, struct error *error);
+/* Once they are all in. The limits that the first one was under go on holding. */
+void cgroup_settle(struct cgroup *cgroup);
+/* For an adopted job. */
+bool cgroup_holds(const struct cgroup *cgroup, pid_t pid);
+
+/* These add the path of a cgroup, for a request's `foreign`. */
+int cgroup_find_unit(const char *name, struct buffer *path, struct error *error);
+int cgroup_find_container(pid_t pid, const char *id, struct buffer *path, struct error *error);
+bool cgroup_is_foreign(const struct cgroup *cgroup);
+/* Lends its directory, and says how /proc/PID/cgroup names it. */
+int cgroup_describe_foreign(const struct cgroup *cgroup, unsigned *hierarchy, const char **path);
+/* Whether the cgroup's owner has changed a limit since we set it. */
+bool cgroup_limit_has_slipped(const struct cgroup *cgroup, enum limit limit);
+
 /* Whether a cgroup can hold this kind of limit at all. */
 bool cgroup_takes_limit(enum limit limit);
 /* Fails, with the cause and the remedy, unless the kernel now holds the limit in full. */
 int cgroup_set_limit(struct cgroup *cgroup, const uint64_t limits[LIMIT_COUNT], enum limit limit,
                      struct error *error);
 
-/* The counters give UNMEASURED where the cgroup has none. */
+/* The counters run from the job's start, and give UNMEASURED where the cgroup has none. */
 uint64_t cgroup_cpu_usec(const struct cgroup *cgroup);
 /* For how long its CPU limit has held it back, and for how long it has waited for memory. */
 uint64_t cgroup_throttled_usec(const struct cgroup *cgroup);
@@ -69,7 +100,8 @@ bool cgroup_is_escape(const struct cgroup *cgroup, unsigned hierarchy, const cha
 /* Whether the process is alive, and outside the job's cgroup. */
 bool cgroup_has_lost(const struct cgroup *cgroup, pid_t pid);
 
-int cgroup_freeze(const struct cgroup *cgroup, bool frozen);
+bool cgroup_can_freeze(const struct cgroup *cgroup);
+int cgroup_freeze(struct cgroup *cgroup, bool frozen);
 /* One round of SIGKILL. Without cgroup.kill a process that is just forking can need another. */
 int cgroup_kill(const struct cgroup *cgroup);
 
@@ -87,8 +119,16 @@ void pen_free(struct pen *pen);
  * it works for a job whose supervisor is dead.
  */
 int cgroup_destroy(const char *job_id, const char *location);
+/*
+ * Puts an adopted job's processes and limits back, and removes the cgroups that it made. What
+ * could not be as it was is added to `remarks`. A failure means that something is left to remove.
+ */
+int cgroup_release(const char *job_id, const json_t *ledger, bool after_crash,
+                   struct strings *remarks);
+/* Adds the processes of the cgroups that a ledger names. */
+void cgroup_list_noted(const char *job_id, const json_t *ledger, struct pids *pids);
 /* Waits a bounded time for systemd to remove the scope, once its last process has exited. */
 void cgroup_await_scope_end(const char *job_id, const char *location);
 
-/* Finds the innermost job whose cgroup the caller is in. */
-bool cgroup_find_own_job(char job_id[JOB_ID_SIZE]);
+/* Finds the innermost job whose cgroup is named in the text of a /proc/PID/cgroup. */
+bool cgroup_find_job(const char *membership, char job_id[JOB_ID_SIZE]);

@@ -14,17 +14,6 @@ static int open_counter(const struct directory *directory, const char *v2_name, 
     return openat(directory->fd, directory->unified ? v2_name : v1_name, O_RDONLY | O_CLOEXEC);
 }
 
-/* These two are read at every sample, so they stay open. */
-void counters_open(struct cgroup *cgroup)
-{
-    const struct directory *unified = cgroup->roles[ROLE_UNIFIED];
-
-    cgroup->cpu_fd =
-        open_counter(unified ? unified : cgroup->roles[ROLE_CPUACCT], "cpu.stat", "cpuacct.usage");
-    cgroup->memory_fd =
-        open_counter(cgroup->roles[ROLE_MEMORY], "memory.current", "memory.usage_in_bytes");
-}
-
 /* A field of the file, or with no key its only number. */
 static uint64_t read_counter(int fd, const char *key)
 {
@@ -38,13 +27,23 @@ static uint64_t read_counter(int fd, const char *key)
     return field_find(text, key, &value) < 0 ? UNMEASURED : value;
 }
 
-uint64_t cgroup_cpu_usec(const struct cgroup *cgroup)
+static uint64_t since(uint64_t now, uint64_t earlier)
+{
+    return now == UNMEASURED || earlier == UNMEASURED ? now : now - MIN(now, earlier);
+}
+
+static uint64_t read_cpu_usec(const struct cgroup *cgroup)
 {
     if (cgroup->roles[ROLE_UNIFIED])
         return read_counter(cgroup->cpu_fd, "usage_usec");
 
     uint64_t nsec = read_counter(cgroup->cpu_fd, NULL);
     return nsec == UNMEASURED ? UNMEASURED : nsec / 1000;
+}
+
+uint64_t cgroup_cpu_usec(const struct cgroup *cgroup)
+{
+    return since(read_cpu_usec(cgroup), cgroup->earlier_cpu_usec);
 }
 
 uint64_t directory_throttled_usec(const struct directory *directory)
@@ -71,7 +70,8 @@ uint64_t cgroup_stall_usec(const struct cgroup *cgroup)
     const char *total =
         fd >= 0 && fd_read_text(fd, text, sizeof(text)) == 0 ? strstr(text, "total=") : NULL;
 
-    return total ? strtoull(total + strlen("total="), NULL, 10) : UNMEASURED;
+    return since(total ? strtoull(total + strlen("total="), NULL, 10) : UNMEASURED,
+                 cgroup->earlier_stall_usec);
 }
 
 uint64_t cgroup_memory_bytes(const struct cgroup *cgroup)
@@ -81,6 +81,10 @@ uint64_t cgroup_memory_bytes(const struct cgroup *cgroup)
 
 uint64_t cgroup_peak_memory_bytes(const struct cgroup *cgroup)
 {
+    /* An adopted job's peak is from before its start, or lacks what it held then. */
+    if (cgroup->intake.first_pid || cgroup_is_foreign(cgroup))
+        return UNMEASURED;
+
     cleanup_close int fd =
         open_counter(cgroup->roles[ROLE_MEMORY], "memory.peak", "memory.max_usage_in_bytes");
 
@@ -104,6 +108,23 @@ static bool v1_reached_limit(int dir_fd)
            file_read_number(dir_fd, "memory.max_usage_in_bytes", &peak) == 0 && peak >= limit;
 }
 
+/* A service's cgroup can be removed before we have read its last count. The one above has it too.
+ */
+static uint64_t count_v2_kills(struct cgroup *cgroup, const struct directory *directory)
+{
+    uint64_t above = read_counter(cgroup->parent_events_fd, "oom_kill");
+    cleanup_close int fd = open_counter(directory, "memory.events", "");
+    uint64_t kills = since(read_counter(fd, "oom_kill"), cgroup->earlier_oom_kills);
+
+    if (kills == UNMEASURED && above != UNMEASURED &&
+        faccessat(directory->fd, "cgroup.procs", F_OK, 0) < 0) {
+        above = read_counter(cgroup->parent_events_fd, "oom_kill");
+        kills = cgroup->oom_kills + since(above, cgroup->parent_oom_kills);
+    }
+    cgroup->parent_oom_kills = above;
+    return kills;
+}
+
 uint64_t cgroup_oom_kills(struct cgroup *cgroup)
 {
     const struct directory *directory = cgroup->roles[ROLE_MEMORY];
@@ -112,12 +133,11 @@ uint64_t cgroup_oom_kills(struct cgroup *cgroup)
     if (!directory)
         return UNMEASURED;
     if (directory->unified) {
-        cleanup_close int fd = open_counter(directory, "memory.events", "");
-
-        kills = read_counter(fd, "oom_kill");
+        kills = count_v2_kills(cgroup, directory);
     } else {
         /* v1 counts a kill in the victim's cgroup only, and a nested job's may be gone by now. */
         subtree_visit(directory->fd, add_v1_kills, &kills);
+        kills = since(kills, cgroup->earlier_oom_kills);
         if (kills == 0 && cgroup->oom_signalled && v1_reached_limit(directory->fd))
             kills = 1;
     }
@@ -137,7 +157,7 @@ static int on_memory_event(sd_event_source *source, int fd, uint32_t events, voi
 
         if (kills == UNMEASURED)
             return sd_event_source_set_enabled(source, SD_EVENT_OFF);
-        if (kills <= cgroup->oom_kills)
+        if (since(kills, cgroup->earlier_oom_kills) <= cgroup->oom_kills)
             return 0;
     } else {
         cgroup->oom_signalled |= eventfd_read(fd, &count) == 0;
@@ -182,4 +202,24 @@ int cgroup_watch_memory(struct cgroup *cgroup, sd_event *loop, void (*notify)(vo
     /* Ahead of the victim's SIGCHLD, so that the verdict knows of it. */
     sd_event_source_set_priority(cgroup->oom_source, SD_EVENT_PRIORITY_IMPORTANT);
     return sd_event_source_set_io_fd_own(cgroup->oom_source, true);
+}
+
+void counters_open(struct cgroup *cgroup)
+{
+    const struct directory *unified = cgroup->roles[ROLE_UNIFIED];
+    const struct directory *memory = cgroup->roles[ROLE_MEMORY];
+
+    /* These two are read at every sample, so they stay open. */
+    cgroup->cpu_fd =
+        open_counter(unified ? unified : cgroup->roles[ROLE_CPUACCT], "cpu.stat", "cpuacct.usage");
+    /* Memory stays charged where it was first used, so a process that is moved in brings none. */
+    if (!cgroup->intake.first_pid)
+        cgroup->memory_fd = open_counter(memory, "memory.current", "memory.usage_in_bytes");
+    if (!cgroup_is_foreign(cgroup))
+        return;
+    cgroup->parent_events_fd = open_counter(memory, "../memory.events", "");
+    cgroup->earlier_cpu_usec = cgroup_cpu_usec(cgroup);
+    cgroup->earlier_stall_usec = cgroup_stall_usec(cgroup);
+    cgroup->earlier_oom_kills = cgroup_oom_kills(cgroup);
+    cgroup->oom_kills = 0;
 }

@@ -8,7 +8,7 @@
 #include "util/text.h"
 
 /* "+cpu +pids", for each controller that we use and that is in `listed` but not in `except`. */
-static bool list_changes(char *changes, size_t size, char sign, const char *listed,
+static void list_changes(char *changes, size_t size, char sign, const char *listed,
                          const char *except)
 {
     changes[0] = '\0';
@@ -18,7 +18,6 @@ static bool list_changes(char *changes, size_t size, char sign, const char *list
         if (word_listed(listed, name) && !word_listed(except, name))
             text_append(changes, size, "%c%s ", sign, name);
     }
-    return changes[0] != '\0';
 }
 
 static bool is_ours(const struct cgroup_request *request, pid_t pid)
@@ -62,35 +61,57 @@ static int vacate(struct cgroup *cgroup, const struct cgroup_request *request, c
     return take_refuge(cgroup, request, parent, &occupants);
 }
 
+/* Gives "" if there is nothing to change. */
+static int plan_changes(int dir_fd, bool on, char *changes, size_t size)
+{
+    char offered[256], enabled[256];
+    int r = file_read_text(dir_fd, "cgroup.controllers", offered, sizeof(offered));
+
+    if (r == 0)
+        r = file_read_text(dir_fd, "cgroup.subtree_control", enabled, sizeof(enabled));
+    if (r == 0)
+        list_changes(changes, size, on ? '+' : '-', on ? offered : enabled, on ? enabled : "");
+    return r;
+}
+
+int controllers_switch(int dir_fd, bool on)
+{
+    char changes[64];
+    int r = plan_changes(dir_fd, on, changes, sizeof(changes));
+
+    return r < 0 || !*changes ? r : file_printf(dir_fd, "cgroup.subtree_control", "%s", changes);
+}
+
+int delegate_explain(int code, const char *parent, struct error *error)
+{
+    if (code == -EBUSY)
+        return error_set(error, code,
+                         "the cgroup %s holds other processes, so it cannot give controllers to a "
+                         "job; name an empty cgroup with --cgroup-parent",
+                         parent);
+    return error_system(error, code, "cannot enable controllers in %s", parent);
+}
+
 int delegate_controllers(struct cgroup *cgroup, const struct cgroup_request *request,
                          const char *parent, struct error *error)
 {
-    char offered[256], enabled[256], changes[64];
+    char changes[64];
     cleanup_close int fd = open(parent, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    int r = fd < 0 ? negative_errno()
-                   : file_read_text(fd, "cgroup.controllers", offered, sizeof(offered));
+    int r = fd < 0 ? negative_errno() : plan_changes(fd, true, changes, sizeof(changes));
 
-    if (r == 0)
-        r = file_read_text(fd, "cgroup.subtree_control", enabled, sizeof(enabled));
-    if (r == 0 && !list_changes(changes, sizeof(changes), '+', offered, enabled))
+    if (r == 0 && !*changes)
         return 0;
     /* The root is exempt from the rule, and is the one cgroup without a type. */
     if (r == 0 && faccessat(fd, "cgroup.type", F_OK, 0) == 0)
         r = vacate(cgroup, request, parent, fd);
     if (r == 0)
         r = file_printf(fd, "cgroup.subtree_control", "%s", changes);
-    if (r == -EBUSY)
-        return error_set(error, r,
-                         "the cgroup %s holds other processes, so it cannot give controllers to a "
-                         "job; name an empty cgroup with --cgroup-parent",
-                         parent);
-    return r < 0 ? error_system(error, r, "cannot enable controllers in %s", parent) : 0;
+    return r < 0 ? delegate_explain(r, parent, error) : 0;
 }
 
-int refuge_leave(const char *path)
+int refuge_leave(const char *path, void *unused)
 {
     cleanup_pids struct pids occupants = {0};
-    char enabled[256], changes[64];
     struct stat status;
     cleanup_close int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 
@@ -102,12 +123,8 @@ int refuge_leave(const char *path)
         return negative_errno();
 
     /* With another cgroup beside the refuge, someone may have come to rely on the controllers. */
-    int r = status.st_nlink > 3
-                ? -EBUSY
-                : file_read_text(parent_fd, "cgroup.subtree_control", enabled, sizeof(enabled));
+    int r = status.st_nlink > 3 ? -EBUSY : controllers_switch(parent_fd, false);
 
-    if (r == 0 && list_changes(changes, sizeof(changes), '-', enabled, ""))
-        r = file_printf(parent_fd, "cgroup.subtree_control", "%s", changes);
     if (r == 0)
         r = members_add(fd, &occupants);
     if (r == 0)

@@ -63,13 +63,13 @@ static int open_directory(struct directory *directory, const char *path, bool wi
 }
 
 /* A move needs write access to the nearest cgroup above both its ends. */
-static bool may_move_to(const char *own, const char *parent)
+bool may_move_between(const char *from, const char *to)
 {
-    cleanup_free char *common = strdup(parent);
+    cleanup_free char *common = strdup(to);
     char procs[PATH_MAX];
     char *slash;
 
-    while (common && !path_within(own, common) && (slash = strrchr(common, '/')))
+    while (common && !path_within(from, common) && (slash = strrchr(common, '/')))
         *slash = '\0';
     return common && text_format(procs, sizeof(procs), "%s/cgroup.procs", common) &&
            faccessat(AT_FDCWD, procs, W_OK, AT_EACCESS) == 0;
@@ -83,20 +83,6 @@ static int explain_failure(int code, const char *parent, struct error *error)
                          "cgroup with --cgroup-parent",
                          parent, code == -EROFS ? "read-only" : "not this user's to change");
     return error_system(error, code, "cannot make a cgroup in %s", parent);
-}
-
-static void assign_roles(struct cgroup *cgroup, const struct directory *directory, unsigned roles)
-{
-    for (size_t role = 0; role < ROLE_COUNT; role++)
-        if (roles & 1U << role)
-            cgroup->roles[role] = directory;
-}
-
-static void excuse_roles(struct cgroup *cgroup, unsigned roles, const struct error *cause)
-{
-    for (size_t role = 0; role < ROLE_COUNT; role++)
-        if (roles & 1U << role)
-            cgroup->missing[role] = *cause;
 }
 
 /* The roles that a v2 cgroup has controllers for. The others get their excuse. */
@@ -139,7 +125,7 @@ static int add_directory(struct cgroup *cgroup, const struct cgroup_request *req
     *directory = (struct directory){hierarchy->id, unified, -1, -1, -1};
     if (r == 0 && faccessat(AT_FDCWD, parent, W_OK, AT_EACCESS) < 0)
         r = negative_errno();
-    if (r == 0 && unified && request->parent && !may_move_to(hierarchy->own, parent))
+    if (r == 0 && unified && request->parent && !may_move_between(hierarchy->own, parent))
         return error_set(error, -EACCES,
                          "this user may not move a process from %s to %s; start halter inside the "
                          "delegated cgroup",
@@ -152,14 +138,21 @@ static int add_directory(struct cgroup *cgroup, const struct cgroup_request *req
         fd_close(&directory->fd);
         fd_close(&directory->leaf_fd);
         r = explain_failure(r, parent, error);
-        excuse_roles(cgroup, controlled | hierarchy->roles, error);
+        cgroup_excuse_roles(cgroup, controlled | hierarchy->roles, error);
         return r;
     }
-    if (controlled && delegate_controllers(cgroup, request, parent, error) < 0) {
-        excuse_roles(cgroup, controlled, error);
+    directory->path = strdup(path);
+    if (!directory->path)
+        return error_memory(error);
+    if (controlled && request->adoptee && !request->parent) {
+        cgroup->intake.awaited_roles = controlled;
         controlled = 0;
     }
-    assign_roles(cgroup, directory, controlled | hierarchy->roles);
+    if (controlled && delegate_controllers(cgroup, request, parent, error) < 0) {
+        cgroup_excuse_roles(cgroup, controlled, error);
+        controlled = 0;
+    }
+    cgroup_assign_roles(cgroup, directory, controlled | hierarchy->roles);
     cgroup->directory_count++;
     return 0;
 }
@@ -168,7 +161,7 @@ int direct_create(struct cgroup *cgroup, const struct cgroup_request *request, s
 {
     CLEANUP(hierarchies_free) struct hierarchies all = {0};
     struct buffer parents[ROLE_COUNT] = {{0}};
-    int r = hierarchies_read(&all);
+    int r = hierarchies_read(request->adoptee, &all);
 
     if (r < 0)
         return error_system(error, r, "cannot find the cgroup file systems");

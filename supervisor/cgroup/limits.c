@@ -34,8 +34,6 @@ static int set_v1_memory(int fd, uint64_t memory, uint64_t total)
     uint64_t total_before = 0;
     int r = 0;
 
-    /* A parent can hand down a setting that makes the job hang at its limit. */
-    file_printf(fd, "memory.oom_control", "0");
     if (file_read_number(fd, "memory.memsw.limit_in_bytes", &total_before) == 0 &&
         total > total_before)
         r = write_limit(fd, "memory.memsw.limit_in_bytes", total, "-1");
@@ -44,23 +42,21 @@ static int set_v1_memory(int fd, uint64_t memory, uint64_t total)
     return r < 0 ? r : write_limit(fd, "memory.memsw.limit_in_bytes", total, "-1");
 }
 
-static int set_memory(const struct directory *directory, const uint64_t *limits,
+static int set_memory(const struct directory *directory, uint64_t memory, uint64_t swap,
                       struct error *error)
 {
-    uint64_t memory = limits[LIMIT_MEMORY];
-    uint64_t total = limits_total_memory(limits);
     int fd = directory->fd;
     int r;
 
     if (directory->unified) {
         /* Swap first, or a job that is over its new limit would be pushed out to it. */
-        int swap = write_limit(fd, "memory.swap.max", memory == UNLIMITED ? memory : total - memory,
-                               "max");
+        int swap_set = write_limit(fd, "memory.swap.max", swap, "max");
 
         r = write_limit(fd, "memory.max", memory, "max");
-        r = r < 0 ? r : swap;
+        r = r < 0 ? r : swap_set;
     } else {
-        r = set_v1_memory(fd, memory, total);
+        r = set_v1_memory(fd, memory,
+                          memory == UNLIMITED || swap == UNLIMITED ? UNLIMITED : memory + swap);
     }
     if (r == -EBUSY)
         return error_set(error, r, "cgroup v1 takes no limit below what the job holds already");
@@ -140,10 +136,11 @@ static int set_io(const struct directory *directory, bool write, uint64_t bytes,
     return 0;
 }
 
-static enum role role_of(enum limit limit)
+enum role limit_role(enum limit limit)
 {
     switch (limit) {
     case LIMIT_MEMORY:
+    case LIMIT_SWAP:
         return ROLE_MEMORY;
     case LIMIT_CPU:
         return ROLE_CPU;
@@ -159,30 +156,113 @@ static enum role role_of(enum limit limit)
 
 bool cgroup_takes_limit(enum limit limit)
 {
-    return role_of(limit) != ROLE_COUNT;
+    return limit_role(limit) != ROLE_COUNT && limit != LIMIT_SWAP;
+}
+
+int directory_set_limit(const struct directory *directory, const uint64_t *values, enum limit limit,
+                        struct error *error)
+{
+    enum role role = limit_role(limit);
+
+    if (role == ROLE_MEMORY)
+        return set_memory(directory, values[LIMIT_MEMORY], values[LIMIT_SWAP], error);
+    if (role == ROLE_IO)
+        return set_io(directory, limit == LIMIT_IO_WRITE, values[limit], error);
+
+    int r = role == ROLE_CPU
+                ? directory_set_cpu(directory, values[limit])
+                : write_limit(directory->fd, "pids.max",
+                              values[limit] > PIDS_MAX ? UNLIMITED : values[limit], "max");
+    return r < 0 ? error_system(error, r, "the kernel refused the limit") : 0;
+}
+
+void directory_lift_limits(const struct directory *directory)
+{
+    uint64_t none[LIMIT_COUNT];
+
+    for (size_t i = 0; i < LIMIT_COUNT; i++)
+        none[i] = UNLIMITED;
+    directory_freeze(directory, false);
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+        if (cgroup_takes_limit(limit))
+            directory_set_limit(directory, none, limit, &(struct error){0});
+}
+
+/* v1 says "no limit" with -1, or with the most pages that it can count. */
+static uint64_t read_limit(int dir_fd, const char *name, uint64_t *second)
+{
+    char text[64], *rest;
+
+    if (file_read_text(dir_fd, name, text, sizeof(text)) < 0 || *text < '0' || *text > '9')
+        return UNLIMITED;
+
+    uint64_t value = strtoull(text, &rest, 10);
+
+    if (second)
+        *second = strtoull(rest, NULL, 10);
+    return value > INT64_MAX / 2 ? UNLIMITED : value;
+}
+
+static uint64_t read_cpu(const struct directory *directory)
+{
+    uint64_t period = 0;
+    uint64_t quota =
+        read_limit(directory->fd, directory->unified ? "cpu.max" : "cpu.cfs_quota_us", &period);
+
+    if (!directory->unified)
+        period = read_limit(directory->fd, "cpu.cfs_period_us", NULL);
+    return quota == UNLIMITED ? UNLIMITED : quota * PERCENT_FULL / MAX(period, 1);
+}
+
+uint64_t directory_read_limit(const struct directory *directory, enum limit limit)
+{
+    if (limit == LIMIT_CPU)
+        return read_cpu(directory);
+    if (limit == LIMIT_PIDS)
+        return read_limit(directory->fd, "pids.max", NULL);
+    if (directory->unified)
+        return read_limit(directory->fd, limit == LIMIT_SWAP ? "memory.swap.max" : "memory.max",
+                          NULL);
+
+    uint64_t memory = read_limit(directory->fd, "memory.limit_in_bytes", NULL);
+    uint64_t total = read_limit(directory->fd, "memory.memsw.limit_in_bytes", NULL);
+
+    if (limit == LIMIT_MEMORY)
+        return memory;
+    return total == UNLIMITED ? UNLIMITED : total - MIN(memory, total);
+}
+
+void limits_under_ceilings(const struct cgroup *cgroup, const uint64_t *limits, uint64_t *values)
+{
+    memcpy(values, limits, LIMIT_COUNT * sizeof(*values));
+    if (limits[LIMIT_MEMORY] != UNLIMITED)
+        values[LIMIT_SWAP] = limits_total_memory(limits) - limits[LIMIT_MEMORY];
+    for (size_t i = 0; i < LIMIT_COUNT; i++)
+        values[i] = MIN(values[i], cgroup->ceilings[i]);
 }
 
 int cgroup_set_limit(struct cgroup *cgroup, const uint64_t limits[LIMIT_COUNT], enum limit limit,
                      struct error *error)
 {
-    enum role role = role_of(limit);
+    enum role role = limit_role(limit);
+    uint64_t values[LIMIT_COUNT];
 
-    if (role == ROLE_COUNT)
+    if (!cgroup_takes_limit(limit))
         return error_set(error, -EINVAL, "a cgroup does not hold this kind of limit");
+    if (role == ROLE_IO && cgroup_is_foreign(cgroup))
+        return error_set(error, -ENOTSUP,
+                         "halter leaves the disk limits of another's cgroup alone");
 
     const struct directory *directory = cgroup->roles[role];
     if (!directory) {
         *error = cgroup->directory_count > 0 ? cgroup->missing[role] : cgroup->absence;
         return -ENOTSUP;
     }
-    if (role == ROLE_MEMORY)
-        return set_memory(directory, limits, error);
-    if (role == ROLE_IO)
-        return set_io(directory, limit == LIMIT_IO_WRITE, limits[limit], error);
-
-    int r = role == ROLE_CPU
-                ? directory_set_cpu(directory, limits[limit])
-                : write_limit(directory->fd, "pids.max",
-                              limits[limit] > PIDS_MAX ? UNLIMITED : limits[limit], "max");
-    return r < 0 ? error_system(error, r, "the kernel refused the limit") : 0;
+    if (cgroup_is_foreign(cgroup))
+        return foreign_set_limit(cgroup, limits, limit, error);
+    /* A parent can hand down a setting that makes the job hang at its limit. */
+    if (role == ROLE_MEMORY && !directory->unified)
+        file_printf(directory->fd, "memory.oom_control", "0");
+    limits_under_ceilings(cgroup, limits, values);
+    return directory_set_limit(directory, values, limit, error);
 }

@@ -11,6 +11,16 @@
 /* Descriptors held at once while killing by pid. */
 #define KILL_BATCH 256
 
+DIR *directory_list(int dir_fd)
+{
+    cleanup_close int copy = openat(dir_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *dir = copy < 0 ? NULL : fdopendir(copy);
+
+    if (dir)
+        fd_take(&copy);
+    return dir;
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as the cgroups are */
 int subtree_visit(int dir_fd, int (*visit)(int dir_fd, void *userdata), void *userdata)
 {
@@ -20,12 +30,10 @@ int subtree_visit(int dir_fd, int (*visit)(int dir_fd, void *userdata), void *us
     if (fstat(dir_fd, &status) == 0 && status.st_nlink == 2)
         return visit(dir_fd, userdata);
 
-    cleanup_close int copy = openat(dir_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    cleanup_closedir DIR *dir = copy < 0 ? NULL : fdopendir(copy);
+    cleanup_closedir DIR *dir = directory_list(dir_fd);
 
     if (!dir)
         return negative_errno();
-    fd_take(&copy);
     for (struct dirent *entry; (entry = readdir(dir));) {
         if (entry->d_type != DT_DIR || text_equal(entry->d_name, ".") ||
             text_equal(entry->d_name, ".."))
@@ -62,7 +70,11 @@ int cgroup_list(const struct cgroup *cgroup, struct pids *pids)
 {
     if (cgroup->directory_count == 0)
         return -ENOTSUP;
-    return subtree_visit(cgroup->directories[0].fd, members_add, pids);
+
+    int r = subtree_visit(cgroup->directories[0].fd, members_add, pids);
+
+    /* Its owner removes it once it is empty. */
+    return cgroup_is_foreign(cgroup) && (r == -ENOENT || r == -ENODEV) ? 0 : r;
 }
 
 const struct directory *cgroup_freezer(const struct cgroup *cgroup)
@@ -77,9 +89,21 @@ int directory_freeze(const struct directory *directory, bool frozen)
     return file_printf(directory->fd, "freezer.state", "%s", frozen ? "FROZEN" : "THAWED");
 }
 
-int cgroup_freeze(const struct cgroup *cgroup, bool frozen)
+bool cgroup_can_freeze(const struct cgroup *cgroup)
 {
-    return cgroup_freezer(cgroup) ? directory_freeze(cgroup_freezer(cgroup), frozen) : -ENOTSUP;
+    const struct directory *freezer = cgroup_freezer(cgroup);
+
+    return freezer && faccessat(freezer->fd, freezer->unified ? "cgroup.freeze" : "freezer.state",
+                                W_OK, AT_EACCESS) == 0;
+}
+
+int cgroup_freeze(struct cgroup *cgroup, bool frozen)
+{
+    if (!cgroup_freezer(cgroup))
+        return -ENOTSUP;
+
+    int r = frozen && cgroup_is_foreign(cgroup) ? foreign_note_freeze(cgroup) : 0;
+    return r < 0 ? r : directory_freeze(cgroup_freezer(cgroup), frozen);
 }
 
 /* A pid that is still listed after its pidfd was opened has not passed to a stranger. */
@@ -124,6 +148,14 @@ int cgroup_kill(const struct cgroup *cgroup)
 {
     if (cgroup->directory_count == 0)
         return -ENOTSUP;
+    /* Its owner may start something new in it, so its pids.max stays. */
+    if (cgroup_is_foreign(cgroup)) {
+        int r = file_printf(cgroup->directories[0].fd, "cgroup.kill", "1");
+
+        if (r < 0 && cgroup->roles[ROLE_FREEZER])
+            subtree_visit(cgroup->roles[ROLE_FREEZER]->fd, kill_members, NULL);
+        return r;
+    }
     if (cgroup->roles[ROLE_PIDS])
         file_printf(cgroup->roles[ROLE_PIDS]->fd, "pids.max", "0");
 

@@ -1,12 +1,17 @@
 supervisor_sources += files(
+  'bus.c',
   'cgroup.c',
   'counters.c',
   'delegate.c',
   'destroy.c',
   'direct.c',
+  'foreign.c',
+  'intake.c',
   'limits.c',
   'members.c',
   'mounts.c',
   'pen.c',
+  'release.c',
   'scope.c',
+  'unit.c',
 )

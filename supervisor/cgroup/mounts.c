@@ -2,6 +2,7 @@
 
 #include "util/file.h"
 #include "util/path.h"
+#include "util/process.h"
 #include "util/text.h"
 
 struct mount {
@@ -141,14 +142,14 @@ int hierarchies_parse(const char *mountinfo, const char *membership, struct hier
     return add_hierarchies(mountinfo, membership, wanted, result);
 }
 
-int hierarchies_read(struct hierarchies *result)
+int hierarchies_read(pid_t pid, struct hierarchies *result)
 {
     cleanup_buffer struct buffer mountinfo = {0};
     cleanup_buffer struct buffer membership = {0};
     int r = file_read_all(AT_FDCWD, "/proc/self/mountinfo", &mountinfo);
 
     if (r == 0)
-        r = file_read_all(AT_FDCWD, "/proc/self/cgroup", &membership);
+        r = process_read(pid ? pid : getpid(), "cgroup", &membership);
     return r < 0 ? r : hierarchies_parse(buffer_text(&mountinfo), buffer_text(&membership), result);
 }
 

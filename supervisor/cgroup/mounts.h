@@ -1,4 +1,4 @@
-/* Which cgroup hierarchies are mounted, and where the caller is in each. */
+/* Which cgroup hierarchies are mounted, and where a process is in each. */
 #pragma once
 
 #include "util/buffer.h"
@@ -19,7 +19,7 @@ struct hierarchy {
     unsigned id;
     unsigned roles; /* a bit for each; ROLE_UNIFIED stands alone */
     char *mount;
-    char *own; /* the directory of the caller's cgroup */
+    char *own; /* the directory of the process's cgroup */
 };
 
 /* The unified hierarchy, if there is one, comes first. */
@@ -30,7 +30,8 @@ struct hierarchies {
 
 /* From the texts of /proc/self/mountinfo and /proc/self/cgroup. */
 int hierarchies_parse(const char *mountinfo, const char *membership, struct hierarchies *result);
-int hierarchies_read(struct hierarchies *result);
+/* Pid 0 is the caller. */
+int hierarchies_read(pid_t pid, struct hierarchies *result);
 void hierarchies_free(struct hierarchies *hierarchies);
 
 const char *role_controller(enum role role, bool unified);

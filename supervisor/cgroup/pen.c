@@ -38,7 +38,7 @@ struct pen *pen_new(const struct cgroup *cgroup, pid_t owner)
 {
     const struct directory *cpu = cgroup->roles[ROLE_CPU];
     const struct directory *freezer = cgroup_freezer(cgroup);
-    struct pen *pen = freezer ? calloc(1, sizeof(*pen)) : NULL;
+    struct pen *pen = freezer && !cgroup_is_foreign(cgroup) ? calloc(1, sizeof(*pen)) : NULL;
 
     if (!pen)
         return NULL;

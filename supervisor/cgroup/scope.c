@@ -5,41 +5,13 @@
  */
 #include "cgroup/internal.h"
 
-#include <systemd/sd-bus.h>
-
-#include "util/clock.h"
 #include "util/message.h"
 #include "util/text.h"
-
-#define MANAGER "org.freedesktop.systemd1"
-#define MANAGER_PATH "/org/freedesktop/systemd1"
-#define MANAGER_INTERFACE "org.freedesktop.systemd1.Manager"
-#define BUS_TIMEOUT_USEC (10 * USEC_PER_SEC)
 
 struct start {
     char unit[64];
     char result[32]; /* empty until systemd has finished the job */
 };
-
-static int open_bus(sd_bus **bus)
-{
-    char address[64];
-
-    if (geteuid() == 0)
-        return sd_bus_open_system(bus);
-    if (getenv("DBUS_SESSION_BUS_ADDRESS") || getenv("XDG_RUNTIME_DIR"))
-        return sd_bus_open_user(bus);
-
-    /* Under cron or su the variables are missing, though the manager may well be there. */
-    text_format(address, sizeof(address), "unix:path=/run/user/%u/bus", geteuid());
-
-    int r = sd_bus_new(bus);
-    if (r >= 0)
-        r = sd_bus_set_address(*bus, address);
-    if (r >= 0)
-        r = sd_bus_set_bus_client(*bus, true);
-    return r < 0 ? r : sd_bus_start(*bus);
-}
 
 static int on_job_removed(sd_bus_message *message, void *userdata, sd_bus_error *unused)
 {
@@ -66,7 +38,7 @@ static int append_processes(sd_bus_message *call, sd_bus *bus, pid_t companion)
 static int call_start(sd_bus *bus, const struct cgroup_request *request, const char *unit,
                       bool with_oom_policy, sd_bus_error *bus_error)
 {
-    CLEANUP(sd_bus_message_unrefp) sd_bus_message *call = NULL;
+    cleanup_bus_message sd_bus_message *call = NULL;
     int r = sd_bus_message_new_method_call(bus, &call, MANAGER, MANAGER_PATH, MANAGER_INTERFACE,
                                            "StartTransientUnit");
 
@@ -123,9 +95,9 @@ static int explain_no_manager(int code, struct error *error)
 int scope_enter(const struct cgroup_request *request, struct error *error)
 {
     struct start start = {0};
-    CLEANUP(sd_bus_close_unrefp) sd_bus *bus = NULL;
-    CLEANUP(sd_bus_error_free) sd_bus_error bus_error = SD_BUS_ERROR_NULL;
-    int r = open_bus(&bus);
+    cleanup_bus sd_bus *bus = NULL;
+    cleanup_bus_error sd_bus_error bus_error = SD_BUS_ERROR_NULL;
+    int r = bus_open(&bus, geteuid() != 0);
 
     text_format(start.unit, sizeof(start.unit), NAME_PREFIX "%s" SCOPE_SUFFIX, request->job_id);
     /* Before the call, or the signal could come and go unheard. */
@@ -144,12 +116,32 @@ int scope_enter(const struct cgroup_request *request, struct error *error)
     }
     if (r < 0)
         return error_set(error, r, "systemd did not make the scope %s: %s", start.unit,
-                         bus_error.message ? bus_error.message : strerror(-r));
+                         bus_complaint(&bus_error, r));
     r = await_start(bus, &start);
     if (r < 0)
         return error_system(error, r, "systemd did not start the scope %s", start.unit);
     if (!text_equal(start.result, "done"))
         return error_set(error, -EIO, "systemd did not start the scope %s: %s", start.unit,
                          start.result);
+    return 0;
+}
+
+int scope_take(struct cgroup *cgroup, const struct directory *directory, pid_t pid,
+               struct error *error)
+{
+    cleanup_bus_error sd_bus_error bus_error = SD_BUS_ERROR_NULL;
+    bool has_leaf = faccessat(directory->fd, LEAF_NAME, F_OK, 0) == 0;
+    char unit[64], below[64];
+    int r = cgroup->intake.bus ? 0 : bus_open(&cgroup->intake.bus, geteuid() != 0);
+
+    text_format(unit, sizeof(unit), "%s" SCOPE_SUFFIX, cgroup->name);
+    text_format(below, sizeof(below), "/%s%s", cgroup->name, has_leaf ? "/" LEAF_NAME : "");
+    if (r >= 0)
+        r = sd_bus_call_method(cgroup->intake.bus, MANAGER, MANAGER_PATH, MANAGER_INTERFACE,
+                               "AttachProcessesToUnit", &bus_error, NULL, "ssau", unit, below, 1,
+                               (uint32_t)pid);
+    if (r < 0)
+        return error_set(error, r, "systemd did not move it to %s: %s", unit,
+                         bus_complaint(&bus_error, r));
     return 0;
 }

@@ -1,6 +1,7 @@
 /* Flags, from a command's own table and from the table of job options. */
 #include "cli/cli.h"
 
+#include "job/target.h"
 #include "util/text.h"
 
 struct parser {
@@ -23,6 +24,9 @@ static int refuse_unknown(const struct command *command, const char *word, struc
 {
     struct suggestion suggestion = {.typed = word + strspn(word, "-")};
 
+    if (command->omitted_options == launch_only_options &&
+        launch_only_refuse(suggestion.typed, error) < 0)
+        return -ENOTSUP;
     for (const struct flag *flag = command->flags; flag->name; flag++)
         suggestion_offer(&suggestion, flag->name);
     for (const struct option_spec *o = option_table; command->takes_job_options && o->name; o++)

@@ -1,10 +1,12 @@
 /* kill, freeze, thaw, set and wait: each is little more than a request to the job's supervisor. */
-#include "cli/cli.h"
+#include "cli/live.h"
 #include "job/job.h"
-#include "job/request.h"
+#include "util/text.h"
 
 enum {
     GRACE,
+    PID,
+    START_TICKS,
     JSON = 0
 };
 
@@ -13,16 +15,28 @@ static int do_nothing(struct record *record, void *userdata, struct error *error
     return 0;
 }
 
-static int send_request(const struct arguments *arguments, const char *command,
-                        const struct settings *settings, bool await_end, struct error *error)
+static int open_job(const struct arguments *arguments, struct record **record, struct error *error)
 {
-    cleanup_record struct record *record = NULL;
-    cleanup_json json_t *job = NULL;
     struct store store;
     int r = cli_open_store(&store, error);
 
-    if (r == 0)
-        r = store_resolve_live(&store, arguments->operands.items[0], &record, error);
+    return r < 0 ? r : store_resolve_live(&store, arguments->operands.items[0], record, error);
+}
+
+static int await_result(struct record *record, json_t **result, struct error *error)
+{
+    int r = cli_follow(record, true, do_nothing, NULL, error);
+
+    return r < 0 ? r : record_summary(record, result, error);
+}
+
+int live_ask(const struct arguments *arguments, const struct request *request, json_t **result,
+             struct error *error)
+{
+    cleanup_record struct record *record = NULL;
+    cleanup_json json_t *job = NULL;
+    int r = open_job(arguments, &record, error);
+
     if (r == 0)
         r = record_summary(record, &job, error);
     if (r < 0)
@@ -30,28 +44,48 @@ static int send_request(const struct arguments *arguments, const char *command,
     if (summary_is_finished(job))
         return error_set(error, -ESRCH, "job %s has finished, with the verdict %s",
                          json_get_text(job, "id"), summary_status(job));
-    r = job_request(record, command, settings, error);
-    return r == 0 && await_end ? cli_follow(record, true, do_nothing, NULL, error) : r;
+    r = job_request(record, request, error);
+    return r == 0 && result ? await_result(record, result, error) : r;
+}
+
+static int kill_process(const struct arguments *arguments, struct error *error)
+{
+    struct request request = {"kill-process", .start_ticks = UNMEASURED};
+    const char *start_ticks = arguments->flags[START_TICKS];
+
+    if (arguments->flags[GRACE])
+        return error_set(error, -EINVAL, "--grace is for a whole job; --pid kills at once");
+    if (!arguments->flags[PID] || text_to_number(arguments->flags[PID], &request.pid) < 0 ||
+        request.pid > INT32_MAX)
+        return error_set(error, -EINVAL, "--pid needs a process id, as in --pid 4242");
+    if (start_ticks &&
+        (text_to_number(start_ticks, &request.start_ticks) < 0 || request.start_ticks > INT64_MAX))
+        return error_set(error, -EINVAL,
+                         "--start-ticks needs a number: field 22 of /proc/PID/stat");
+    return live_ask(arguments, &request, NULL, error);
 }
 
 static int run_kill(struct arguments *arguments, struct error *error)
 {
     cleanup_settings struct settings settings = {0};
+    cleanup_json json_t *result = NULL;
     const char *grace = arguments->flags[GRACE];
 
+    if (arguments->flags[PID] || arguments->flags[START_TICKS])
+        return kill_process(arguments, error);
     if (grace && settings_add(&settings, option_find(option_table, "grace"), grace, NULL) < 0)
         return error_memory(error);
-    return send_request(arguments, "kill", &settings, true, error);
+    return live_ask(arguments, &(struct request){"kill", &settings}, &result, error);
 }
 
 static int run_freeze(struct arguments *arguments, struct error *error)
 {
-    return send_request(arguments, "freeze", NULL, false, error);
+    return live_ask(arguments, &(struct request){"freeze"}, NULL, error);
 }
 
 static int run_thaw(struct arguments *arguments, struct error *error)
 {
-    return send_request(arguments, "thaw", NULL, false, error);
+    return live_ask(arguments, &(struct request){"thaw"}, NULL, error);
 }
 
 static int run_set(struct arguments *arguments, struct error *error)
@@ -59,22 +93,17 @@ static int run_set(struct arguments *arguments, struct error *error)
     if (arguments->settings.count == 0)
         return error_set(error, -EINVAL, "set needs something to change, as in `%s`",
                          command_set.example);
-    return send_request(arguments, "set", &arguments->settings, false, error);
+    return live_ask(arguments, &(struct request){"set", &arguments->settings}, NULL, error);
 }
 
 static int run_wait(struct arguments *arguments, struct error *error)
 {
     cleanup_record struct record *record = NULL;
     cleanup_json json_t *job = NULL;
-    struct store store;
-    int r = cli_open_store(&store, error);
+    int r = open_job(arguments, &record, error);
 
     if (r == 0)
-        r = store_resolve_live(&store, arguments->operands.items[0], &record, error);
-    if (r == 0)
-        r = cli_follow(record, true, do_nothing, NULL, error);
-    if (r == 0)
-        r = record_summary(record, &job, error);
+        r = await_result(record, &job, error);
     if (r == 0 && arguments->flags[JSON])
         r = cli_print_json(job, error);
 
@@ -82,15 +111,15 @@ static int run_wait(struct arguments *arguments, struct error *error)
     return r < 0 ? r : (int)(status <= UINT8_MAX ? status : EXIT_ERROR);
 }
 
-#define ONE_JOB .least_operands = 1, .most_operands = 1
-
 const struct command command_kill = {
     .name = "kill",
-    .usage = "JOB [--grace DURATION]",
+    .usage = "JOB [--grace DURATION | --pid PID]",
     .summary = "End a live job, and wait until it is gone",
     .example = "halter kill build",
-    .flags = {[GRACE] = {"grace", "DURATION",
-                         "from SIGTERM to SIGKILL, in place of the job's own"}},
+    .flags = {[GRACE] = {"grace", "DURATION", "from SIGTERM to SIGKILL, in place of the job's own"},
+              [PID] = {"pid", "PID", "kill just this process and its descendants, at once"},
+              [START_TICKS] = {"start-ticks", "N",
+                               "and only if it started then (field 22 of /proc/PID/stat)"}},
     ONE_JOB,
     .run = run_kill,
 };

@@ -8,11 +8,9 @@ enum {
 
 static struct launch make_launch(struct arguments *arguments)
 {
-    static char *no_command[] = {NULL};
-
     return (struct launch){
         .options = &arguments->options,
-        .command = arguments->operands.count > 0 ? arguments->operands.items : no_command,
+        .command = arguments->operands.items,
         .detach = arguments->flags[DETACH] != NULL,
     };
 }

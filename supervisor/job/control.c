@@ -1,4 +1,4 @@
-/* The control socket: `halter kill`, `freeze`, `thaw` and `set`. */
+/* The control socket: `halter kill`, `freeze`, `thaw`, `set` and `detach`. */
 #include "job/request.h"
 #include "job/supervisor.h"
 #include "record/live.h"
@@ -7,7 +7,8 @@
 
 struct order {
     struct settings settings;
-    char by[64]; /* who asked, for the record */
+    uint64_t pid, start_ticks; /* UNMEASURED where the request has none */
+    char by[64];               /* who asked, for the record */
     struct strings notices;
 };
 
@@ -31,6 +32,43 @@ static int do_kill(struct supervisor *supervisor, struct order *order, struct er
     }
     ending_begin(supervisor, VERDICT_KILLED, &(struct deed){.rule = "halter kill"},
                  "The job was killed by %s, with `halter kill`.", order->by);
+    return 0;
+}
+
+static int do_kill_process(struct supervisor *supervisor, struct order *order, struct error *error)
+{
+    pid_t pid = order->pid <= INT32_MAX ? (pid_t)order->pid : 0;
+    struct process_identity identity;
+    char reason[160];
+
+    if (!offender_find(supervisor, pid, job_time_usec(supervisor), &identity) ||
+        (order->start_ticks != UNMEASURED && order->start_ticks != identity.start_ticks))
+        return error_set(error, -ESRCH, "job %s has no process %d, or has it no longer",
+                         supervisor->plan->id, pid);
+    if (process_signal(pid, identity.start_ticks, 0) == -EPERM)
+        return error_set(error, -EPERM, "process %d (%s) is another user's", pid, identity.comm);
+
+    struct actor actor = actor_make(pid, identity.ppid, identity.comm);
+
+    text_format(reason, sizeof(reason), "Process %d (%s) was killed by %s, with `halter kill`.",
+                pid, identity.comm, order->by);
+    journal_action(
+        supervisor,
+        &(struct deed){"kill", "halter kill", &actor, job_time_usec(supervisor), TELL_OFFENDER},
+        "%s", reason);
+    offender_kill(supervisor, pid, identity.start_ticks, VERDICT_KILLED, reason);
+    return 0;
+}
+
+static int do_detach(struct supervisor *supervisor, struct order *order, struct error *error)
+{
+    if (!supervisor->adoption)
+        return error_set(error, -ENOTSUP,
+                         "job %s was launched by `halter run`, so there is nothing to go back to; "
+                         "`halter set` lifts its limits, and `halter kill` ends it",
+                         supervisor->plan->id);
+    ending_let_go(supervisor, VERDICT_DETACHED, "halter detach",
+                  "The job was let go by %s, with `halter detach`.", order->by);
     return 0;
 }
 
@@ -71,7 +109,8 @@ static int do_set(struct supervisor *supervisor, struct order *order, struct err
     return 0;
 }
 
-static int authorise(int fd, struct order *order, struct error *error)
+static int authorise(struct supervisor *supervisor, int fd, struct order *order,
+                     struct error *error)
 {
     struct ucred peer;
     int r = message_peer(fd, &peer);
@@ -82,7 +121,7 @@ static int authorise(int fd, struct order *order, struct error *error)
      * A process of the job is always in our sight, so one without a pid here is outside. One that
      * has already exited could be anyone's, and is refused.
      */
-    if (peer.pid > 0 && process_descends_from(peer.pid, getpid()) != 0)
+    if (peer.pid > 0 && members_contain(supervisor, peer.pid) != 0)
         return error_set(error, -EPERM, "a job takes no request from inside itself");
     text_format(order->by, sizeof(order->by), "user %u", peer.uid);
     return 0;
@@ -94,14 +133,24 @@ static int obey(struct supervisor *supervisor, int fd, const json_t *request, st
     static const struct {
         const char *name;
         int (*run)(struct supervisor *supervisor, struct order *order, struct error *error);
-    } commands[] = {{"kill", do_kill}, {"freeze", do_freeze}, {"thaw", do_thaw}, {"set", do_set}};
-    int r = authorise(fd, order, error);
+    } commands[] = {{"kill", do_kill},
+                    {"freeze", do_freeze},
+                    {"thaw", do_thaw},
+                    {"set", do_set},
+                    {"kill-process", do_kill_process},
+                    {"detach", do_detach}};
+
+    /* The trace may know that the caller is one of the job's. */
+    tracing_catch_up(supervisor);
+
+    int r = authorise(supervisor, fd, order, error);
 
     if (r == 0)
         r = request_parse(request, &order->settings, error);
     if (r < 0)
         return r;
-    tracing_catch_up(supervisor);
+    order->pid = json_get_quantity(request, "pid");
+    order->start_ticks = json_get_quantity(request, "start_ticks");
     ending_reap(supervisor);
     for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
         if (!text_equal(commands[i].name, json_get_text(request, "command")))

@@ -32,7 +32,7 @@ void deny_report(struct supervisor *supervisor, const struct event *event, unsig
     journal_action(supervisor, &deed, "%s", buffer_text(&reason));
     if (event->kind != EVENT_EXEC)
         return;
-    offender_note_death(supervisor, event->actor.pid, buffer_text(&reason));
+    offender_note_death(supervisor, event->actor.pid, VERDICT_RULE, buffer_text(&reason));
     if (held && offender_find(supervisor, event->actor.pid, event->time_usec, &identity))
         process_signal(event->actor.pid, identity.start_ticks, SIGKILL);
 }
@@ -90,6 +90,18 @@ int deny_prepare(struct supervisor *supervisor, const struct rules *rules, struc
                      : trace_client_open_gate(supervisor->trace, connects,
                                               &supervisor->deny.compiler.table, error);
     }
+    /* The rules have been refused or excused by now, but the allowlist has not. */
+    if (supervisor->adoption && !started &&
+        (rules->allowed.count == 0 || supervisor->options->best_effort)) {
+        if (rules->allowed.count > 0 &&
+            journal_degrade(supervisor, "allow-exec: not in force: the job is not traced"))
+            log_notice("--allow-exec is not in force: the job is not traced");
+        return 0;
+    }
+    if (supervisor->adoption)
+        return error_set(error, -ENOTSUP,
+                         "only the tracer can deny anything to a process that is already running, "
+                         "and this job is not traced (see `halter doctor`)");
     if (started)
         return error_set(error, -ENOTSUP,
                          "this job is not traced, so it can take `deny if exec` only if it started "

@@ -1,11 +1,11 @@
 /*
- * How a job ends. The supervisor is a subreaper, so the job is over exactly when it has no child
- * left, on every driver.
+ * How a job ends. The supervisor is a subreaper, so a job that it launched is over exactly when it
+ * has no child left, on every driver.
  */
 #include <stdarg.h>
 #include <sys/wait.h>
 
-#include "job/supervisor.h"
+#include "job/adoption.h"
 #include "util/log.h"
 #include "util/text.h"
 
@@ -49,7 +49,10 @@ static void give_up(struct supervisor *supervisor)
 {
     cleanup_tree struct tree tree = {0};
 
-    tree_list(getpid(), &tree);
+    members_list(supervisor, &tree);
+    if (tree.count == 0 && supervisor->adoption &&
+        journal_degrade(supervisor, "kill: a process kept forking out of reach"))
+        log_error("a process of the job keeps forking out of reach; only a cgroup could hold it");
     if (tree.count > 0) {
         journal_degrade(supervisor, "kill: %zu processes would not die, the first being %d (%s)",
                         tree.count, tree.members[0].pid, tree.members[0].identity.comm);
@@ -62,11 +65,9 @@ static void give_up(struct supervisor *supervisor)
 
 static void kill_round(struct supervisor *supervisor, bool first)
 {
-    cleanup_tree struct tree tree = {0};
-
     /* The walk is for what the cgroup does not hold, so it can wait to see if there is any. */
     if (cgroup_kill(supervisor->cgroup) < 0 || !first || supervisor->monitor.strays.count > 0)
-        tree_signal(getpid(), SIGKILL, &tree);
+        members_kill(supervisor);
     timer_set_in(supervisor->ending.timer, KILL_RETRY_USEC);
 }
 
@@ -93,7 +94,7 @@ static void terminate(struct supervisor *supervisor)
     supervisor->ending.phase = ENDING_GRACE;
     timer_set_in(supervisor->ending.timer, supervisor->options->grace_usec);
     /* Listed first: a process that dies at once would take its children out of the walk's way. */
-    tree_list(getpid(), &tree);
+    members_list(supervisor, &tree);
     pause_end(supervisor);
     for (size_t i = 0; i < tree.count; i++) {
         const struct tree_member *member = &tree.members[i];
@@ -170,20 +171,49 @@ static int on_timeout(sd_event_source *source, uint64_t now, void *userdata)
     return 0;
 }
 
-static void judge_command(struct supervisor *supervisor, int status)
+void ending_let_go(struct supervisor *supervisor, enum verdict verdict, const char *cause,
+                   const char *format, ...)
 {
     struct result *result = &supervisor->result;
+    va_list arguments;
+
+    tracing_catch_up(supervisor);
+    if (supervisor->ending.over || supervisor->ending.phase != ENDING_NONE)
+        return;
+    va_start(arguments, format);
+    vsnprintf(result->reason.text, sizeof(result->reason.text), format, arguments);
+    va_end(arguments);
+    result->verdict = verdict;
+    supervisor->ending.decided = true;
+    supervisor->monitor.responds_to_events = false;
+    journal_action(supervisor, &(struct deed){"detach", cause, .audience = TELL_OPERATOR}, "%s",
+                   result->reason.text);
+    finish(supervisor);
+}
+
+void ending_judge(struct supervisor *supervisor, int wait_status)
+{
+    struct result *result = &supervisor->result;
+    /* If halter or the kernel has just killed it, that is how it ended. */
+    int status = wait_status < 0 ? SIGKILL : wait_status;
     int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
 
     setup_conclude(supervisor);
     tracing_catch_up(supervisor);
     result->command_ended = true;
-    result->wait_status = status;
+    result->status_unknown = wait_status < 0;
+    result->wait_status = MAX(wait_status, 0);
     relay_command_continued(supervisor);
     oom_check(supervisor);
     if (result->verdict != VERDICT_NONE || offender_decide(supervisor, status) ||
         oom_decide(supervisor, status))
         return;
+    if (result->status_unknown) {
+        result_decide(result, VERDICT_OK,
+                      "The command ended or left the job. halter is not its parent, and nothing "
+                      "told it how.");
+        return;
+    }
     if (!signal) {
         result_decide(result, WEXITSTATUS(status) == 0 ? VERDICT_OK : VERDICT_FAILED,
                       "The command exited with status %d.", WEXITSTATUS(status));
@@ -206,10 +236,15 @@ static void settle_leftovers(struct supervisor *supervisor)
     struct actor first = {0};
     char living[128];
 
+    supervisor->ending.has_settled_leftovers = true;
     strays_search(supervisor);
     if (policy == LEFTOVERS_WAIT)
         return;
-    tree_list(getpid(), &tree);
+    if (policy == LEFTOVERS_KEEP && supervisor->adoption) {
+        finish(supervisor);
+        return;
+    }
+    members_list(supervisor, &tree);
 
     size_t count = describe_living(&tree, living, sizeof(living), &first);
 
@@ -233,15 +268,13 @@ static void settle_leftovers(struct supervisor *supervisor)
     terminate(supervisor);
 }
 
-void ending_reap(struct supervisor *supervisor)
+/* Returns whether any child is left. */
+static bool reap_children(struct supervisor *supervisor)
 {
     struct ending *ending = &supervisor->ending;
-    bool had_ended = supervisor->result.command_ended;
     int status;
     pid_t pid;
 
-    if (ending->over)
-        return;
     /* Bounded, since a fork loop can orphan children as fast as we reap them. */
     for (size_t reaped = 0; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
         bool is_command = pid == supervisor->spawn.pid && !supervisor->result.command_ended;
@@ -253,15 +286,39 @@ void ending_reap(struct supervisor *supervisor)
         else if (is_command && WIFCONTINUED(status))
             relay_command_continued(supervisor);
         else if (is_command)
-            judge_command(supervisor, status);
+            ending_judge(supervisor, status);
         if (++reaped == REAP_BATCH) {
             raise(SIGCHLD);
             break;
         }
     }
-    if (pid < 0)
+    return pid >= 0;
+}
+
+static bool follow_adopted(struct supervisor *supervisor)
+{
+    struct ending *ending = &supervisor->ending;
+    bool any = following_update(supervisor);
+    size_t count = supervisor->adoption->roster.count;
+
+    if (count < ending->last_count && count > 0)
+        ending->give_up_usec = clock_now_usec() + GIVE_UP_USEC;
+    ending->last_count =
+        ending->phase == ENDING_KILL && ending->last_count ? MIN(count, ending->last_count) : count;
+    return any;
+}
+
+void ending_reap(struct supervisor *supervisor)
+{
+    const struct adoption *adoption = supervisor->adoption;
+    struct ending *ending = &supervisor->ending;
+
+    if (ending->over)
+        return;
+    if (adoption ? !follow_adopted(supervisor) : !reap_children(supervisor))
         finish(supervisor);
-    else if (supervisor->result.command_ended && !had_ended && ending->phase == ENDING_NONE)
+    else if ((adoption ? adoption->named_count == 0 : supervisor->result.command_ended) &&
+             !ending->has_settled_leftovers && ending->phase == ENDING_NONE)
         settle_leftovers(supervisor);
 }
 

@@ -35,7 +35,8 @@ static void front_free(struct front *front)
 /* In a pipeline the terminal's modes may be another program's, so they are left alone. */
 static void remember_terminal(struct front *front)
 {
-    if (!front->plan.detach && isatty(STDOUT_FILENO) && tcgetpgrp(STDIN_FILENO) == getpgrp() &&
+    if (!front->plan.detach && !front->plan.target && isatty(STDOUT_FILENO) &&
+        tcgetpgrp(STDIN_FILENO) == getpgrp() &&
         tcgetattr(STDIN_FILENO, &front->terminal_modes) == 0)
         front->terminal_fd = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
 }
@@ -178,13 +179,14 @@ static int conclude(struct front *front)
 
     if (!front->may_leave && !board->finished) {
         /* The keeper has done this already, unless it was killed too. */
-        job_recover(&plan->store, plan->id, board->location);
+        job_recover(&plan->store, plan->id, plan->target ? NULL : board->location);
         restore_terminal(front);
-        log_error("the supervisor of job %s died, so the job was killed", plan->id);
+        log_error("the supervisor of job %s died, so the job was %s", plan->id,
+                  plan->target ? "let go" : "killed");
         result_deliver_lost(plan);
         return EXIT_ERROR;
     }
-    if (!front->may_leave)
+    if (!front->may_leave && !board->scope_stays)
         cgroup_await_scope_end(plan->id, board->location);
     if (board->signal)
         restore_terminal(front);

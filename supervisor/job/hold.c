@@ -67,7 +67,7 @@ static void hold_memory(struct supervisor *supervisor, const struct sample *samp
                        victim->pid, victim->comm, size_format(held).text, size_format(limit).text);
         if (process_signal(victim->pid, victim->start_ticks, SIGKILL) == 0) {
             supervisor->hold.oom_kills++;
-            supervisor->hold.killed_command |= victim->pid == supervisor->spawn.pid;
+            supervisor->hold.killed_command |= members_is_command(supervisor, victim->pid);
         }
         held -= victim->held_bytes;
     }
@@ -88,7 +88,7 @@ static void hold_pids(struct supervisor *supervisor, const struct sample *sample
     for (size_t i = 0; i < count; i++)
         tasks += ranked[i].threads;
     for (size_t i = 0; i < count && tasks > limit; i++) {
-        if (ranked[i].pid == supervisor->spawn.pid)
+        if (members_is_command(supervisor, ranked[i].pid))
             continue;
         killed += process_signal(ranked[i].pid, ranked[i].start_ticks, SIGKILL) == 0;
         tasks -= ranked[i].threads;

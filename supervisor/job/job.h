@@ -2,7 +2,7 @@
 #pragma once
 
 #include "halter/record.h"
-#include "policy/options.h"
+#include "job/target.h"
 
 #define EXIT_TIMEOUT 124
 #define EXIT_ERROR 125
@@ -10,9 +10,14 @@
 #define EXIT_NOT_FOUND 127
 #define EXIT_KILLED 137
 
+/* Marks the entries of `enforced.degraded` that say what an adoption could not put back. */
+#define RELEASE_REMARK_PREFIX "detach: "
+
+/* A command to start, or a target to adopt. */
 struct launch {
     struct options *options;
     char **command; /* ends with NULL */
+    const struct target *target;
     bool detach;
 };
 
@@ -27,3 +32,7 @@ void jobs_recover(const struct store *store);
 
 /* Finds the job that the caller is running in. */
 bool job_find_outer(char id[JOB_ID_SIZE]);
+/* Finds a job that this process supervises, or that holds it or an ancestor by descent. */
+bool job_find_above(pid_t pid, char id[JOB_ID_SIZE]);
+/* Finds a job that holds one of the cgroups in the text of a /proc/PID/cgroup. */
+bool job_find_by_cgroup(const char *membership, char id[JOB_ID_SIZE]);

@@ -128,7 +128,7 @@ static void clean_up(struct keeper *keeper)
     cleanup_tree struct tree tree = {0};
 
     /* The cgroup goes first: it stops a fork loop faster than a walk of the tree can. */
-    job_recover(&plan->store, plan->id, plan->board->location);
+    job_recover(&plan->store, plan->id, plan->target ? NULL : plan->board->location);
     while (reap(keeper) && clock_now_usec() < deadline) {
         tree_signal(getpid(), SIGKILL, &tree);
         fd_wait_readable(keeper->signal_fd, clock_now_usec() + KILL_RETRY_USEC);

@@ -2,7 +2,7 @@
  */
 #include <sys/resource.h>
 
-#include "job/supervisor.h"
+#include "job/adoption.h"
 #include "util/text.h"
 
 int limits_apply(struct supervisor *supervisor, enum limit limit, struct error *error)
@@ -14,14 +14,26 @@ int limits_apply(struct supervisor *supervisor, enum limit limit, struct error *
     /* What the job has used so far is no debt under a rate that begins now. */
     if (sampled && supervisor->result.sampled)
         hold->pacers[limit] = (struct pacer){.restarts = true};
-    hold->limits[limit] = sampled;
+    /* A cgroup is not charged for what its processes held before they came into it. */
+    hold->limits[limit] = sampled || (limit == LIMIT_MEMORY && supervisor->adoption &&
+                                      supervisor->limits[limit] != UNLIMITED);
+    if (hold->limits[limit] && !sampled && !cgroup_is_foreign(supervisor->cgroup))
+        journal_degrade(supervisor, "memory: the kernel holds what is allocated after the "
+                                    "adoption, and sampling holds the total");
     if (sampled)
         journal_degrade(supervisor, "%s: held by sampling, since %s", limit_name(limit),
                         error->text);
     return sampled ? r : 0;
 }
 
-int limits_apply_to_processes(struct supervisor *supervisor, enum limit limit, struct error *error)
+void limits_reassert(struct supervisor *supervisor)
+{
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+        if (cgroup_takes_limit(limit) && cgroup_limit_has_slipped(supervisor->cgroup, limit))
+            limits_apply(supervisor, limit, &(struct error){0});
+}
+
+static int set_on_descendants(const struct supervisor *supervisor, enum limit limit)
 {
     cleanup_tree struct tree tree = {0};
     struct rlimit wanted = {supervisor->limits[limit], supervisor->limits[limit]};
@@ -31,10 +43,18 @@ int limits_apply_to_processes(struct supervisor *supervisor, enum limit limit, s
         if (prlimit(tree.members[i].pid, spawn_resource(limit), &wanted, NULL) < 0 &&
             errno != ESRCH)
             r = negative_errno();
+    return r;
+}
+
+int limits_apply_to_processes(struct supervisor *supervisor, enum limit limit, struct error *error)
+{
+    int r = supervisor->adoption ? intake_change_rlimit(supervisor, limit)
+                                 : set_on_descendants(supervisor, limit);
+
     if (r == 0)
         return 0;
-    error_format(error, r,
-                 "it could not be changed for every process (raising it needs privilege)");
+    error_format(error, r, "it could not be changed for every process%s",
+                 supervisor->adoption ? "" : " (raising it needs privilege)");
     journal_degrade(supervisor, "%s: %s", limit_name(limit), error->text);
     return r;
 }

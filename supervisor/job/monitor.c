@@ -1,7 +1,7 @@
 /* Takes samples, as often as the nearest threshold calls for, and hands them to the rules. */
 #include <sys/resource.h>
 
-#include "job/supervisor.h"
+#include "job/adoption.h"
 #include "util/log.h"
 
 #define FIRST_SAMPLE_USEC (10 * USEC_PER_MSEC)
@@ -22,7 +22,7 @@ static void raise_to(uint64_t *peak, uint64_t value)
 }
 
 /* The cgroup's list is cheaper, but only the tree has strays, and an order that totals need. */
-static int list_processes(const struct supervisor *supervisor, bool needs_order, struct pids *pids,
+static int list_processes(struct supervisor *supervisor, bool needs_order, struct pids *pids,
                           struct sampler_input *input)
 {
     cleanup_tree struct tree tree = {0};
@@ -38,7 +38,7 @@ static int list_processes(const struct supervisor *supervisor, bool needs_order,
     input->reaped_written_bytes = (uint64_t)reaped.ru_oublock * BLOCK_BYTES;
     input->parents_first = true;
 
-    int r = tree_list(getpid(), &tree);
+    int r = members_list(supervisor, &tree);
     for (size_t i = 0; r == 0 && i < tree.count; i++)
         r = pids_add(pids, tree.members[i].pid);
     return r;
@@ -138,6 +138,12 @@ static void note_failure(struct supervisor *supervisor, int code)
         log_error("cannot sample the job, so rules may act late: %s", strerror(-code));
 }
 
+/* Then an orphan is in the job only if it was seen while its parent lived. */
+static bool is_followed_by_descent(const struct supervisor *supervisor)
+{
+    return supervisor->adoption && !supervisor->trace && cgroup_absence(supervisor->cgroup);
+}
+
 void monitor_sample(struct supervisor *supervisor)
 {
     struct monitor *monitor = &supervisor->monitor;
@@ -152,6 +158,8 @@ void monitor_sample(struct supervisor *supervisor)
         return;
     }
     update_result(supervisor, sample);
+    if (supervisor->adoption)
+        following_take_sample(supervisor, sample);
     r = engine_sample(monitor->engine, sample);
     if (r < 0)
         note_failure(supervisor, r);
@@ -163,7 +171,7 @@ void monitor_sample(struct supervisor *supervisor)
 
     uint64_t routine = MIN(monitor->record_due_usec - sample->time_usec, USEC_PER_SEC);
 
-    if (monitor->polls || engine_is_waiting(monitor->engine))
+    if (monitor->polls || engine_is_waiting(monitor->engine) || is_followed_by_descent(supervisor))
         sooner(&routine, RULE_DELAY_USEC);
     sooner(&delay, MAX(routine, sampler_rest(monitor->sampler)));
     sooner(&delay, sampler_delay(monitor->sampler, &watch));
@@ -244,8 +252,13 @@ void monitor_finish(struct supervisor *supervisor)
     tracing_catch_up(supervisor);
     oom_check(supervisor);
     getrusage(RUSAGE_CHILDREN, &reaped);
-    raise_to(&result->cpu_usec,
-             cgroup_cpu == UNMEASURED ? supervisor->monitor.exited_cpu_usec : cgroup_cpu);
+
+    uint64_t exited = supervisor->monitor.exited_cpu_usec;
+
+    exited -= MIN(exited, sampler_earlier_cpu_usec(supervisor->monitor.sampler));
+    raise_to(&result->cpu_usec, cgroup_cpu == UNMEASURED ? exited : cgroup_cpu);
+    if (supervisor->adoption)
+        return;
     raise_to(&result->cpu_usec, timeval_usec(reaped.ru_utime) + timeval_usec(reaped.ru_stime));
     /* The kernel's own peak of the largest process, which samples can miss. */
     raise_to(&result->peak_rss_bytes, (uint64_t)reaped.ru_maxrss * KIB);

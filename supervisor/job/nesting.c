@@ -1,19 +1,30 @@
-/* Finding the job that we run in, without anything in the environment that could be cleared. */
+/* Finding the job that a process is in, without anything in its environment that could be cleared.
+ */
+#include "adopt/claim.h"
 #include "cgroup/cgroup.h"
 #include "job/plan.h"
-#include "util/text.h"
+
+/* A supervisor is a subreaper, so it stays an ancestor of everything that it launched. */
+bool job_find_above(pid_t pid, char id[JOB_ID_SIZE])
+{
+    for (struct tree_member above = {pid};
+         above.pid > 0 && process_identify(above.pid, &above.identity) == 0;
+         above.pid = above.identity.ppid)
+        if (supervisor_recognise(&above.identity, id) || claim_find_process(&above, id))
+            return true;
+    return false;
+}
+
+bool job_find_by_cgroup(const char *membership, char id[JOB_ID_SIZE])
+{
+    return cgroup_find_job(membership, id) || claim_find_cgroup(membership, id);
+}
 
 bool job_find_outer(char id[JOB_ID_SIZE])
 {
-    struct process_identity ancestor = {.ppid = getppid()};
+    cleanup_buffer struct buffer membership = {0};
 
-    /* A supervisor is a subreaper, so it stays an ancestor of everything in its job. */
-    while (ancestor.ppid > 0 && process_identify(ancestor.ppid, &ancestor) == 0) {
-        const char *found = text_after(ancestor.comm, SUPERVISOR_COMM_PREFIX);
-
-        if (found && job_id_starts(found))
-            return text_format(id, JOB_ID_SIZE, "%s", found);
-    }
-    /* From inside a PID namespace it is out of sight. */
-    return cgroup_find_own_job(id);
+    /* From inside a PID namespace the ancestors are out of sight. */
+    return job_find_above(getpid(), id) || (process_read(getpid(), "cgroup", &membership) == 0 &&
+                                            job_find_by_cgroup(buffer_text(&membership), id));
 }

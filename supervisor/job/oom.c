@@ -35,14 +35,6 @@ static void describe_cause(const struct supervisor *supervisor, char *text, size
                     size_format(limit).text);
 }
 
-static bool command_lives(const struct supervisor *supervisor)
-{
-    struct process_identity command;
-
-    return !supervisor->result.command_ended &&
-           process_identify(supervisor->spawn.pid, &command) == 0 && !command.dying;
-}
-
 uint64_t oom_check(struct supervisor *supervisor)
 {
     struct monitor *monitor = &supervisor->monitor;
@@ -74,7 +66,8 @@ uint64_t oom_check(struct supervisor *supervisor)
     }
     if (recent)
         return SETTLE_USEC / 2;
-    if (monitor->kernel_oom_kills > monitor->oom_kills_outlived && command_lives(supervisor))
+    if (monitor->kernel_oom_kills > monitor->oom_kills_outlived &&
+        members_command_lives(supervisor))
         monitor->oom_kills_outlived = monitor->kernel_oom_kills;
     return USEC_NEVER;
 }

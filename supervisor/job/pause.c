@@ -3,6 +3,7 @@
 
 void pause_begin(struct supervisor *supervisor)
 {
+    const struct pids *strays = &supervisor->monitor.strays;
     struct pause *pause = &supervisor->pause;
 
     if (!pause->active)
@@ -10,11 +11,13 @@ void pause_begin(struct supervisor *supervisor)
     pause->active = true;
     /* Anyone can undo a stop, and the freezer does not reach a stray, so each call looks again. */
     if (pause->by_signal)
-        tree_stop(getpid(), &pause->stopped);
-    for (size_t i = 0; !pause->by_signal && pause->frozen && i < supervisor->monitor.strays.count;
-         i++)
-        if (process_descends_from(supervisor->monitor.strays.items[i], getpid()) > 0)
-            tree_stop(supervisor->monitor.strays.items[i], &pause->stopped);
+        members_stop(supervisor, &pause->stopped);
+    if (pause->by_signal || !pause->frozen || strays->count == 0)
+        return;
+    members_prepare_stop(supervisor);
+    for (size_t i = 0; i < strays->count; i++)
+        if (members_contain(supervisor, strays->items[i]) > 0)
+            tree_stop(strays->items[i], &pause->stopped);
 }
 
 void pause_end(struct supervisor *supervisor)

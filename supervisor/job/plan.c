@@ -15,8 +15,12 @@
 
 void plan_init(struct plan *plan, const struct launch *launch)
 {
+    static char *no_command[] = {NULL};
+
     *plan = (struct plan){.options = launch->options,
-                          .command = launch->command,
+                          .command = launch->command ? launch->command : no_command,
+                          .target = launch->target,
+                          .adopted = launch->target ? launch->target->description.data : NULL,
                           .detach = launch->detach,
                           .result_fd = -1,
                           .tracer_fd = -1,
@@ -60,23 +64,19 @@ static int check_folder(const char *path, struct error *error)
     return S_ISDIR(status.st_mode) ? 0 : error_system(error, -ENOTDIR, "--chdir: '%s'", path);
 }
 
-static const char *find_variable(const struct plan *plan, const char *prefix)
+static char *copy_variable(const struct plan *plan, const char *prefix)
 {
     for (char **entry = plan_environment(plan); *entry; entry++)
         if (text_after(*entry, prefix))
-            return text_after(*entry, prefix);
+            return strdup(text_after(*entry, prefix));
     return NULL;
 }
 
-static int resolve_rules(struct plan *plan, struct error *error)
+int plan_resolve_rules(struct plan *plan, struct error *error)
 {
-    const char *home = find_variable(plan, "HOME=");
-    const char *search_path = find_variable(plan, "PATH=");
-
-    plan->folder = realpath(plan->options->chdir ? plan->options->chdir : ".", NULL);
-    plan->context =
-        (struct rule_context){home && *home == '/' ? home : NULL, plan->folder ? plan->folder : "/",
-                              search_path ? search_path : DEFAULT_PATH};
+    plan->context = (struct rule_context){plan->home && *plan->home == '/' ? plan->home : NULL,
+                                          plan->folder ? plan->folder : "/",
+                                          plan->search_path ? plan->search_path : DEFAULT_PATH};
     return rules_resolve(&plan->options->rules, &plan->context, error);
 }
 
@@ -96,7 +96,10 @@ static int prepare_command(struct plan *plan, struct error *error)
     if (build_environment(plan, &overrides) < 0)
         return error_memory(error);
     r = options->chdir ? check_folder(options->chdir, error) : 0;
-    return r < 0 ? r : resolve_rules(plan, error);
+    plan->home = copy_variable(plan, "HOME=");
+    plan->search_path = copy_variable(plan, "PATH=");
+    plan->folder = realpath(options->chdir ? options->chdir : ".", NULL);
+    return r < 0 ? r : plan_resolve_rules(plan, error);
 }
 
 /* From here on each of halter's processes reads its signals from a descriptor. */
@@ -115,7 +118,7 @@ int plan_make(struct plan *plan, const struct launch *launch, struct error *erro
     plan_init(plan, launch);
 
     int r = result_open_file(plan, error);
-    if (r == 0)
+    if (r == 0 && !plan->target)
         r = prepare_command(plan, error);
     if (r == 0)
         r = process_check_procfs(error);
@@ -142,6 +145,9 @@ void plan_free(struct plan *plan)
 {
     user_free(&plan->user);
     free(plan->folder);
+    free(plan->home);
+    free(plan->search_path);
+    strings_free(&plan->found_command);
     strings_free(&plan->environment);
     fd_close(&plan->result_fd);
     fd_close(&plan->tracer_fd);

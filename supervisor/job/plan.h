@@ -6,7 +6,8 @@
  *     supervisor does the work, in a session of its own, where job control cannot stop it
  *      command   stays in the caller's process group
  *
- * If any of the three dies, one of the others ends the job.
+ * If any of the three dies, one of the others ends the job. An adopted job has no command among
+ * them, and is let go instead.
  */
 #pragma once
 
@@ -21,6 +22,7 @@ struct board {
     bool finished; /* the result has been delivered */
     int exit_status;
     int signal;           /* what ended the command, or 0 */
+    bool scope_stays;     /* adopted processes have had to stay in it */
     char location[16384]; /* of the cgroup */
 };
 
@@ -47,6 +49,7 @@ struct plan {
     struct options *options;
     char **command;
     bool detach;
+    const struct target *target; /* NULL for a job that is launched */
     const char *adopted; /* what `attach` was given, as "pid 12" or "unit a.service"; else NULL */
 
     char id[JOB_ID_SIZE];
@@ -54,8 +57,10 @@ struct plan {
     struct store store;
     struct error store_error; /* why the store has no path */
     struct user user;
-    struct strings environment; /* empty if the caller's serves unchanged */
-    char *folder;               /* where the command runs */
+    struct strings environment;   /* empty if the caller's serves unchanged */
+    struct strings found_command; /* an adopted job's `command` */
+    char *home, *search_path;     /* the command's; NULL if it has none */
+    char *folder;                 /* where the command runs */
     struct rule_context context;
     int result_fd;
     int tracer_fd;
@@ -75,6 +80,9 @@ int plan_make(struct plan *plan, const struct launch *launch, struct error *erro
 void plan_init(struct plan *plan, const struct launch *launch);
 void plan_free(struct plan *plan);
 
+/* Once `home`, `search_path` and `folder` are set. */
+int plan_resolve_rules(struct plan *plan, struct error *error);
+
 /* The variables that the command gets. */
 char **plan_environment(const struct plan *plan);
 
@@ -87,5 +95,14 @@ int signal_fd_open(void);
 int keeper_main(struct plan *plan, int news_fd, int relay_fd);
 int supervisor_main(struct plan *plan, int news_fd, int relay_fd);
 
-/* Ends what a dead supervisor left, as far as its cgroup shows it, and closes its record. */
+/*
+ * Undoes what an adopted job's ledger lists, and adds to `remarks` what could not be. A failure
+ * means that something is left to remove.
+ */
+int release_undo(const char *id, int ledger_fd, bool after_crash, struct strings *remarks);
+
+/*
+ * Ends what a dead supervisor launched, as far as its cgroup shows it, or lets go of what it
+ * adopted, and closes its record. `location` is NULL, or a launched job's.
+ */
 void job_recover(const struct store *store, const char *id, const char *location);

@@ -5,6 +5,7 @@
 #include "record/lost.h"
 #include "record/store.h"
 #include "util/file.h"
+#include "util/ledger.h"
 
 void job_recover(const struct store *store, const char *id, const char *location)
 {
@@ -16,7 +17,9 @@ void job_recover(const struct store *store, const char *id, const char *location
     if (!location && (marker_fd < 0 || fd_read_all(marker_fd, &marked) < 0))
         return;
 
-    int r = cgroup_destroy(id, location ? location : buffer_text(&marked));
+    cleanup_strings struct strings remarks = {0};
+    int r = ledger_is_in(&marked) ? release_undo(id, marker_fd, true, &remarks)
+                                  : cgroup_destroy(id, location ? location : buffer_text(&marked));
 
     if (marker_fd < 0)
         return;

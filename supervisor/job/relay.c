@@ -2,7 +2,7 @@
 #include <sys/pidfd.h>
 #include <sys/signalfd.h>
 
-#include "job/supervisor.h"
+#include "job/adoption.h"
 #include "util/file.h"
 #include "util/message.h"
 
@@ -51,6 +51,12 @@ static void take_relayed(struct supervisor *supervisor, const struct relayed_sig
     int signal = relayed->signal;
     bool stops = signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
 
+    if (supervisor->adoption) {
+        adoption_take_signal(supervisor, signal);
+        if (stops)
+            relay_command_stopped(supervisor, signal);
+        return;
+    }
     if (ends_frozen_job(supervisor, signal))
         return;
     /* The SIGCONT that ends a pause of ours would discard a Ctrl-Z, so that is sent again. */
@@ -69,8 +75,12 @@ static void take_relayed(struct supervisor *supervisor, const struct relayed_sig
 static void lose_job(struct supervisor *supervisor, sd_event_source *source, const char *who)
 {
     sd_event_source_set_enabled(source, SD_EVENT_OFF);
-    ending_begin(supervisor, VERDICT_LOST, &(struct deed){.rule = "supervisor"},
-                 "The job was killed because %s died.", who);
+    if (supervisor->adoption)
+        ending_let_go(supervisor, VERDICT_LOST, "supervisor", "The job was let go because %s died.",
+                      who);
+    else
+        ending_begin(supervisor, VERDICT_LOST, &(struct deed){.rule = "supervisor"},
+                     "The job was killed because %s died.", who);
 }
 
 static int on_relay(sd_event_source *source, int fd, uint32_t events, void *userdata)
@@ -94,17 +104,24 @@ static int on_front_gone(sd_event_source *source, int fd, uint32_t events, void 
 
 static int on_signal(sd_event_source *source, int fd, uint32_t events, void *userdata)
 {
+    struct supervisor *supervisor = userdata;
     struct signalfd_siginfo info;
 
     if (read(fd, &info, sizeof(info)) != sizeof(info))
         return 0;
+
+    int signal = (int)info.ssi_signo;
+
+    if (signal == SIGCHLD)
+        ending_reap(supervisor);
     /* What the job sends to its parent is not meant for itself, nor is the keeper's SIGCONT. */
-    if (info.ssi_signo == SIGCHLD)
-        ending_reap(userdata);
-    else if (info.ssi_signo != SIGCONT &&
-             process_descends_from((pid_t)info.ssi_pid, getpid()) <= 0 &&
-             !ends_frozen_job(userdata, (int)info.ssi_signo))
-        forward(userdata, (int)info.ssi_signo);
+    if (signal == SIGCHLD || signal == SIGCONT ||
+        members_contain(supervisor, (pid_t)info.ssi_pid) > 0)
+        return 0;
+    if (supervisor->adoption)
+        adoption_take_signal(supervisor, signal);
+    else if (!ends_frozen_job(supervisor, signal))
+        forward(supervisor, signal);
     return 0;
 }
 

@@ -11,9 +11,12 @@
 #define RECORD_POLL_USEC 2000
 #define REPLY_TIMEOUT_USEC (30 * USEC_PER_SEC)
 
-static void encode(const char *command, const struct settings *settings, struct buffer *out)
+static void encode(const struct request *given, struct buffer *out)
 {
-    cleanup_json json_t *request = json_pack("{ss s[]}", "command", command, "settings");
+    const struct settings *settings = given->settings;
+    cleanup_json json_t *request =
+        json_pack("{ss s[] so so}", "command", given->command, "settings", "pid",
+                  json_quantity(given->pid), "start_ticks", json_quantity(given->start_ticks));
 
     for (size_t i = 0; settings && i < settings->count; i++)
         if (json_array_append_new(json_object_get(request, "settings"),
@@ -84,12 +87,11 @@ static void await_record(struct record *record, uint64_t actions)
     }
 }
 
-int job_request(struct record *record, const char *command, const struct settings *settings,
-                struct error *error)
+int job_request(struct record *record, const struct request *request, struct error *error)
 {
     cleanup_buffer struct buffer message = {0};
 
-    encode(command, settings, &message);
+    encode(request, &message);
     if (message.failed)
         return error_memory(error);
     if (message.length > REQUEST_MAX_BYTES)

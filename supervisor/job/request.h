@@ -10,9 +10,15 @@
 
 #define REQUEST_MAX_BYTES (128 * KIB)
 
-/* Asks the job's supervisor, and prints its notices. `settings` may be NULL. */
-int job_request(struct record *record, const char *command, const struct settings *settings,
-                struct error *error);
+struct request {
+    const char *command;
+    const struct settings *settings; /* may be NULL */
+    /* For "kill-process". The second is UNMEASURED for whichever process has the pid. */
+    uint64_t pid, start_ticks;
+};
+
+/* Asks the job's supervisor, and prints its notices. */
+int job_request(struct record *record, const struct request *request, struct error *error);
 
 /* The supervisor's side of the same. */
 int request_parse(const json_t *request, struct settings *settings, struct error *error);

@@ -148,5 +148,5 @@ void respond(void *userdata, const struct firing *firing)
         restraints_throttle(supervisor, pid, identity.start_ticks, rule);
     journal_action(supervisor, &deed, "%s", buffer_text(&reason));
     if (present && rule->action == ACTION_KILL)
-        offender_kill(supervisor, pid, identity.start_ticks, buffer_text(&reason));
+        offender_kill(supervisor, pid, identity.start_ticks, VERDICT_RULE, buffer_text(&reason));
 }

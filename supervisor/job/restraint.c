@@ -88,6 +88,7 @@ static void enforce_on_family(struct supervisor *supervisor, struct restraint *r
         return;
     pen_free(pointer_take(&restraint->pen));
     restraint->by_signal = true;
+    members_prepare_stop(supervisor);
     if (!restraint->frozen) {
         continue_family(restraint);
         return;

@@ -1,5 +1,5 @@
 /* Putting a job's rules in force, and feeding them its events. */
-#include "job/supervisor.h"
+#include "job/adoption.h"
 #include "util/file.h"
 #include "util/log.h"
 #include "util/path.h"
@@ -10,7 +10,7 @@ static const char *find_obstacle(const struct supervisor *supervisor, const stru
     if (rule->subject == SUBJECT_PRESSURE && cgroup_stall_usec(supervisor->cgroup) == UNMEASURED)
         return "pressure needs a v2 cgroup and a kernel with PSI";
     if (subject_is_event(rule->subject) && !supervisor->trace &&
-        !(rule->action == ACTION_DENY && rule->subject == SUBJECT_EXEC))
+        (rule->action != ACTION_DENY || rule->subject != SUBJECT_EXEC || supervisor->adoption))
         return "it needs events, and this job is not traced (see `halter doctor`)";
     return NULL;
 }
@@ -33,8 +33,9 @@ int rules_prepare(struct supervisor *supervisor, const struct rules *rules, stru
         }
         if (rule->subject == SUBJECT_MEMORY && !rule->per_process &&
             cgroup_memory_bytes(supervisor->cgroup) == UNMEASURED)
-            journal_degrade(supervisor,
-                            "memory: with no memory cgroup, rules measure it from the processes");
+            journal_degrade(supervisor, "memory: %s, rules measure it from the processes",
+                            supervisor->adoption ? "with no cgroup that was charged for all of it"
+                                                 : "with no memory cgroup");
     }
     return deny_prepare(supervisor, rules, error);
 }
@@ -75,13 +76,13 @@ static void note_blindness(struct supervisor *supervisor, const struct event *ga
 }
 
 /* The kernel names the real file only when it has opened one. */
-static void find_real_path(const struct event *event, struct buffer *real)
+static void find_real_path(const struct event *event, int root_fd, struct buffer *real)
 {
     cleanup_buffer struct buffer folder = {0};
     const char *name = event->kind == EVENT_DELETE ? path_base(event->written_path) : "";
 
     buffer_add(&folder, event->written_path, strlen(event->written_path) - strlen(name));
-    file_resolve(buffer_text(&folder), real);
+    file_resolve_under(root_fd, buffer_text(&folder), real);
     path_extend(real, name, strlen(name));
 }
 
@@ -96,7 +97,7 @@ void rules_take_event(struct supervisor *supervisor, const struct event *event)
     /* Under /proc and /dev, "self" would lead to our own files. */
     if (event->written_path && event->error != ENOENT && !path_within(event->path, "/proc") &&
         !path_within(event->path, "/dev/fd")) {
-        find_real_path(event, &real);
+        find_real_path(event, supervisor->adoption ? supervisor->adoption->root_fd : -1, &real);
         seen.path = real.failed ? seen.path : real.data;
     }
     journal_event(supervisor, &seen);

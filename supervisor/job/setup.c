@@ -25,6 +25,13 @@ static void describe_job(const struct supervisor *supervisor, struct buffer *tex
 {
     const char *name = supervisor->options->name;
 
+    /* The scope may outlast such a job, and its limits. */
+    if (supervisor->plan->adopted) {
+        buffer_add_text(text, "halter: adopted ");
+        text_escape(text, supervisor->plan->adopted, strnlen(supervisor->plan->adopted, 64),
+                    ESCAPE_ALL_CONTROLS);
+        return;
+    }
     name = name ? name : path_base(supervisor->plan->command[0]);
     buffer_add_text(text, "halter job ");
     text_escape(text, name, strnlen(name, 64), ESCAPE_ALL_CONTROLS);
@@ -34,7 +41,7 @@ static void describe_job(const struct supervisor *supervisor, struct buffer *tex
                           limit_format(limit, supervisor->limits[limit]).text);
 }
 
-static int make_cgroup(struct supervisor *supervisor, struct error *error)
+int setup_cgroup(struct supervisor *supervisor, struct cgroup_request *request, struct error *error)
 {
     const struct plan *plan = supervisor->plan;
     const struct options *options = supervisor->options;
@@ -42,21 +49,20 @@ static int make_cgroup(struct supervisor *supervisor, struct error *error)
     bool nested = plan->outer_id[0];
 
     describe_job(supervisor, &description);
+    request->job_id = plan->id;
+    request->description = buffer_text(&description);
+    request->driver = (enum cgroup_driver)options->cgroup_driver;
+    request->parent = nested ? NULL : options->cgroup_parent;
+    request->nested = nested;
+    /* An adopted tree may be larger already than a scope's default allows. */
+    request->wants_pids = options->limits[LIMIT_PIDS] != UNLIMITED || plan->target;
+    request->helpers[0] = plan->front_pid;
+    request->helpers[1] = getppid();
+    /* A detached job must not depend on the session or service that started it. */
+    request->companion = plan->detach ? getppid() : 0;
+    request->userdata = supervisor;
 
-    struct cgroup_request request = {
-        .job_id = plan->id,
-        .description = buffer_text(&description),
-        .driver = (enum cgroup_driver)options->cgroup_driver,
-        .parent = nested ? NULL : options->cgroup_parent,
-        .nested = nested,
-        .wants_pids = options->limits[LIMIT_PIDS] != UNLIMITED,
-        .helpers = {plan->front_pid, getppid()},
-        /* A detached job must not depend on the session or service that started it. */
-        .companion = plan->detach ? getppid() : 0,
-        .announce = announce_cgroup,
-        .userdata = supervisor,
-    };
-    int r = cgroup_create(&supervisor->cgroup, &request, error);
+    int r = cgroup_create(&supervisor->cgroup, request, error);
 
     if (r < 0)
         return r;
@@ -71,12 +77,15 @@ static int make_cgroup(struct supervisor *supervisor, struct error *error)
     return 0;
 }
 
-static int set_limits(struct supervisor *supervisor, struct error *error)
+int setup_limits(struct supervisor *supervisor, struct error *error)
 {
     cleanup_buffer struct buffer names = {0};
     cleanup_buffer struct buffer causes = {0};
 
-    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
+    /* Memory comes last: it can kill what is running already, and a refusal cannot undo that. */
+    for (enum limit next = LIMIT_MEMORY + 1; next <= LIMIT_COUNT; next++) {
+        enum limit limit = next % LIMIT_COUNT;
+
         if (supervisor->limits[limit] == UNLIMITED || !cgroup_takes_limit(limit))
             continue;
 
@@ -113,7 +122,7 @@ static int start_record(struct supervisor *supervisor, struct error *error)
     return 0;
 }
 
-static void announce_detached(struct supervisor *supervisor)
+void setup_announce(struct supervisor *supervisor)
 {
     cleanup_json json_t *summary = NULL;
     struct error ignored;
@@ -129,7 +138,10 @@ static void announce_detached(struct supervisor *supervisor)
     fd_silence(STDOUT_FILENO);
     /* From here on our lines belong with the job's, in its logs. */
     log_flush();
-    output_join_stderr(&supervisor->output);
+    if (supervisor->adoption)
+        fd_silence(STDERR_FILENO);
+    else
+        output_join_stderr(&supervisor->output);
     relay_dismiss_front(supervisor, (struct news){NEWS_RUNNING, 0});
 }
 
@@ -148,7 +160,7 @@ void setup_conclude(struct supervisor *supervisor)
         supervisor->result.error_status = status;
         result_decide(&supervisor->result, VERDICT_ERROR, "%s", error.text);
     } else if (supervisor->plan->detach) {
-        announce_detached(supervisor);
+        setup_announce(supervisor);
     }
 }
 
@@ -165,6 +177,14 @@ static int on_spawn_outcome(sd_event_source *source, int fd, uint32_t events, vo
     return 0;
 }
 
+void setup_stand_apart(struct supervisor *supervisor)
+{
+    setsid();
+    if (getpriority(PRIO_PROCESS, 0) > SUPERVISOR_NICE)
+        setpriority(PRIO_PROCESS, 0, SUPERVISOR_NICE);
+    plan_release_descriptors(supervisor->plan);
+}
+
 static int fork_command(struct supervisor *supervisor, struct error *error)
 {
     const struct plan *plan = supervisor->plan;
@@ -179,14 +199,11 @@ static int fork_command(struct supervisor *supervisor, struct error *error)
         return r;
     supervisor->result.pid = supervisor->spawn.pid;
     /* Only now, so that the command inherits the caller's group, session and priority. */
-    setsid();
-    if (getpriority(PRIO_PROCESS, 0) > SUPERVISOR_NICE)
-        setpriority(PRIO_PROCESS, 0, SUPERVISOR_NICE);
-    plan_release_descriptors(plan);
+    setup_stand_apart(supervisor);
     return 0;
 }
 
-static void start_clock(struct supervisor *supervisor)
+void setup_start_clock(struct supervisor *supervisor)
 {
     supervisor->origin_usec = clock_now_usec();
     supervisor->result.started_wall_usec = clock_wall_usec();
@@ -195,13 +212,13 @@ static void start_clock(struct supervisor *supervisor)
         trace_client_set_origin(supervisor->trace, supervisor->origin_usec);
 }
 
-static int watch_command(struct supervisor *supervisor, struct error *error)
+int setup_watch(struct supervisor *supervisor, struct error *error)
 {
-    int r = sd_event_add_io(supervisor->loop, &supervisor->spawn_source,
-                            supervisor->spawn.channel_fd, EPOLLIN, on_spawn_outcome, supervisor);
+    int r = ending_open(supervisor);
 
-    if (r >= 0)
-        r = ending_open(supervisor);
+    if (r >= 0 && supervisor->spawn.channel_fd >= 0)
+        r = sd_event_add_io(supervisor->loop, &supervisor->spawn_source,
+                            supervisor->spawn.channel_fd, EPOLLIN, on_spawn_outcome, supervisor);
     return r < 0 ? error_system(error, r, "cannot watch the command")
                  : monitor_open(supervisor, error);
 }
@@ -214,25 +231,26 @@ int setup_job(struct supervisor *supervisor, struct error *error)
     if (plan->store.path[0])
         supervisor->journal.marker_fd = live_claim(&plan->store, plan->id, &plan->store_error);
 
-    int r = make_cgroup(supervisor, error);
+    int r = setup_cgroup(
+        supervisor, &(struct cgroup_request){.ledger_fd = -1, .announce = announce_cgroup}, error);
     if (r == 0)
-        r = set_limits(supervisor, error);
+        r = setup_limits(supervisor, error);
     if (r == 0)
         r = fork_command(supervisor, error);
     if (r == 0)
-        r = tracing_start(supervisor, error);
+        r = tracing_start(supervisor, supervisor->spawn.pidfd, error);
     if (r == 0)
         r = rules_prepare(supervisor, &supervisor->options->rules, error);
     if (r == 0)
         r = rules_enforce(supervisor, error);
     if (r < 0)
         return r;
-    start_clock(supervisor);
+    setup_start_clock(supervisor);
     r = start_record(supervisor, error);
     if (r == 0)
         r = output_start(&supervisor->output, supervisor->journal.writer, error);
     if (r == 0)
-        r = watch_command(supervisor, error);
+        r = setup_watch(supervisor, error);
     if (r < 0)
         return r;
     if (supervisor->journal.writer)

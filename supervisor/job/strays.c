@@ -1,6 +1,6 @@
 /*
- * A process can move itself to another cgroup, as `systemd-run --scope` does. It is still our
- * descendant, so it is still traced, sampled and killed, but the kernel's limits lose it.
+ * A process can move itself to another cgroup, as `systemd-run --scope` does. It is still in the
+ * job by descent, so it is still traced, sampled and killed, but the kernel's limits lose it.
  */
 #include "job/supervisor.h"
 #include "util/log.h"
@@ -30,8 +30,9 @@ void strays_search(struct supervisor *supervisor)
     cleanup_pids struct pids members = {0};
 
     /* In this order, a process that is born meanwhile is in the second list only. */
-    if (cgroup_absence(supervisor->cgroup) || supervisor->spawn.channel_fd >= 0 ||
-        tree_list(getpid(), &tree) < 0 || cgroup_list(supervisor->cgroup, &members) < 0)
+    if (cgroup_absence(supervisor->cgroup) || cgroup_is_foreign(supervisor->cgroup) ||
+        supervisor->spawn.channel_fd >= 0 || members_list(supervisor, &tree) < 0 ||
+        cgroup_list(supervisor->cgroup, &members) < 0)
         return;
     pids_sort(&members);
     for (size_t i = 0; i < tree.count; i++) {
@@ -40,8 +41,8 @@ void strays_search(struct supervisor *supervisor)
 
         /* A stray's children did not leave: they were never in. */
         if (!pids_sorted_contain(&members, member->pid) && tree_member_lives(member) &&
-            (actor.ppid == getpid() ? supervisor->monitor.strays.count == 0
-                                    : pids_sorted_contain(&members, actor.ppid)) &&
+            (pids_sorted_contain(&members, actor.ppid) ||
+             (supervisor->monitor.strays.count == 0 && !tree_has(&tree, actor.ppid))) &&
             cgroup_has_lost(supervisor->cgroup, member->pid))
             strays_note(supervisor, &actor, job_time_usec(supervisor));
     }

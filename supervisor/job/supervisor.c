@@ -1,5 +1,5 @@
 /* The supervisor's life: set the job up, run the loop, and leave nothing behind. */
-#include "job/supervisor.h"
+#include "job/adoption.h"
 
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -30,6 +30,10 @@ static void abandon_start(struct supervisor *supervisor, const struct error *err
         kill(supervisor->spawn.pid, SIGKILL);
         waitpid(supervisor->spawn.pid, NULL, 0);
     }
+    /* What is still in the trace calls for nothing: adopted processes are to be left as they were.
+     */
+    supervisor->ending.over = true;
+    supervisor->monitor.responds_to_events = false;
     if (!result->recorded)
         result->pid = 0;
 }
@@ -39,6 +43,8 @@ static bool remove_cgroup(struct supervisor *supervisor)
 {
     const struct plan *plan = supervisor->plan;
 
+    if (plan->target)
+        return !supervisor->adoption || release_job(supervisor);
     cgroup_free(supervisor->cgroup);
     supervisor->cgroup = NULL;
 
@@ -61,7 +67,9 @@ static void report(struct supervisor *supervisor)
     result->finished = true;
 
     cleanup_json json_t *summary = journal_close(supervisor);
-    cleanup_json json_t *output = output_json(&supervisor->output);
+    cleanup_json json_t *output =
+        supervisor->adoption ? json_pack("{sn sn sb}", "stdout", "stderr", "truncated", false)
+                             : output_json(&supervisor->output);
 
     /* Our own lines come first where they share a destination with the result. */
     log_flush();
@@ -98,6 +106,9 @@ static void wind_up(struct supervisor *supervisor)
     control_close(supervisor);
     if (supervisor->origin_usec && supervisor->monitor.sampler)
         monitor_finish(supervisor);
+    /* An adoption that failed may have stopped a process for a denial, which is in the ring. */
+    if (supervisor->trace && !supervisor->origin_usec)
+        trace_client_set_origin(supervisor->trace, clock_now_usec());
     trace_client_close(pointer_take(&supervisor->trace));
 
     bool removed = !lingers && remove_cgroup(supervisor);
@@ -142,8 +153,10 @@ int supervisor_main(struct plan *plan, int news_fd, int relay_fd)
 
     if (r >= 0)
         r = relay_open(&supervisor, relay_fd);
-    r = r < 0 ? error_system(&error, r, "cannot start the supervisor")
-              : setup_job(&supervisor, &error);
+    if (r < 0)
+        error_format(&error, r, "cannot start the supervisor");
+    else
+        r = plan->target ? adoption_setup(&supervisor, &error) : setup_job(&supervisor, &error);
     if (r < 0) {
         abandon_start(&supervisor, &error);
     } else if (sd_event_loop(supervisor.loop) < 0) {

@@ -96,8 +96,10 @@ struct restraints {
     size_t capacity;
 };
 
-/* The latest death of a single process by a rule, which may come to be the job's verdict. */
+/* The latest death of a single process by a rule or on request, which may come to be the job's
+ * verdict. */
 struct hits {
+    enum verdict verdict;
     struct error reason;
     bool command;
     uint64_t oom_kills_before;
@@ -120,7 +122,9 @@ struct ending {
     uint64_t give_up_usec;
     bool decided; /* halter has given the verdict, and not the command */
     bool over;
+    bool has_settled_leftovers;
     bool keeps_leftovers;
+    size_t last_count; /* of an adopted job's processes, at the last round of killing */
 };
 
 struct relay {
@@ -146,6 +150,7 @@ struct supervisor {
     struct result result;
 
     struct cgroup *cgroup;
+    struct adoption *adoption; /* NULL for a job that is launched */
     struct spawn spawn;
     sd_event_source *spawn_source;
     struct trace_client *trace;
@@ -186,13 +191,35 @@ struct deed {
 int setup_job(struct supervisor *supervisor, struct error *error);
 /* Learns whether the command could be executed, if that is not known yet. */
 void setup_conclude(struct supervisor *supervisor);
+/* The steps that an adoption has too. The first fills in what the two requests have in common. */
+int setup_cgroup(struct supervisor *supervisor, struct cgroup_request *request,
+                 struct error *error);
+int setup_limits(struct supervisor *supervisor, struct error *error);
+void setup_stand_apart(struct supervisor *supervisor);
+void setup_start_clock(struct supervisor *supervisor);
+int setup_watch(struct supervisor *supervisor, struct error *error);
+void setup_announce(struct supervisor *supervisor);
+
+/* members.c: the job's processes. */
+int members_list(struct supervisor *supervisor, struct tree *tree);
+/* Returns 1 or 0, or a negative errno if the process is gone. */
+int members_contain(struct supervisor *supervisor, pid_t pid);
+/* In an adopted job, each process that was named stands for the command. */
+bool members_is_command(const struct supervisor *supervisor, pid_t pid);
+bool members_command_lives(const struct supervisor *supervisor);
+/* Before any of them gets a SIGSTOP. */
+void members_prepare_stop(struct supervisor *supervisor);
+void members_stop(struct supervisor *supervisor, struct tree *stopped);
+void members_kill(struct supervisor *supervisor);
 
 /* limits.c. The first fails if the sampler has to hold the limit, which it then does. */
 int limits_apply(struct supervisor *supervisor, enum limit limit, struct error *error);
 int limits_apply_to_processes(struct supervisor *supervisor, enum limit limit, struct error *error);
+/* Sets again those that the owner of the cgroup has changed. */
+void limits_reassert(struct supervisor *supervisor);
 
 /* tracing.c */
-int tracing_start(struct supervisor *supervisor, struct error *error);
+int tracing_start(struct supervisor *supervisor, int pidfd, struct error *error);
 /* Takes in the events so far, so that they come before what is about to be decided. */
 void tracing_catch_up(struct supervisor *supervisor);
 
@@ -244,11 +271,12 @@ void deny_report(struct supervisor *supervisor, const struct event *event, unsig
                  bool held);
 
 /* offender.c. The first says whether the process seen then is still there, and in the job. */
-bool offender_find(const struct supervisor *supervisor, pid_t pid, uint64_t seen_usec,
+bool offender_find(struct supervisor *supervisor, pid_t pid, uint64_t seen_usec,
                    struct process_identity *identity);
 void offender_kill(struct supervisor *supervisor, pid_t pid, uint64_t start_ticks,
-                   const char *reason);
-void offender_note_death(struct supervisor *supervisor, pid_t pid, const char *reason);
+                   enum verdict verdict, const char *reason);
+void offender_note_death(struct supervisor *supervisor, pid_t pid, enum verdict verdict,
+                         const char *reason);
 /* Whether a rule is why the command ended with this status; if so, gives the verdict. */
 bool offender_decide(struct supervisor *supervisor, int wait_status);
 
@@ -297,6 +325,11 @@ void ending_reap(struct supervisor *supervisor);
 void ending_begin(struct supervisor *supervisor, enum verdict verdict, const struct deed *deed,
                   const char *format, ...) PRINTF_LIKE(4);
 void ending_kill(struct supervisor *supervisor);
+/* Gives the verdict on the command's end. `wait_status` is negative if it is not known. */
+void ending_judge(struct supervisor *supervisor, int wait_status);
+/* Ends an adopted job and not its processes, unless they are being ended already. */
+void ending_let_go(struct supervisor *supervisor, enum verdict verdict, const char *cause,
+                   const char *format, ...) PRINTF_LIKE(4);
 
 /* relay.c: signals and job control, between the caller and the command. */
 int relay_open(struct supervisor *supervisor, int relay_fd);

@@ -1,17 +1,27 @@
 /* Starting the trace, and taking in what it reports. */
-#include "job/supervisor.h"
+#include "job/adoption.h"
 #include "util/log.h"
 
 static void on_event(void *userdata, const struct event *event)
 {
-    rules_take_event(userdata, event);
+    struct supervisor *supervisor = userdata;
+
+    if (supervisor->adoption)
+        following_take_event(supervisor, event);
+    rules_take_event(supervisor, event);
+}
+
+static void on_crossed(void *userdata, const struct event *event, bool entered)
+{
+    following_take_crossing(userdata, event, entered);
 }
 
 static void on_moved(void *userdata, const struct event *event, unsigned hierarchy)
 {
     struct supervisor *supervisor = userdata;
 
-    if (cgroup_is_escape(supervisor->cgroup, hierarchy, event->path))
+    if (!cgroup_is_foreign(supervisor->cgroup) &&
+        cgroup_is_escape(supervisor->cgroup, hierarchy, event->path))
         strays_note(supervisor, &event->actor, event->time_usec);
 }
 
@@ -40,10 +50,10 @@ static void on_drained(void *userdata)
     journal_flush(userdata);
 }
 
-int tracing_start(struct supervisor *supervisor, struct error *error)
+int tracing_start(struct supervisor *supervisor, int pidfd, struct error *error)
 {
-    struct trace_handlers handlers = {on_event,     on_moved,   on_denied, on_waiting,
-                                      on_unguarded, on_drained, supervisor};
+    struct trace_handlers handlers = {on_event,   on_moved,     on_crossed, on_denied,
+                                      on_waiting, on_unguarded, on_drained, supervisor};
     const struct options *options = supervisor->options;
     struct plan *plan = supervisor->plan;
     int r = -ENOTCONN;
@@ -53,7 +63,7 @@ int tracing_start(struct supervisor *supervisor, struct error *error)
     *error = plan->tracer_error;
     if (plan->tracer_fd >= 0)
         r = trace_client_open(&supervisor->trace, supervisor->loop, fd_take(&plan->tracer_fd),
-                              supervisor->spawn.pidfd, &handlers, error);
+                              pidfd, &handlers, error);
     supervisor->result.traced = r == 0;
     if (r == 0)
         return 0;

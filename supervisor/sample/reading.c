@@ -11,8 +11,6 @@
 
 /* The most that procps_pids_select takes at once. */
 #define SELECT_MAX 255
-#define PF_EXITING 0x4
-#define PF_FORKNOEXEC 0x40
 
 enum column {
     PID,

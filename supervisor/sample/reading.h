@@ -20,6 +20,8 @@ struct reading {
 
     /* Carried from one sample to the next. */
     struct rate rate;
+    uint64_t earlier_cpu_usec; /* these two are from before the adoption, and are left out */
+    uint64_t earlier_written_bytes;
     uint64_t active_usec;   /* when it was last seen to use CPU */
     bool discounted;        /* the two below are set */
     uint64_t rss_discount;  /* how much of its RSS counts with other processes */

@@ -22,6 +22,13 @@
 #define REFRESH_MAX_BYTES (2 * GIB)
 #define REFRESH_MAX_PROCESSES 200
 
+/* What processes have used, with the children that they have reaped. */
+struct work {
+    uint64_t cpu_usec;
+    uint64_t read_bytes;
+    uint64_t written_bytes;
+};
+
 struct sampler {
     struct reader reader;
     struct readings current;
@@ -40,7 +47,35 @@ struct sampler {
     uint64_t confirm_due_usec;
     uint64_t refresh_due_usec;
     bool unconfirmed; /* a threshold may have been passed; only a measurement can tell */
+
+    uint64_t adoption_ticks;   /* 0 if the job was launched */
+    uint64_t earlier_cpu_usec; /* of the processes themselves */
+    struct work earlier;
+    bool has_read_io;
+    struct work reaped_outside; /* by a parent that is not in the job, as last seen */
 };
+
+static void work_add(struct work *work, const struct reading *reading)
+{
+    work->cpu_usec += reading->process.family_cpu_usec;
+    work->read_bytes += reading->read_bytes;
+    work->written_bytes += reading->written_bytes;
+}
+
+static uint64_t less(uint64_t total, uint64_t part)
+{
+    return total - MIN(total, part);
+}
+
+void sampler_adopt(struct sampler *sampler, uint64_t start_ticks)
+{
+    sampler->adoption_ticks = start_ticks;
+}
+
+uint64_t sampler_earlier_cpu_usec(const struct sampler *sampler)
+{
+    return sampler->earlier_cpu_usec;
+}
 
 struct sampler *sampler_new(void)
 {
@@ -72,17 +107,53 @@ static const struct reading *find_same(const struct readings *readings, const st
     return found && found->process.start_ticks == like->process.start_ticks ? found : NULL;
 }
 
+/* A figure that a new rule asks for starts from its first reading too. */
+static void leave_out_earlier(struct sampler *sampler, struct reading *now,
+                              const struct reading *before)
+{
+    struct process_sample *process = &now->process;
+
+    if (process->start_ticks >= sampler->adoption_ticks)
+        return;
+    if (!before) {
+        sampler->earlier_cpu_usec += process->cpu_usec;
+        sampler->earlier.cpu_usec += process->family_cpu_usec;
+    }
+    if (!before || !sampler->has_read_io) {
+        sampler->earlier.read_bytes += now->read_bytes;
+        sampler->earlier.written_bytes += now->written_bytes;
+    }
+    now->earlier_cpu_usec = before ? before->earlier_cpu_usec : process->cpu_usec;
+    now->earlier_written_bytes = before && before->earlier_written_bytes != UNMEASURED
+                                     ? before->earlier_written_bytes
+                                     : process->written_bytes;
+    process->cpu_usec = less(process->cpu_usec, now->earlier_cpu_usec);
+    if (process->written_bytes != UNMEASURED)
+        process->written_bytes = less(process->written_bytes, now->earlier_written_bytes);
+}
+
+static void note_departures(struct sampler *sampler)
+{
+    for (size_t i = 0; i < sampler->previous.count; i++) {
+        const struct reading *before = &sampler->previous.items[i];
+
+        if (find_same(&sampler->current, before))
+            continue;
+        sampler->departed_cpu_usec += before->process.cpu_usec;
+        if (sampler->adoption_ticks && !readings_find(&sampler->previous, before->process.ppid))
+            work_add(&sampler->reaped_outside, before);
+    }
+}
+
 static void carry_over(struct sampler *sampler, uint64_t time_usec)
 {
-    for (size_t i = 0; i < sampler->previous.count; i++)
-        if (!find_same(&sampler->current, &sampler->previous.items[i]))
-            sampler->departed_cpu_usec += sampler->previous.items[i].process.cpu_usec;
-
+    note_departures(sampler);
     for (size_t i = 0; i < sampler->current.count; i++) {
         struct reading *now = &sampler->current.items[i];
         const struct reading *before = find_same(&sampler->previous, now);
         struct reading *parent = readings_find(&sampler->current, now->process.ppid);
 
+        leave_out_earlier(sampler, now, before);
         if (parent && now->state != 'Z')
             parent->process.children++;
         if (before)
@@ -113,21 +184,23 @@ static void total_work(struct sampler *sampler, const struct sampler_input *inpu
      * Without a cgroup there are only lower bounds. The first misses children that nobody waited
      * for, the second short ones, and the third needs a trace.
      */
-    uint64_t by_family = input->reaped_cpu_usec;
+    struct work work = sampler->reaped_outside;
     uint64_t by_process = sampler->departed_cpu_usec;
     uint64_t by_exit = input->exited_cpu_usec;
-    uint64_t read = input->reaped_read_bytes;
-    uint64_t written = input->reaped_written_bytes;
 
     for (size_t i = 0; i < sampler->current.count; i++) {
-        by_family += sampler->current.items[i].process.family_cpu_usec;
-        by_exit +=
-            sampler->current.items[i].exiting ? 0 : sampler->current.items[i].process.cpu_usec;
-        by_process += sampler->current.items[i].process.cpu_usec;
-        read += sampler->current.items[i].read_bytes;
-        written += sampler->current.items[i].written_bytes;
-    }
+        const struct reading *reading = &sampler->current.items[i];
 
+        work_add(&work, reading);
+        by_exit += reading->exiting ? 0 : reading->process.cpu_usec + reading->earlier_cpu_usec;
+        by_process += reading->process.cpu_usec;
+    }
+    by_exit = less(by_exit, sampler->earlier_cpu_usec);
+
+    uint64_t by_family = less(work.cpu_usec + input->reaped_cpu_usec, sampler->earlier.cpu_usec);
+    uint64_t read = less(work.read_bytes + input->reaped_read_bytes, sampler->earlier.read_bytes);
+    uint64_t written =
+        less(work.written_bytes + input->reaped_written_bytes, sampler->earlier.written_bytes);
     uint64_t cpu = input->cgroup_cpu_usec == UNMEASURED ? 0 : input->cgroup_cpu_usec;
 
     if (input->parents_first || input->cgroup_cpu_usec == UNMEASURED)
@@ -136,6 +209,7 @@ static void total_work(struct sampler *sampler, const struct sampler_input *inpu
         sample->cpu_usec = cpu;
         sampler->busy_usec = sampler->active_usec = input->time_usec;
     }
+    sampler->has_read_io = io;
     sample->read_bytes = io ? read : UNMEASURED;
     sample->written_bytes = io ? written : UNMEASURED;
 }

@@ -39,6 +39,10 @@ struct sampler_input {
 };
 
 struct sampler *sampler_new(void);
+/* For a job whose processes ran before it began, at this time: what they used then is left out. */
+void sampler_adopt(struct sampler *sampler, uint64_t start_ticks);
+/* How much CPU time that was. */
+uint64_t sampler_earlier_cpu_usec(const struct sampler *sampler);
 void sampler_free(struct sampler *sampler);
 
 /* The result is valid until the next call. */

@@ -15,7 +15,7 @@
 
 /* A tracer that has just been started loads its programs first. */
 #define ENROL_TIMEOUT_USEC (20 * USEC_PER_SEC)
-#define GATE_TIMEOUT_USEC (5 * USEC_PER_SEC)
+#define REQUEST_TIMEOUT_USEC (5 * USEC_PER_SEC)
 #define FINISH_TIMEOUT_USEC (2 * USEC_PER_SEC)
 /* The rest between reads. Waking for each event would cost the job more than tracing it does. */
 #define REST_USEC (10 * USEC_PER_MSEC)
@@ -80,6 +80,9 @@ static int on_record(void *userdata, void *data, size_t size)
         else if (header->type == TRACE_DENIED_EXEC || header->type == TRACE_DENIED_CONNECT)
             client->handlers.denied(client->handlers.userdata, &event, header->rule,
                                     header->flags & TRACE_HELD);
+        else if (header->type == TRACE_ENTERED || header->type == TRACE_LEFT)
+            client->handlers.crossed(client->handlers.userdata, &event,
+                                     header->type == TRACE_ENTERED);
         else if (header->type == TRACE_WAITING)
             client->handlers.waiting(client->handlers.userdata, &event);
         else
@@ -91,7 +94,7 @@ static int on_record(void *userdata, void *data, size_t size)
 /* Returns how many records were read. */
 static size_t read_ring(struct trace_client *client, size_t budget)
 {
-    if (client->reading)
+    if (client->reading || !client->decoder.origin_usec)
         return 0;
     client->reading = true;
     client->budget = budget;
@@ -290,14 +293,13 @@ static int map_table(struct trace_client *client, int fd, struct error *error)
     return 0;
 }
 
-int trace_client_open_gate(struct trace_client *client, bool for_connects,
-                           struct gate_table **table, struct error *error)
+/* Returns the type of the reply, with the descriptor that came along in *reply_fd. */
+static int ask(struct trace_client *client, const struct trace_request *request, int passed_fd,
+               int *reply_fd, struct error *error)
 {
-    struct trace_request request = {TRACE_VERSION, for_connects ? TRACE_REQUEST_GATE_WITH_CONNECT
-                                                                : TRACE_REQUEST_GATE};
-    uint64_t deadline = clock_now_usec() + GATE_TIMEOUT_USEC;
+    uint64_t deadline = clock_now_usec() + REQUEST_TIMEOUT_USEC;
     struct trace_reply reply = {0};
-    int r = message_send(client->tracer_fd, &request, sizeof(request), -1);
+    int r = message_send(client->tracer_fd, request, sizeof(*request), passed_fd);
 
     while (r == 0 && fd_wait_readable(client->tracer_fd, deadline) > 0) {
         cleanup_close int fd = -1;
@@ -308,17 +310,53 @@ int trace_client_open_gate(struct trace_client *client, bool for_connects,
             return error_set(error, -EACCES, "%.*s", (int)sizeof(reply.reason), reply.reason);
         if (reply.type == TRACE_REPLY_ANCHOR && client->anchor_fd < 0)
             client->anchor_fd = fd_take(&fd);
-        if (reply.type == TRACE_REPLY_STATUS) {
+        /* The counts are totals, so one that comes too early is made up for by the next. */
+        if (reply.type == TRACE_REPLY_STATUS && client->decoder.origin_usec) {
             trace_client_drain(client);
             report_losses(client, &reply.losses);
         }
-        if (reply.type == TRACE_REPLY_GATE) {
-            r = map_table(client, fd, error);
-            *table = client->table;
-            return r;
+        if (reply.type != TRACE_REPLY_ANCHOR && reply.type != TRACE_REPLY_STATUS) {
+            *reply_fd = fd_take(&fd);
+            return (int)reply.type;
         }
     }
-    return error_set(error, -ETIMEDOUT, "the tracer does not answer, and deny rules need it");
+    return error_set(error, -ETIMEDOUT, "the tracer does not answer");
+}
+
+int trace_client_open_gate(struct trace_client *client, bool for_connects,
+                           struct gate_table **table, struct error *error)
+{
+    struct trace_request request = {TRACE_VERSION, for_connects ? TRACE_REQUEST_GATE_WITH_CONNECT
+                                                                : TRACE_REQUEST_GATE};
+    cleanup_close int fd = -1;
+    int r = ask(client, &request, -1, &fd, error);
+
+    if (r == -ETIMEDOUT)
+        return error_set(error, r, "the tracer does not answer, and deny rules need it");
+    if (r >= 0)
+        r = map_table(client, fd, error);
+    *table = client->table;
+    return r;
+}
+
+int trace_client_add(struct trace_client *client, int pidfd, struct error *error)
+{
+    cleanup_close int unused = -1;
+    int r = ask(client, &(struct trace_request){TRACE_VERSION, TRACE_REQUEST_ADD}, pidfd, &unused,
+                error);
+
+    return r < 0 ? r : r == TRACE_REPLY_ADDED;
+}
+
+int trace_client_add_cgroup(struct trace_client *client, int dir_fd, unsigned hierarchy,
+                            struct error *error)
+{
+    struct trace_request request = {TRACE_VERSION, TRACE_REQUEST_ADD_CGROUP,
+                                    .hierarchy = hierarchy};
+    cleanup_close int unused = -1;
+    int r = ask(client, &request, dir_fd, &unused, error);
+
+    return MIN(r, 0);
 }
 
 void trace_client_hurry(struct trace_client *client, bool keep_written_paths)

@@ -13,6 +13,8 @@ struct trace_handlers {
     void (*event)(void *userdata, const struct event *event);
     /* A process was moved to the cgroup at `event->path` in the numbered hierarchy. */
     void (*moved)(void *userdata, const struct event *event, unsigned hierarchy);
+    /* A process has entered or left the cgroup of trace_client_add_cgroup, and so the job. */
+    void (*crossed)(void *userdata, const struct event *event, bool entered);
     /* The kernel has denied this exec or connect, by the rule at `position` or a GATE_BY_... */
     void (*denied)(void *userdata, const struct event *event, unsigned position, bool held);
     /* The process has stopped to be told of a denial, and needs a SIGCONT. */
@@ -31,7 +33,13 @@ struct trace_handlers {
 int trace_client_open(struct trace_client **client, sd_event *loop, int tracer_fd, int pidfd,
                       const struct trace_handlers *handlers, struct error *error);
 
-/* The job's start on the monotonic clock, from which events are timed. */
+/* Follows one more running process. Returns 1, or 0 if it was followed already. */
+int trace_client_add(struct trace_client *client, int pidfd, struct error *error);
+/* From now on the job is whatever this cgroup holds. */
+int trace_client_add_cgroup(struct trace_client *client, int dir_fd, unsigned hierarchy,
+                            struct error *error);
+
+/* The job's start on the monotonic clock, from which events are timed. None is passed on before. */
 void trace_client_set_origin(struct trace_client *client, uint64_t origin_usec);
 
 /* Gets the table of deny rules that the kernel applies to the job. It may be called again. */

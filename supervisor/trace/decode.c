@@ -186,6 +186,8 @@ static int decode_body(struct decoder *decoder, const struct trace_header *heade
     switch (header->type) {
     case TRACE_FORK:
     case TRACE_WAITING:
+    case TRACE_ENTERED:
+    case TRACE_LEFT:
         event->kind = EVENT_FORK;
         return 0;
     case TRACE_EXEC:

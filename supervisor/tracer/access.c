@@ -1,5 +1,7 @@
 #include "tracer/access.h"
 
+#include <linux/nsfs.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 
 #include "util/file.h"
@@ -59,8 +61,29 @@ static struct credentials read_credentials(pid_t pid, const struct ucred *client
     };
 }
 
+/* A user has every power in a namespace of their own making, such as a rootless container's. */
+static bool owns_namespace_of(const struct ucred *client, pid_t pid)
+{
+    char path[32];
+    uid_t owner = 0;
+
+    text_format(path, sizeof(path), "/proc/%d/ns/user", pid);
+
+    cleanup_close int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+    for (int parent; fd >= 0 && (parent = ioctl(fd, NS_GET_PARENT)) >= 0; fd = parent) {
+        if (ioctl(fd, NS_GET_OWNER_UID, &owner) < 0)
+            owner = 0;
+        close(fd);
+    }
+    return owner == client->uid;
+}
+
 static bool could_ptrace(const struct ucred *client, pid_t pid)
 {
+    if (owns_namespace_of(client, pid))
+        return true;
+
     struct credentials target = read_credentials(pid, client);
 
     if (!target.plain || target.capabilities == 0)
@@ -82,4 +105,16 @@ int access_check(const struct ucred *client, int pidfd, struct error *error)
         return error_set(error, -ESRCH,
                          "the process is gone, or is outside the tracer's PID namespace");
     return pid;
+}
+
+int access_check_cgroup(const struct ucred *client, int dir_fd, __u64 *id, struct error *error)
+{
+    struct stat status;
+
+    if (!fd_is_cgroup(dir_fd) || fstat(dir_fd, &status) < 0)
+        return error_set(error, -EINVAL, "that is not a cgroup");
+    if (client->uid != 0 && status.st_uid != client->uid)
+        return error_set(error, -EPERM, "user %u may follow only their own cgroups", client->uid);
+    *id = status.st_ino;
+    return 0;
 }

@@ -1,6 +1,7 @@
 /* Whose processes a client may trace. */
 #pragma once
 
+#include <linux/types.h>
 #include <sys/socket.h>
 
 #include "util/error.h"
@@ -10,3 +11,5 @@
  * that they could ptrace. The answer holds for the moment of the call only.
  */
 int access_check(const struct ucred *client, int pidfd, struct error *error);
+/* Gives the id of the cgroup that the directory is, if the client is root or owns it. */
+int access_check_cgroup(const struct ucred *client, int dir_fd, __u64 *id, struct error *error);

@@ -15,6 +15,7 @@ struct kernel {
     struct trace_bpf *bpf;
     int members_fd;
     int jobs_fd;
+    int cgroups_fd;
     bool attached;
     uint32_t last_number;
     size_t job_count;
@@ -96,6 +97,7 @@ int kernel_load(struct kernel **result, struct error *error)
     anchor_open(&kernel->anchor);
     kernel->members_fd = bpf_map__fd(kernel->bpf->maps.members);
     kernel->jobs_fd = bpf_map__fd(kernel->bpf->maps.jobs);
+    kernel->cgroups_fd = bpf_map__fd(kernel->bpf->maps.cgroups);
     rings_init(&kernel->rings, bpf_map__fd(kernel->bpf->maps.rings),
                bpf_map__fd(kernel->bpf->maps.gates));
     *result = pointer_take(&kernel);
@@ -130,31 +132,102 @@ void kernel_rest(struct kernel *kernel)
         continue;
 }
 
+/* Had it passed the exit hook before its entry was made, that would wait for the pid's next owner.
+ */
+static int check_enrolled(struct kernel *kernel, pid_t pid, struct error *error)
+{
+    struct process_identity identity;
+    struct trace_member member;
+
+    if (process_identify(pid, &identity) == 0 && !identity.dying)
+        return 1;
+    if (bpf_map_lookup_elem(kernel->members_fd, &pid, &member) == 0 && !member.start_nsec)
+        bpf_map_delete_elem(kernel->members_fd, &pid);
+    return error_set(error, -ESRCH, "the process is gone");
+}
+
 /* A process that is in a job already stays in it: that is how jobs nest. */
 static int enrol(struct kernel *kernel, const struct enrolment *enrolment, uint32_t number,
-                 struct error *error)
+                 bool first, struct error *error)
 {
-    struct trace_member member;
+    struct trace_member member = {0};
     struct trace_job outer;
     size_t depth = 0;
+    bool known = false;
 
-    if (bpf_map_lookup_elem(kernel->members_fd, &enrolment->pid, &member) < 0)
-        member = (struct trace_member){.uid = enrolment->owner_uid,
-                                       .namespace_uid = enrolment->owner_uid};
+    bpf_map_lookup_elem(kernel->members_fd, &enrolment->pid, &member);
     for (size_t i = 0; i < TRACE_NESTING_MAX; i++) {
         uint32_t outer_number = member.jobs[i];
 
         member.jobs[i] = 0;
-        if (bpf_map_lookup_elem(kernel->jobs_fd, &outer_number, &outer) == 0)
+        known |= outer_number == number;
+        if (outer_number != number &&
+            bpf_map_lookup_elem(kernel->jobs_fd, &outer_number, &outer) == 0)
             member.jobs[depth++] = outer_number;
     }
+    if (known && (enrolment->owner_uid == 0 || !(member.flags & TRACE_MEMBER_PRIVILEGED)))
+        return 0;
     if (depth == TRACE_NESTING_MAX)
         return error_set(error, -ELOOP, "traced jobs nest at most %d deep", TRACE_NESTING_MAX);
     member.jobs[depth] = number;
     member.start_nsec = 0;
+    member.flags =
+        first ? member.flags & ~(uint32_t)TRACE_MEMBER_ADDED : member.flags | TRACE_MEMBER_ADDED;
+    /* The caller has checked that this user could ptrace it. */
+    if (enrolment->owner_uid != 0) {
+        member.uid = member.namespace_uid = enrolment->owner_uid;
+        member.flags &= ~(uint32_t)TRACE_MEMBER_PRIVILEGED;
+    }
     if (bpf_map_update_elem(kernel->members_fd, &enrolment->pid, &member, BPF_ANY) < 0)
         return error_errno(error, "cannot follow one more process");
+    return check_enrolled(kernel, enrolment->pid, error);
+}
+
+int kernel_add_process(struct kernel *kernel, const struct enrolment *enrolment,
+                       const struct traced_job *job, struct error *error)
+{
+    return enrol(kernel, enrolment, job->number, false, error);
+}
+
+void kernel_withhold(struct kernel *kernel, pid_t pid)
+{
+    struct trace_member member;
+
+    if (bpf_map_lookup_elem(kernel->members_fd, &pid, &member) < 0)
+        return;
+    member.flags |= TRACE_MEMBER_PRIVILEGED;
+    bpf_map_update_elem(kernel->members_fd, &pid, &member, BPF_EXIST);
+}
+
+int kernel_add_cgroup(struct kernel *kernel, struct traced_job *job, struct trace_cgroup cgroup,
+                      uid_t owner_uid, struct error *error)
+{
+    struct trace_job entry;
+
+    if (job->cgroup.id)
+        return error_set(error, -EEXIST, "a job has one cgroup");
+    /* Root's job takes the place of a user's, so that no user can keep root out. */
+    if (bpf_map_lookup_elem(kernel->jobs_fd, &job->number, &entry) < 0 ||
+        bpf_map_update_elem(kernel->cgroups_fd, &cgroup, &job->number,
+                            owner_uid == 0 ? BPF_ANY : BPF_NOEXIST) < 0)
+        return error_errno(error, "cannot follow the cgroup");
+    job->cgroup = entry.cgroup = cgroup;
+    kernel->bpf->bss->cgroup_count++;
+    if (bpf_map_update_elem(kernel->jobs_fd, &job->number, &entry, BPF_EXIST) < 0)
+        return error_errno(error, "cannot follow the cgroup");
     return 0;
+}
+
+static void remove_cgroup(struct kernel *kernel, const struct traced_job *job)
+{
+    uint32_t holder;
+
+    if (!job->cgroup.id)
+        return;
+    if (bpf_map_lookup_elem(kernel->cgroups_fd, &job->cgroup, &holder) == 0 &&
+        holder == job->number)
+        bpf_map_delete_elem(kernel->cgroups_fd, &job->cgroup);
+    kernel->bpf->bss->cgroup_count--;
 }
 
 int kernel_add_job(struct kernel *kernel, const struct enrolment *enrolment, struct traced_job *job,
@@ -178,7 +251,7 @@ int kernel_add_job(struct kernel *kernel, const struct enrolment *enrolment, str
     if (bpf_map_update_elem(kernel->jobs_fd, &job->number, &entry, BPF_NOEXIST) < 0)
         r = error_errno(error, "cannot trace one more job");
     else
-        r = enrol(kernel, enrolment, job->number, error);
+        r = enrol(kernel, enrolment, job->number, true, error);
     if (r < 0) {
         kernel_remove_job(kernel, job);
         return r;
@@ -243,6 +316,7 @@ void kernel_remove_job(struct kernel *kernel, struct traced_job *job)
 {
     if (!job->number)
         return;
+    remove_cgroup(kernel, job);
     bpf_map_delete_elem(kernel->jobs_fd, &job->number);
     rings_release(&kernel->rings, job->ring_slot);
     kernel->job_count--;

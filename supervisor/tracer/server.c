@@ -3,12 +3,12 @@
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/queue.h>
-#include <sys/resource.h>
 #include <systemd/sd-daemon.h>
 
 #include "tracer/access.h"
 #include "tracer/kernel.h"
 #include "util/clock.h"
+#include "util/file.h"
 #include "util/listener.h"
 #include "util/log.h"
 #include "util/loop.h"
@@ -136,6 +136,45 @@ static void open_gate(struct client *client, bool for_connects)
     send_reply(client->fd, TRACE_REPLY_GATE, &client->reported, table_fd);
 }
 
+static int add_process(struct client *client, int pidfd, struct error *error)
+{
+    struct kernel *kernel = client->server->kernel;
+    struct enrolment enrolment = {access_check(&client->peer, pidfd, error), client->peer.uid};
+    int r = enrolment.pid < 0 ? enrolment.pid
+                              : kernel_add_process(kernel, &enrolment, &client->job, error);
+
+    /* As for the first process. One that has gained privileges meanwhile must not stay in view. */
+    if (r > 0 && access_check(&client->peer, pidfd, error) == -EPERM) {
+        kernel_withhold(kernel, enrolment.pid);
+        return -EPERM;
+    }
+    return r;
+}
+
+static int add_cgroup(struct client *client, int dir_fd, uint32_t hierarchy, struct error *error)
+{
+    struct trace_cgroup cgroup = {.hierarchy = hierarchy};
+    int r = access_check_cgroup(&client->peer, dir_fd, &cgroup.id, error);
+
+    return r < 0 ? r
+                 : kernel_add_cgroup(client->server->kernel, &client->job, cgroup, client->peer.uid,
+                                     error);
+}
+
+/* Nor does a refusal here change what is traced already. */
+static void extend_job(struct client *client, const struct trace_request *request, int fd)
+{
+    struct error error;
+    int r = request->type == TRACE_REQUEST_ADD ? add_process(client, fd, &error)
+                                               : add_cgroup(client, fd, request->hierarchy, &error);
+
+    if (r < 0)
+        refuse(client->fd, &error);
+    else
+        send_reply(client->fd, r > 0 ? TRACE_REPLY_ADDED : TRACE_REPLY_KNOWN, &client->reported,
+                   -1);
+}
+
 /* Returns 0 to go on with the client, 1 when it is done, or a refusal. */
 static int serve_request(struct client *client, struct error *error)
 {
@@ -159,10 +198,18 @@ static int serve_request(struct client *client, struct error *error)
         open_gate(client, request.type == TRACE_REQUEST_GATE_WITH_CONNECT);
         return 0;
     }
+    if (length == sizeof(request) && client->job.number &&
+        (request.type == TRACE_REQUEST_ADD || request.type == TRACE_REQUEST_ADD_CGROUP)) {
+        extend_job(client, &request, pidfd);
+        return 0;
+    }
     if (length != sizeof(request) || request.type != TRACE_REQUEST_FINISH || !client->job.number)
         return error_set(error, -EPROTO, "the tracer did not understand the request");
 
     struct trace_losses losses = kernel_losses(kernel, &client->job, kernel_skipped_runs(kernel));
+
+    /* First, or a process that lives on could be stopped for a denial that nobody reads of. */
+    kernel_remove_job(kernel, &client->job);
     send_reply(client->fd, TRACE_REPLY_FINAL, &losses, -1);
     return 1;
 }
@@ -314,12 +361,10 @@ int server_run(const struct server_options *options, struct error *error)
 {
     /* Static, because the threads of rings.c may still be at work when this returns. */
     static struct server server;
-    struct rlimit files;
 
     server.options = options;
     prctl(PR_SET_NAME, TRACER_COMM);
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    fd_raise_limit();
 
     int r = open_door(&server, error);
     if (r < 0)

@@ -1,9 +1,14 @@
 #include "util/file.h"
 
 #include <limits.h>
+#include <linux/magic.h>
+#include <linux/openat2.h>
 #include <poll.h>
 #include <stdarg.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
+#include <sys/syscall.h>
 
 #include "util/clock.h"
 #include "util/path.h"
@@ -139,6 +144,22 @@ void fd_close_inherited(void)
     }
 }
 
+void fd_raise_limit(void)
+{
+    struct rlimit files;
+
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+}
+
+bool fd_is_cgroup(int fd)
+{
+    struct statfs file_system;
+
+    return fstatfs(fd, &file_system) == 0 &&
+           (file_system.f_type == CGROUP_SUPER_MAGIC || file_system.f_type == CGROUP2_SUPER_MAGIC);
+}
+
 int directory_create(const char *path, mode_t mode)
 {
     char partial[PATH_MAX];
@@ -158,13 +179,40 @@ int directory_create(const char *path, mode_t mode)
     return 0;
 }
 
+bool link_read(int dir_fd, const char *name, char target[PATH_MAX])
+{
+    ssize_t length = readlinkat(dir_fd, name, target, PATH_MAX - 1);
+
+    target[MAX(length, 0)] = '\0';
+    return length > 0;
+}
+
+static bool find_real(int root_fd, const char *path, char real[PATH_MAX])
+{
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
+    char link[32];
+
+    if (root_fd < 0)
+        return realpath(path, real) != NULL;
+
+    cleanup_close int fd = (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
+
+    text_format(link, sizeof(link), "/proc/self/fd/%d", fd);
+    return fd >= 0 && link_read(AT_FDCWD, link, real);
+}
+
 void file_resolve(const char *path, struct buffer *out)
+{
+    file_resolve_under(-1, path, out);
+}
+
+void file_resolve_under(int root_fd, const char *path, struct buffer *out)
 {
     char part[PATH_MAX], real[PATH_MAX] = "/";
     size_t length = strnlen(path, sizeof(part) - 1);
 
     memcpy(part, path, length);
-    for (part[length] = '\0'; length > 0 && !realpath(part, real); part[length] = '\0')
+    for (part[length] = '\0'; length > 0 && !find_real(root_fd, part, real); part[length] = '\0')
         while (length > 0 && part[--length] != '/')
             continue;
     buffer_clear(out);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <fcntl.h>
+#include <limits.h>
 
 #include "util/buffer.h"
 
@@ -29,10 +30,17 @@ int fd_wait_readable(int fd, uint64_t deadline_usec);
 int fd_silence(int fd);
 /* Closes what the caller passed above standard error: all that is not close-on-exec. */
 void fd_close_inherited(void);
+/* Lets this process open as many files as its hard limit allows. */
+void fd_raise_limit(void);
+bool fd_is_cgroup(int fd);
 
 int directory_create(const char *path, mode_t mode);
 /* Writes an absolute path with its symlinks followed, for as far as it exists. */
 void file_resolve(const char *path, struct buffer *out);
+/* The same for a path under another root, such as a container's. With -1 the root is ours. */
+void file_resolve_under(int root_fd, const char *path, struct buffer *out);
+/* Gives false, and "", if there is no such link. */
+bool link_read(int dir_fd, const char *name, char target[PATH_MAX]);
 
 /* The number on the line that starts with `key` and a space, colon or tab. */
 int field_find(const char *text, const char *key, uint64_t *number);

@@ -7,6 +7,7 @@ supervisor_sources += files(
   'file.c',
   'glob.c',
   'json.c',
+  'ledger.c',
   'listener.c',
   'log.c',
   'loop.c',

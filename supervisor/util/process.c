@@ -3,7 +3,9 @@
 #include <signal.h>
 #include <sys/pidfd.h>
 #include <sys/stat.h>
+#include <time.h>
 
+#include "util/clock.h"
 #include "util/file.h"
 #include "util/text.h"
 
@@ -11,13 +13,13 @@
 enum {
     STAT_STATE = 3,
     STAT_PPID = 4,
+    STAT_GROUP = 5,
+    STAT_FOREGROUND = 8,
     STAT_FLAGS = 9,
     STAT_THREADS = 20,
     STAT_START = 22,
     STAT_PENDING = 31,
 };
-
-#define PF_EXITING 0x4
 
 int process_identity_parse(const char *stat_line, struct process_identity *identity)
 {
@@ -38,6 +40,9 @@ int process_identity_parse(const char *stat_line, struct process_identity *ident
     }
     identity->ppid = (pid_t)values[STAT_PPID];
     identity->start_ticks = values[STAT_START];
+    identity->forked = values[STAT_FLAGS] & PF_FORKNOEXEC;
+    identity->kernel_thread = values[STAT_FLAGS] & PF_KTHREAD;
+    identity->foreground = values[STAT_GROUP] && values[STAT_GROUP] == values[STAT_FOREGROUND];
     /* The flags are those of the first thread, which may exit long before the others. */
     identity->dying = ((values[STAT_FLAGS] & PF_EXITING) && values[STAT_THREADS] <= 1) ||
                       (values[STAT_PENDING] & (1U << (SIGKILL - 1)));
@@ -77,7 +82,49 @@ int process_descends_from(pid_t pid, pid_t ancestor)
     return -ESRCH;
 }
 
-int process_signal(pid_t pid, uint64_t start_ticks, int signal)
+static uint64_t tick_usec(void)
+{
+    return USEC_PER_SEC / (uint64_t)sysconf(_SC_CLK_TCK);
+}
+
+static uint64_t boot_usec(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_BOOTTIME, &now);
+    return (uint64_t)now.tv_sec * USEC_PER_SEC + (uint64_t)now.tv_nsec / 1000;
+}
+
+uint64_t process_ticks_now(void)
+{
+    return boot_usec() / tick_usec();
+}
+
+bool process_is_older_than(const struct process_identity *identity, uint64_t usec)
+{
+    return identity->start_ticks * tick_usec() + usec <= boot_usec() + tick_usec();
+}
+
+int process_read(pid_t pid, const char *name, struct buffer *out)
+{
+    char path[64];
+
+    text_format(path, sizeof(path), "/proc/%d/%s", pid, name);
+    return file_read_all(AT_FDCWD, path, out);
+}
+
+uid_t process_user(pid_t pid)
+{
+    cleanup_buffer struct buffer status = {0};
+    uint64_t uid;
+
+    return process_read(pid, "status", &status) < 0 ||
+                   field_find(buffer_text(&status), "Uid", &uid) < 0
+               ? (uid_t)-1
+               : (uid_t)uid;
+}
+
+int process_hold(pid_t pid, uint64_t start_ticks)
 {
     struct process_identity identity;
     /* Opened first: if the check then passes, the descriptor holds the right process. */
@@ -89,8 +136,15 @@ int process_signal(pid_t pid, uint64_t start_ticks, int signal)
     int r = process_identify(pid, &identity);
     if (r < 0)
         return r;
-    if (identity.start_ticks != start_ticks)
-        return -ESRCH;
+    return identity.start_ticks == start_ticks ? fd_take(&pidfd) : -ESRCH;
+}
+
+int process_signal(pid_t pid, uint64_t start_ticks, int signal)
+{
+    cleanup_close int pidfd = process_hold(pid, start_ticks);
+
+    if (pidfd < 0)
+        return pidfd;
     return pidfd_send_signal(pidfd, signal, NULL, 0) < 0 ? negative_errno() : 0;
 }
 

@@ -7,6 +7,10 @@
 #include "util/error.h"
 
 #define COMM_SIZE 16
+/* Of the flags in /proc/PID/stat. */
+#define PF_EXITING 0x4
+#define PF_FORKNOEXEC 0x40
+#define PF_KTHREAD 0x200000
 
 /* The little of /proc/PID/stat that identifies a process. Usage is the sampler's business. */
 struct process_identity {
@@ -14,8 +18,17 @@ struct process_identity {
     char state;
     char comm[COMM_SIZE];
     uint64_t start_ticks;
-    bool dying; /* exiting, or with SIGKILL pending */
+    bool dying;  /* exiting, or with SIGKILL pending */
+    bool forked; /* it has not yet run a program of its own */
+    bool kernel_thread;
+    bool foreground; /* its group has the terminal */
 };
+
+/* Nothing is left of it but, perhaps, a status for its parent. */
+static inline bool process_is_dead(const struct process_identity *identity)
+{
+    return identity->state == 'X' || (identity->state == 'Z' && identity->dying);
+}
 
 int process_identity_parse(const char *stat_line, struct process_identity *identity);
 int process_identify(pid_t pid, struct process_identity *identity);
@@ -23,6 +36,17 @@ int process_identify(pid_t pid, struct process_identity *identity);
 /* Returns 1 or 0, or a negative errno if the process is gone. It descends from itself. */
 int process_descends_from(pid_t pid, pid_t ancestor);
 
+/* The present, in the unit of start_ticks. */
+uint64_t process_ticks_now(void);
+/* Whether it started no later than so long ago, as far as ticks can tell. */
+bool process_is_older_than(const struct process_identity *identity, uint64_t usec);
+/* Reads /proc/PID/NAME whole. */
+int process_read(pid_t pid, const char *name, struct buffer *out);
+/* Its real user, or -1 if it is gone. */
+uid_t process_user(pid_t pid);
+
+/* A pidfd for `pid`, if it is still the process that started at `start_ticks`. */
+int process_hold(pid_t pid, uint64_t start_ticks);
 /* Signals `pid` only if it is still the process that started at `start_ticks`. */
 int process_signal(pid_t pid, uint64_t start_ticks, int signal);
 

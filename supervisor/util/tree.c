@@ -13,6 +13,7 @@ struct walk {
     struct tree host;
     struct buffer text;
     struct pids children;
+    struct pids known; /* sorted; these are in the tree already */
 };
 
 static void walk_free(struct walk *walk)
@@ -20,14 +21,25 @@ static void walk_free(struct walk *walk)
     tree_free(&walk->host);
     buffer_free(&walk->text);
     pids_free(&walk->children);
+    pids_free(&walk->known);
 }
 
-static int tree_add(struct tree *tree, const struct tree_member *member)
+int tree_add(struct tree *tree, const struct tree_member *member)
 {
     int r = array_reserve(&tree->members, &tree->capacity, tree->count + 1, sizeof(*member));
 
     if (r == 0)
         tree->members[tree->count++] = *member;
+    return r;
+}
+
+int tree_copy(const struct tree *from, struct tree *to)
+{
+    int r = 0;
+
+    to->count = 0;
+    for (size_t i = 0; r == 0 && i < from->count; i++)
+        r = tree_add(to, &from->members[i]);
     return r;
 }
 
@@ -108,7 +120,8 @@ static int visit_children(struct walk *walk, struct tree_member parent)
     for (size_t i = 0; i < walk->children.count; i++) {
         struct tree_member child = {.pid = walk->children.items[i]};
 
-        if (process_identify(child.pid, &child.identity) < 0 || child.identity.ppid != parent.pid)
+        if (pids_sorted_contain(&walk->known, child.pid) ||
+            process_identify(child.pid, &child.identity) < 0 || child.identity.ppid != parent.pid)
             continue;
         if (walk->signal && !killed && (walk->signal != SIGSTOP || child.identity.state != 'T'))
             process_signal(child.pid, child.identity.start_ticks, walk->signal);
@@ -118,6 +131,22 @@ static int visit_children(struct walk *walk, struct tree_member parent)
     return 0;
 }
 
+static int walk_begin(struct walk *walk)
+{
+    walk->scanning = access("/proc/thread-self/children", F_OK) < 0;
+    return walk->scanning ? tree_list_host(&walk->host) : 0;
+}
+
+static int walk_members(struct walk *walk)
+{
+    int r = 0;
+
+    for (size_t i = 0; r == 0 && i < walk->tree->count; i++)
+        if (!process_is_dead(&walk->tree->members[i].identity))
+            r = visit_children(walk, walk->tree->members[i]);
+    return r;
+}
+
 int tree_signal(pid_t root, int signal, struct tree *tree)
 {
     CLEANUP(walk_free) struct walk walk = {.tree = tree, .signal = signal};
@@ -125,14 +154,62 @@ int tree_signal(pid_t root, int signal, struct tree *tree)
     int r = root == getpid() ? 0 : process_identify(root, &top.identity);
 
     tree->count = 0;
-    walk.scanning = access("/proc/thread-self/children", F_OK) < 0;
-    if (r == 0 && walk.scanning)
-        r = tree_list_host(&walk.host);
+    if (r == 0)
+        r = walk_begin(&walk);
     if (r == 0)
         r = visit_children(&walk, top);
-    for (size_t i = 0; r == 0 && i < tree->count; i++)
-        if (tree->members[i].identity.state != 'Z' || !tree->members[i].identity.dying)
-            r = visit_children(&walk, tree->members[i]);
+    return r < 0 ? r : walk_members(&walk);
+}
+
+/* A parent is never younger than its child, and within a tick pids rise. */
+static int by_age(const void *a, const void *b)
+{
+    const struct tree_member *first = a, *second = b;
+
+    if (first->identity.start_ticks != second->identity.start_ticks)
+        return first->identity.start_ticks < second->identity.start_ticks ? -1 : 1;
+    return first->pid - second->pid;
+}
+
+static void sort_by_age(struct tree *tree)
+{
+    size_t kept = 0;
+
+    if (tree->count > 0)
+        qsort(tree->members, tree->count, sizeof(*tree->members), by_age);
+    for (size_t i = 0; i < tree->count; i++)
+        if (kept == 0 || by_age(&tree->members[i], &tree->members[kept - 1]) != 0)
+            tree->members[kept++] = tree->members[i];
+    tree->count = kept;
+}
+
+int tree_renew(struct tree *tree, bool descendants)
+{
+    CLEANUP(walk_free) struct walk walk = {.tree = tree};
+    size_t kept = 0;
+
+    for (size_t i = 0; i < tree->count; i++) {
+        struct tree_member member = tree->members[i];
+        uint64_t start_ticks = member.identity.start_ticks;
+        int r = process_identify(member.pid, &member.identity);
+
+        /* One that cannot be read just now, as for want of descriptors, is not thereby gone. */
+        if (r == 0 ? !start_ticks || member.identity.start_ticks == start_ticks
+                   : r != -ESRCH && start_ticks)
+            tree->members[kept++] = member;
+    }
+    tree->count = kept;
+    sort_by_age(tree);
+    if (!descendants)
+        return 0;
+
+    int r = tree_pids(tree, &walk.known);
+
+    if (r == 0)
+        r = walk_begin(&walk);
+    if (r == 0)
+        r = walk_members(&walk);
+    sort_by_age(tree);
     return r;
 }
 
@@ -141,12 +218,21 @@ int tree_list(pid_t root, struct tree *tree)
     return tree_signal(root, 0, tree);
 }
 
-bool tree_has(const struct tree *tree, pid_t pid)
+const struct tree_member *tree_find(const struct tree *tree, pid_t pid)
 {
     for (size_t i = 0; i < tree->count; i++)
         if (tree->members[i].pid == pid)
-            return true;
-    return false;
+            return &tree->members[i];
+    return NULL;
+}
+
+int tree_pids(const struct tree *tree, struct pids *pids)
+{
+    for (size_t i = 0; i < tree->count; i++)
+        if (pids_add(pids, tree->members[i].pid) < 0)
+            return -ENOMEM;
+    pids_sort(pids);
+    return 0;
 }
 
 static void note_stopped(struct tree *stopped, const struct tree_member *member, bool first_time)
@@ -167,6 +253,25 @@ void tree_stop(pid_t root, struct tree *stopped)
     tree_signal(root, SIGSTOP, &all);
     for (size_t i = 0; i < all.count; i++)
         note_stopped(stopped, &all.members[i], first_time);
+}
+
+size_t tree_stop_each(const struct tree *tree, struct tree *stopped)
+{
+    cleanup_pids struct pids before = {0};
+    size_t count = 0;
+
+    tree_pids(stopped, &before);
+    for (size_t i = 0; i < tree->count; i++) {
+        const struct tree_member *member = &tree->members[i];
+
+        if (member->identity.state == 'T' || !tree_member_lives(member) ||
+            process_signal(member->pid, member->identity.start_ticks, SIGSTOP) < 0 ||
+            pids_sorted_contain(&before, member->pid))
+            continue;
+        tree_add(stopped, member);
+        count++;
+    }
+    return count;
 }
 
 void tree_continue(struct tree *stopped)

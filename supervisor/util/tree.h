@@ -20,6 +20,9 @@ struct tree {
 
 #define cleanup_tree CLEANUP(tree_free)
 
+int tree_add(struct tree *tree, const struct tree_member *member);
+int tree_copy(const struct tree *from, struct tree *to);
+
 /* Adds every process that /proc shows, in no order of descent. */
 int tree_list_host(struct tree *host);
 
@@ -27,7 +30,13 @@ int tree_list_host(struct tree *host);
 int tree_list(pid_t root, struct tree *tree);
 
 /*
- * The same, and signals each one before its children are read, so that after SIGKILL or SIGSTOP
+ * Brings a list of processes up to date: drops repeats and those that are gone, and with
+ * `descendants` adds theirs. A start time of 0 stands for whoever has the pid now.
+ */
+int tree_renew(struct tree *tree, bool descendants);
+
+/*
+ * As tree_list, and signals each one before its children are read, so that after SIGKILL or SIGSTOP
  * none can be added unseen. A child that changes parent meanwhile is found by the next call.
  */
 int tree_signal(pid_t root, int signal, struct tree *tree);
@@ -37,9 +46,16 @@ int tree_signal(pid_t root, int signal, struct tree *tree);
  * were running. One that is stopped already, by Ctrl-Z for instance, is not ours to continue.
  */
 void tree_stop(pid_t root, struct tree *stopped);
+/* The same for these very processes. Returns how many were running. */
+size_t tree_stop_each(const struct tree *tree, struct tree *stopped);
 /* Continues them and empties the list. */
 void tree_continue(struct tree *stopped);
-bool tree_has(const struct tree *tree, pid_t pid);
+const struct tree_member *tree_find(const struct tree *tree, pid_t pid);
+
+static inline bool tree_has(const struct tree *tree, pid_t pid)
+{
+    return tree_find(tree, pid) != NULL;
+}
 
 /* Whether the member was neither dead nor on its way out. */
 static inline bool tree_member_lives(const struct tree_member *member)
@@ -47,4 +63,6 @@ static inline bool tree_member_lives(const struct tree_member *member)
     return !member->identity.dying && member->identity.state != 'X';
 }
 
+/* The pids, sorted. */
+int tree_pids(const struct tree *tree, struct pids *pids);
 void tree_free(struct tree *tree);

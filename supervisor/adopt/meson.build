@@ -1,0 +1,8 @@
+supervisor_sources += files(
+  'claim.c',
+  'container.c',
+  'fate.c',
+  'rlimits.c',
+  'sockets.c',
+  'survey.c',
+)

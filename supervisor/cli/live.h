@@ -1,0 +1,11 @@
+/* What the commands that control a live job have in common. */
+#pragma once
+
+#include "cli/cli.h"
+#include "job/request.h"
+
+#define ONE_JOB .least_operands = 1, .most_operands = 1
+
+/* Makes the request of the job that the operand names. With `result`, waits for the job's end. */
+int live_ask(const struct arguments *arguments, const struct request *request, json_t **result,
+             struct error *error);

@@ -1,0 +1,303 @@
+/* From a plan to a supervised job, for processes that run already. A failure leaves them alone. */
+#include "job/adoption.h"
+
+#include <pwd.h>
+#include <sys/stat.h>
+
+#include "adopt/claim.h"
+#include "adopt/survey.h"
+#include "record/live.h"
+#include "util/file.h"
+#include "util/ledger.h"
+#include "util/log.h"
+#include "util/text.h"
+
+static int open_ledger(struct supervisor *supervisor, struct error *error)
+{
+    struct plan *plan = supervisor->plan;
+    int r = plan->store.path[0] ? live_claim(&plan->store, plan->id, &plan->store_error) : -ENOENT;
+
+    supervisor->journal.marker_fd = r;
+    *error = plan->store_error;
+    if (r >= 0 && (r = ledger_begin(r)) < 0)
+        error_format(error, r, "cannot write in %s", plan->store.path);
+    return r < 0 ? error_wrap(error, r, "an adoption needs a record (HALTER_STATE_DIR says where)")
+                 : 0;
+}
+
+static void announce_cgroup(void *userdata, const char *location)
+{
+    struct supervisor *supervisor = userdata;
+    struct board *board = supervisor->plan->board;
+
+    text_format(board->location, sizeof(board->location), "%s", location);
+    ledger_note(supervisor->journal.marker_fd, json_pack("{so}", "location", json_text(location)));
+}
+
+static void on_limit_shed(void *userdata, const char *home)
+{
+    if (journal_degrade(
+            userdata, "cgroup: the limits of %s do not hold on the processes taken from it", home))
+        log_notice("the limits of %s do not hold on the processes taken from it", home);
+}
+
+static int make_cgroup(struct supervisor *supervisor, struct error *error)
+{
+    const struct target *target = supervisor->plan->target;
+    struct cgroup_request request = {
+        .adoptee = target->cgroup.data ? 0 : target->processes.members[0].pid,
+        .foreign = target->cgroup.data,
+        .ledger_fd = supervisor->journal.marker_fd,
+        .handlers = {placeholder_start, on_limit_shed, supervisor},
+        .announce = announce_cgroup,
+    };
+
+    return setup_cgroup(supervisor, &request, error);
+}
+
+/* A claim is made before the check for others, so of two that overlap at least one gives way. */
+static int check_all(struct supervisor *supervisor, struct error *error)
+{
+    const struct tree *roster = &supervisor->adoption->roster;
+    int r = following_list(supervisor);
+
+    if (r < 0)
+        return error_system(error, r, "cannot list the processes");
+    return adoptees_check(roster, supervisor->plan->target, supervisor->options->best_effort,
+                          error);
+}
+
+static int claim_processes(struct supervisor *supervisor, struct error *error)
+{
+    const struct tree *named = &supervisor->plan->target->processes;
+    int r = adoptees_check(named, supervisor->plan->target, false, error);
+
+    for (size_t i = 0; r == 0 && i < named->count; i++)
+        r = following_name(supervisor, &named->members[i], error);
+    return r < 0 ? r : check_all(supervisor, error);
+}
+
+/* Its oldest process stands for the command. */
+static int claim_foreign_cgroup(struct supervisor *supervisor, struct error *error)
+{
+    struct adoption *adoption = supervisor->adoption;
+    const char *path;
+    unsigned hierarchy;
+
+    cgroup_describe_foreign(supervisor->cgroup, &hierarchy, &path);
+    /* The check names the job that has the claim. Anything else that has it is no obstacle. */
+    claim_cgroup(supervisor->loop, hierarchy, path, &adoption->cgroup_claim);
+
+    int r = check_all(supervisor, error);
+
+    if (r == 0 && adoption->roster.count == 0)
+        r = error_set(error, -ESRCH, "it holds no process");
+    if (r < 0)
+        return error_wrap(error, r, "cannot adopt the %s", supervisor->plan->adopted);
+    return following_name(supervisor, &adoption->roster.members[0], error);
+}
+
+static void open_root(struct adoption *adoption, pid_t pid)
+{
+    char path[32], own[PATH_MAX], theirs[PATH_MAX];
+
+    text_format(path, sizeof(path), "/proc/%d/ns/mnt", pid);
+    if (!link_read(AT_FDCWD, path, theirs) || !link_read(AT_FDCWD, "/proc/self/ns/mnt", own) ||
+        text_equal(own, theirs))
+        return;
+    text_format(path, sizeof(path), "/proc/%d/root", pid);
+    adoption->root_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+/* The first process gives the job its command, and `~`, `./` and program names their meaning. */
+static int learn_from_first(struct supervisor *supervisor, struct error *error)
+{
+    const struct tree_member *first = &supervisor->adoption->elders[0].process;
+    struct plan *plan = supervisor->plan;
+    cleanup_buffer struct buffer arguments = {0};
+    char link[32], folder[PATH_MAX];
+    int r = 0;
+
+    survey_arguments(first, &arguments);
+    for (size_t at = 0; r == 0 && at < arguments.length; at += strlen(arguments.data + at) + 1)
+        r = strings_add(&plan->found_command, arguments.data + at);
+    if (r < 0 || arguments.failed)
+        return error_memory(error);
+    plan->command = plan->found_command.items;
+    plan->home = survey_variable(first->pid, "HOME");
+    plan->search_path = survey_variable(first->pid, "PATH");
+
+    const struct passwd *user = plan->home ? NULL : getpwuid(process_user(first->pid));
+
+    if (user)
+        plan->home = strdup(user->pw_dir);
+    text_format(link, sizeof(link), "/proc/%d/cwd", first->pid);
+    plan->folder = link_read(AT_FDCWD, link, folder) ? strdup(folder) : NULL;
+    open_root(supervisor->adoption, first->pid);
+    return plan_resolve_rules(plan, error);
+}
+
+static int start_trace(struct supervisor *supervisor, struct error *error)
+{
+    const struct elder *first = supervisor->adoption->elders;
+    int r = tracing_start(supervisor, sd_event_source_get_io_fd(first->exit_source), error);
+    const char *path;
+    unsigned hierarchy;
+
+    if (r < 0 || !supervisor->trace || !cgroup_is_foreign(supervisor->cgroup))
+        return r;
+
+    int fd = cgroup_describe_foreign(supervisor->cgroup, &hierarchy, &path);
+
+    if (trace_client_add_cgroup(supervisor->trace, fd, hierarchy, error) < 0)
+        journal_degrade(
+            supervisor,
+            "trace: a process that enters the cgroup is traced up to a second late, since %s",
+            error->text);
+    return 0;
+}
+
+static bool is_foreground_job(const struct tree_member *process)
+{
+    pid_t parent = process->identity.ppid;
+
+    return process->identity.foreground && getsid(parent) == getsid(process->pid) &&
+           getpgid(parent) != getpgid(process->pid);
+}
+
+static int check_pauses(struct supervisor *supervisor, struct error *error)
+{
+    const struct adoption *adoption = supervisor->adoption;
+    const bool *held = supervisor->hold.limits;
+
+    if (cgroup_can_freeze(supervisor->cgroup) || supervisor->options->best_effort ||
+        (!held[LIMIT_CPU] && !held[LIMIT_IO_READ] && !held[LIMIT_IO_WRITE]))
+        return 0;
+    for (size_t i = 0; i < adoption->elder_count; i++)
+        if (is_foreground_job(&adoption->elders[i].process))
+            return error_set(error, -ENOTSUP,
+                             "with no cgroup a rate is held by SIGSTOP, and the shell of process "
+                             "%d would take that for a Ctrl-Z "
+                             "and put it in the background; run halter as root, or accept that "
+                             "with --best-effort",
+                             adoption->elders[i].process.pid);
+    return 0;
+}
+
+static void note_weaknesses(struct supervisor *supervisor)
+{
+    if (cgroup_absence(supervisor->cgroup) && !supervisor->trace)
+        journal_degrade(supervisor, "adoption: with no cgroup and no trace, a process whose parent "
+                                    "exits before halter has seen it is not in the job");
+    for (enum limit limit = LIMIT_FILES; limit <= LIMIT_ADDRESS_SPACE; limit++)
+        if (supervisor->limits[limit] != UNLIMITED)
+            journal_degrade(
+                supervisor,
+                "%s: only the soft limit is lowered, and a process may raise that again",
+                limit_name(limit));
+}
+
+static void record_found(void *supervisor, const struct event *event)
+{
+    journal_event(supervisor, event);
+}
+
+static int take_hold(struct supervisor *supervisor, struct error *error)
+{
+    bool foreign = supervisor->plan->target->cgroup.data;
+    int r = open_ledger(supervisor, error);
+
+    if (r == 0 && !foreign)
+        r = claim_processes(supervisor, error);
+    if (r == 0)
+        r = make_cgroup(supervisor, error);
+    if (r == 0 && foreign)
+        r = claim_foreign_cgroup(supervisor, error);
+    if (r == 0)
+        r = learn_from_first(supervisor, error);
+    if (r == 0)
+        r = start_trace(supervisor, error);
+    /* Before any process is touched, since this refuses rules that could not hold. */
+    if (r == 0)
+        r = rules_prepare(supervisor, &supervisor->options->rules, error);
+    if (r == 0)
+        r = intake_all(supervisor, error);
+    if (r < 0)
+        return r;
+    cgroup_settle(supervisor->cgroup);
+    return rules_enforce(supervisor, error);
+}
+
+static int start_job(struct supervisor *supervisor, struct error *error)
+{
+    struct adoption *adoption = supervisor->adoption;
+
+    supervisor->result.pid = adoption->elders[0].process.pid;
+    setup_stand_apart(supervisor);
+    setup_start_clock(supervisor);
+    adoption->start_ticks = process_ticks_now();
+
+    int r = journal_open(supervisor, error);
+
+    if (r < 0)
+        return error_wrap(error, r, "an adoption needs a record (HALTER_STATE_DIR says where)");
+    /* Ahead of the limits, which may kill what it is about. */
+    survey_processes(&adoption->roster, 0, record_found, supervisor);
+    r = setup_limits(supervisor, error);
+    if (r == 0)
+        r = check_pauses(supervisor, error);
+    if (r == 0)
+        r = setup_watch(supervisor, error);
+    if (r < 0)
+        return r;
+    sampler_adopt(supervisor->monitor.sampler, adoption->start_ticks);
+    note_weaknesses(supervisor);
+    control_open(supervisor);
+    return 0;
+}
+
+int adoption_setup(struct supervisor *supervisor, struct error *error)
+{
+    const struct plan *plan = supervisor->plan;
+
+    fd_raise_limit();
+    supervisor->adoption = calloc(1, sizeof(struct adoption));
+    if (!supervisor->adoption)
+        return error_memory(error);
+    supervisor->adoption->root_fd = -1;
+
+    int r = take_hold(supervisor, error);
+    if (r == 0)
+        r = start_job(supervisor, error);
+    if (r < 0)
+        return r;
+    log_never_block();
+    /* The trace may know of a process that was orphaned before its parent had been moved. */
+    tracing_catch_up(supervisor);
+    if (supervisor->adoption->birth_count > 0)
+        intake_all(supervisor, error);
+    supervisor->adoption->doubt = true;
+
+    size_t count = supervisor->adoption->roster.count;
+
+    if (!plan->detach)
+        log_notice("job %s holds %zu process%s; Ctrl-C lets go", plan->id, count,
+                   count == 1 ? "" : "es");
+    if (plan->detach)
+        setup_announce(supervisor);
+    else
+        monitor_sample(supervisor);
+    return 0;
+}
+
+void adoption_take_signal(struct supervisor *supervisor, int signal)
+{
+    struct sigaction action;
+
+    /* As under nohup. */
+    if (signal == SIGHUP && sigaction(SIGHUP, NULL, &action) == 0 && action.sa_handler == SIG_IGN)
+        return;
+    if (signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT)
+        ending_let_go(supervisor, VERDICT_DETACHED, "signal", "The job was let go: halter got %s.",
+                      signal_name(signal).text);
+}

@@ -44,7 +44,7 @@ char *survey_variable(pid_t pid, const char *name)
     return NULL;
 }
 
-static const char *read_path(int dir_fd, const char *name, char path[PATH_MAX])
+const char *survey_link(int dir_fd, const char *name, char path[PATH_MAX])
 {
     if (!link_read(dir_fd, name, path))
         return NULL;
@@ -64,8 +64,8 @@ static void report_program(struct survey *survey, const struct tree_member *proc
     if (event.truncated)
         buffer_truncate(&arguments, TRACE_ARGUMENTS_MAX);
     event.kind = EVENT_EXEC;
-    event.path = event.exec.exe = read_path(process_fd, "exe", exe);
-    event.exec.cwd = read_path(process_fd, "cwd", cwd);
+    event.path = event.exec.exe = survey_link(process_fd, "exe", exe);
+    event.exec.cwd = survey_link(process_fd, "cwd", cwd);
     event.exec.arguments = buffer_text(&arguments);
     event.exec.arguments_length = arguments.length;
     survey->handler(survey->userdata, &event);
@@ -92,7 +92,7 @@ static void report_descriptor(struct survey *survey, int dir_fd, const char *nam
     char file[PATH_MAX + 1];
     struct stat link;
 
-    event.path = read_path(dir_fd, name, file + 1);
+    event.path = survey_link(dir_fd, name, file + 1);
     if (!event.path || fstatat(dir_fd, name, &link, AT_SYMLINK_NOFOLLOW) < 0)
         return;
 

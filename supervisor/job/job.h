@@ -32,6 +32,8 @@ void jobs_recover(const struct store *store);
 
 /* Finds the job that the caller is running in. */
 bool job_find_outer(char id[JOB_ID_SIZE]);
+/* The same for any process. It uses the two below. */
+bool job_find_holder(pid_t pid, char id[JOB_ID_SIZE]);
 /* Finds a job that this process supervises, or that holds it or an ancestor by descent. */
 bool job_find_above(pid_t pid, char id[JOB_ID_SIZE]);
 /* Finds a job that holds one of the cgroups in the text of a /proc/PID/cgroup. */

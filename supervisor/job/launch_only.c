@@ -40,7 +40,9 @@ int adoption_options_fit(const struct settings *settings, struct options *option
 
     for (size_t i = 0; i < settings->count; i++) {
         const struct setting *setting = &settings->items[i];
-        int r = launch_only_refuse(setting->option->name, error);
+        /* [match] has a `user` of its own. */
+        bool of_job = option_find(option_table, setting->option->name) == setting->option;
+        int r = of_job ? launch_only_refuse(setting->option->name, error) : 0;
 
         if (r < 0)
             return setting->origin ? error_wrap(error, r, "%s", setting->origin) : r;

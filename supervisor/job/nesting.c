@@ -20,11 +20,16 @@ bool job_find_by_cgroup(const char *membership, char id[JOB_ID_SIZE])
     return cgroup_find_job(membership, id) || claim_find_cgroup(membership, id);
 }
 
-bool job_find_outer(char id[JOB_ID_SIZE])
+bool job_find_holder(pid_t pid, char id[JOB_ID_SIZE])
 {
     cleanup_buffer struct buffer membership = {0};
 
     /* From inside a PID namespace the ancestors are out of sight. */
-    return job_find_above(getpid(), id) || (process_read(getpid(), "cgroup", &membership) == 0 &&
-                                            job_find_by_cgroup(buffer_text(&membership), id));
+    return job_find_above(pid, id) || (process_read(pid, "cgroup", &membership) == 0 &&
+                                       job_find_by_cgroup(buffer_text(&membership), id));
+}
+
+bool job_find_outer(char id[JOB_ID_SIZE])
+{
+    return job_find_holder(getpid(), id);
 }

@@ -9,7 +9,6 @@
 #include "util/text.h"
 
 #define SUFFIX ".conf"
-#define SYSTEM_FOLDER "/etc/halter"
 #define FILE_MAX_BYTES MIB
 #define INCLUDES_MAX 256
 
@@ -89,7 +88,7 @@ static bool is_being_extended(const struct source *source)
     return false;
 }
 
-static void user_folder(char folder[PATH_MAX])
+void policy_user_folder(char folder[PATH_MAX])
 {
     const char *config = getenv("XDG_CONFIG_HOME");
     const char *home = getenv("HOME");
@@ -133,10 +132,10 @@ static int refuse_name(const char *name, const char *const folders[2], struct er
 static int find_by_name(struct source *source, const char *name, struct error *error)
 {
     char own_folder[PATH_MAX];
-    const char *const folders[] = {own_folder, SYSTEM_FOLDER};
+    const char *const folders[] = {own_folder, POLICY_SYSTEM_FOLDER};
     bool found_itself = false;
 
-    user_folder(own_folder);
+    policy_user_folder(own_folder);
     for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
         if (!*folders[i])
             continue;

@@ -1,7 +1,14 @@
 /* Policy files: a job's options, one to a line. */
 #pragma once
 
+#include <limits.h>
+
 #include "policy/options.h"
+
+#define POLICY_SYSTEM_FOLDER "/etc/halter"
+
+/* Where the caller's own policies are; "" if there is no such place. */
+void policy_user_folder(char folder[PATH_MAX]);
 
 /* An option with its value, as a flag or a line of a policy gave it. */
 struct setting {

@@ -67,8 +67,8 @@ def _pack(archive: Path, command: str) -> None:
     files = [(folder, folder.name) for folder in (HERE / "root").iterdir()]
     files.append((CHECKOUT / "build/halter", "usr/bin/halter"))
     files.append((CHECKOUT / "units/halter.slice", "usr/lib/systemd/user/halter.slice"))
-    for unit in ("halter-tracer.socket", "halter-tracer.service", "halter.slice"):
-        files.append((CHECKOUT / "units" / unit, f"usr/lib/systemd/system/{unit}"))
+    for unit in (CHECKOUT / "units").glob("halter*.*"):
+        files.append((unit, f"usr/lib/systemd/system/{unit.name}"))
     for name in ("pyproject.toml", "tests/e2e", "build/programs"):
         files.append((CHECKOUT / name, f"opt/halter/{name}"))
     links = {

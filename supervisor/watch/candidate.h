@@ -1,0 +1,33 @@
+/* A process of the host, as a policy's [match] sees it. */
+#pragma once
+
+#include "util/glob.h"
+#include "util/tree.h"
+
+struct candidate {
+    struct tree_member process;
+    uid_t uid;
+    struct buffer exe;       /* "" if it cannot be read */
+    struct buffer arguments; /* each ended by NUL */
+};
+
+#define cleanup_candidate CLEANUP(candidate_free)
+
+/* Fails for what is never adopted: a kernel thread, a process that is exiting, halter itself. */
+int candidate_read(pid_t pid, struct candidate *candidate);
+/* Changes when it runs another program, or takes another title or user. */
+uint64_t candidate_fingerprint(const struct candidate *candidate);
+void candidate_free(struct candidate *candidate);
+
+/* Each list that has entries must have one that fits. */
+struct match {
+    struct glob names, paths;
+    struct glob arguments;
+    uid_t *users;
+    size_t user_count;
+};
+
+int match_compile(struct match *match, const struct strings *exe, const struct strings *args,
+                  const struct strings *user, struct error *error);
+bool match_fits(const struct match *match, const struct candidate *candidate);
+void match_free(struct match *match);

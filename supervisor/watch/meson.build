@@ -1,0 +1,9 @@
+supervisor_sources += files(
+  'candidate.c',
+  'census.c',
+  'execs.c',
+  'handover.c',
+  'policies.c',
+  'rehearsal.c',
+  'watch.c',
+)

@@ -1,0 +1,201 @@
+/* The loop of a watch: exec events, scans, reloads, and its word to systemd. */
+#include "watch/watcher.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <systemd/sd-daemon.h>
+
+#include "job/job.h"
+#include "trace/connect.h"
+#include "util/log.h"
+#include "watch/execs.h"
+
+/* With no events, this leaves an adoption most of its 100 ms. */
+#define SCAN_USEC (30 * USEC_PER_MSEC)
+/* With them, a scan is only for a process that gives itself a title, and for second tries. */
+#define BACKSTOP_SCAN_USEC USEC_PER_SEC
+/* Between reads of events, so that a busy host's are read many at a time. */
+#define REST_USEC (5 * USEC_PER_MSEC)
+
+static void watcher_free(struct watcher *watcher)
+{
+    handovers_free(watcher);
+    sd_event_source_disable_unref(watcher->scan_timer);
+    sd_event_source_disable_unref(watcher->exec_source);
+    sd_event_source_disable_unref(watcher->rest_timer);
+    sd_event_source_disable_unref(watcher->tracer_source);
+    sd_event_unref(watcher->loop);
+    policies_free(&watcher->policies);
+    census_free(&watcher->census);
+    pids_free(&watcher->waiting);
+}
+
+static void scan(struct watcher *watcher, bool all)
+{
+    cleanup_pids struct pids pids = {0};
+    uint64_t now = clock_now_usec();
+    int r = census_take(&watcher->census, &pids);
+
+    if (r < 0)
+        log_error("cannot list the processes: %s", strerror(-r));
+    for (size_t i = 0; i < watcher->census.count; i++) {
+        struct resident *resident = &watcher->census.items[i];
+
+        resident->retry_usec = all ? 0 : resident->retry_usec;
+        if (all || (resident->retry_usec && resident->retry_usec <= now))
+            pids_add(&pids, resident->pid);
+    }
+    handover_consider(watcher, &pids);
+    timer_set(watcher->scan_timer,
+              now + (watcher->exec_source || r < 0 ? BACKSTOP_SCAN_USEC : SCAN_USEC));
+}
+
+static int on_scan_timer(sd_event_source *source, uint64_t now, void *userdata)
+{
+    scan(userdata, false);
+    return 0;
+}
+
+static int on_execs(sd_event_source *source, int fd, uint32_t events, void *userdata)
+{
+    struct watcher *watcher = userdata;
+    cleanup_pids struct pids pids = {0};
+
+    if (execs_read(fd, &pids) < 0)
+        timer_hasten(watcher->scan_timer, 0);
+    handover_consider(watcher, &pids);
+    sd_event_source_set_enabled(source, SD_EVENT_OFF);
+    timer_set_in(watcher->rest_timer, REST_USEC);
+    return 0;
+}
+
+static int on_rest_over(sd_event_source *source, uint64_t now, void *userdata)
+{
+    return sd_event_source_set_enabled(((struct watcher *)userdata)->exec_source, SD_EVENT_ON);
+}
+
+/* The tracer says nothing to a client without a job, so this is its end. The next job starts
+ * another. */
+static int on_tracer_gone(sd_event_source *source, int fd, uint32_t events, void *userdata)
+{
+    struct watcher *watcher = userdata;
+
+    watcher->tracer_source = sd_event_source_disable_unref(source);
+    return 0;
+}
+
+/* A tracer takes longer to load than an adoption may. One with a client stays, with nothing
+ * attached. */
+static void keep_tracer_ready(struct watcher *watcher)
+{
+    char outer_id[JOB_ID_SIZE] = "";
+    bool wanted = false;
+
+    for (size_t i = 0; i < watcher->policies.count; i++)
+        wanted |= watcher->policies.items[i].options.trace != TRACE_MODE_NONE;
+    if (!wanted || watcher->tracer_source)
+        return;
+    job_find_outer(outer_id);
+
+    cleanup_close int fd = tracer_connect(outer_id, &(struct error){0});
+
+    if (fd >= 0 && sd_event_add_io(watcher->loop, &watcher->tracer_source, fd, EPOLLIN,
+                                   on_tracer_gone, watcher) >= 0) {
+        sd_event_source_set_io_fd_own(watcher->tracer_source, true);
+        fd_take(&fd);
+    }
+}
+
+static void announce(struct watcher *watcher)
+{
+    size_t count = watcher->policies.count;
+    const char *means = watcher->exec_source ? "by exec events" : "by scanning";
+
+    log_notice("watching for %zu polic%s of %s, %s", count, count == 1 ? "y" : "ies",
+               watcher->request->folder, means);
+    sd_notifyf(false, "READY=1\nSTATUS=Watching for %zu polic%s, %s", count,
+               count == 1 ? "y" : "ies", means);
+}
+
+static int on_reload(sd_event_source *source, const struct signalfd_siginfo *info, void *userdata)
+{
+    struct watcher *watcher = userdata;
+    cleanup_policies struct policies fresh = {0};
+    struct error error;
+
+    sd_notifyf(false, "RELOADING=1\nMONOTONIC_USEC=%" PRIu64, clock_now_usec());
+    if (policies_load(watcher->request->folder, &fresh, &error) < 0) {
+        log_error("not reloaded, so the old policies stay in force: %s", error.text);
+        sd_notify(false,
+                  "READY=1\nSTATUS=The last reload failed, so the old policies are in force");
+        return 0;
+    }
+
+    struct policies old = watcher->policies;
+
+    watcher->policies = fresh;
+    fresh = old;
+    keep_tracer_ready(watcher);
+    scan(watcher, true);
+    announce(watcher);
+    return 0;
+}
+
+static int listen_for_execs(struct watcher *watcher)
+{
+    cleanup_close int fd = execs_open();
+
+    if (fd < 0)
+        return 0;
+
+    int r = sd_event_add_io(watcher->loop, &watcher->exec_source, fd, EPOLLIN, on_execs, watcher);
+    if (r < 0)
+        return r;
+    fd_take(&fd);
+    sd_event_source_set_io_fd_own(watcher->exec_source, true);
+    return timer_add(watcher->loop, &watcher->rest_timer, on_rest_over, watcher);
+}
+
+static int start_loop(struct watcher *watcher)
+{
+    sigset_t blocked;
+    int r = sd_event_new(&watcher->loop);
+
+    /* Losing its reader must not end a watch. */
+    sigemptyset(&blocked);
+    sigaddset(&blocked, SIGPIPE);
+    sigaddset(&blocked, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &blocked, NULL);
+    signal(SIGCHLD, SIG_DFL);
+    if (r >= 0)
+        r = sd_event_add_signal(watcher->loop, NULL, SIGTERM | SD_EVENT_SIGNAL_PROCMASK, NULL,
+                                NULL);
+    if (r >= 0)
+        r = sd_event_add_signal(watcher->loop, NULL, SIGINT | SD_EVENT_SIGNAL_PROCMASK, NULL, NULL);
+    if (r >= 0)
+        r = sd_event_add_signal(watcher->loop, NULL, SIGHUP | SD_EVENT_SIGNAL_PROCMASK, on_reload,
+                                watcher);
+    if (r >= 0)
+        r = timer_add(watcher->loop, &watcher->scan_timer, on_scan_timer, watcher);
+    if (r >= 0)
+        r = sd_event_set_watchdog(watcher->loop, true);
+    return r < 0 ? r : listen_for_execs(watcher);
+}
+
+int watch_run(const struct watch_request *request, struct error *error)
+{
+    CLEANUP(watcher_free) struct watcher watcher = {.request = request};
+    int r = policies_load(request->folder, &watcher.policies, error);
+
+    if (r < 0)
+        return r;
+    /* Events are subscribed to before the first scan, so that no exec falls between the two. */
+    r = start_loop(&watcher);
+    if (r >= 0) {
+        keep_tracer_ready(&watcher);
+        scan(&watcher, true);
+        announce(&watcher);
+        r = sd_event_loop(watcher.loop);
+    }
+    return r < 0 ? error_system(error, r, "cannot watch") : 0;
+}

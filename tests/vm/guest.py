@@ -96,8 +96,14 @@ def _make_swap(path: Path) -> None:
     subprocess.run(["/usr/sbin/mkswap", "--quiet", path], check=True, capture_output=True)
 
 
+def _has_kvm() -> bool:
+    """Without the CPU's help it is a software KVM, such as PVM, in which a stock kernel hangs."""
+    flags = Path("/proc/cpuinfo").read_text().split()
+    return os.access("/dev/kvm", os.R_OK | os.W_OK) and ("vmx" in flags or "svm" in flags)
+
+
 def _qemu_command(image: Path, scratch: Path) -> list[str]:
-    kvm = ["-accel", "kvm"] if os.access("/dev/kvm", os.R_OK | os.W_OK) else []
+    kvm = ["-accel", "kvm"] if _has_kvm() else []
     command = ["qemu-system-x86_64", *kvm, "-accel", "tcg", "-smp", "2", "-m", "2G"]
     # Emulating the features of `max` makes each page fault nearly three times slower.
     command += ["-cpu", "qemu64"]

@@ -1,3 +1,3 @@
 import pytest
 
-pytest.register_assert_rewrite("harness.halter")
+pytest.register_assert_rewrite("harness.halter", "harness.adoption")

@@ -146,7 +146,7 @@ class Halter:
         """Runs a script around halter, rather than under it."""
         return processes.call(self.as_account("bash", "-c", script), **self.spawn_options())
 
-    def _with_result(self, options: str) -> tuple[str, Path]:
+    def with_result(self, options: str) -> tuple[str, Path]:
         self._runs += 1
         result_file = self.folder / f"result-{self._runs}.json"
         return f"--result {result_file} {options}", result_file
@@ -156,7 +156,7 @@ class Halter:
         return Finished(self, status, stdout, stderr, json.loads(text) if text else {})
 
     def run(self, options: str, *command: Argument, **spawn_options: Any) -> Finished:
-        options, result_file = self._with_result(options)
+        options, result_file = self.with_result(options)
         argv = self.run_argv(options, *command)
         done = processes.call(argv, **self.spawn_options() | spawn_options)
         job = self.finished(done.returncode, done.stdout, done.stderr, result_file)
@@ -168,7 +168,7 @@ class Halter:
 
     def start(self, options: str, *command: Argument) -> Running:
         """Returns once the command has printed a line."""
-        options, result_file = self._with_result(options)
+        options, result_file = self.with_result(options)
         known = self.job_ids()
         front = processes.spawn(self.run_argv(options, *command), **self.spawn_options())
         assert front.stdout

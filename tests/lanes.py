@@ -1,10 +1,15 @@
 """Runs the lanes named before `--` and totals them. What follows `--` goes to pytest."""
 
+import atexit
+import contextlib
 import os
 import re
 import shlex
+import signal
 import subprocess
 import sys
+import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -31,17 +36,38 @@ class LaneError(Exception):
     """The lane did not get as far as a verdict on each of its tests."""
 
 
-def dev(command: str) -> bool:
-    return subprocess.run([CHECKOUT / "dev", command]).returncode == 0
-
-
 def build(command: str) -> None:
-    if not dev(command):
+    if subprocess.run([CHECKOUT / "dev", command]).returncode != 0:
         raise LaneError("the build failed")
 
 
-def lint_lane(_: list[str]) -> Iterator[Outcome]:
-    yield Outcome("lint", "passed" if dev("lint") else "failed")
+class Lint:
+    """Runs on one core beside the end-to-end lanes, in the time that their tests spend waiting."""
+
+    # A kernel with autogroups ranks sessions, and heeds `nice` only within one.
+    YIELDING = 'echo 19 2>/dev/null >/proc/self/autogroup; exec nice -n 19 "$0" lint'
+
+    def __init__(self) -> None:
+        self.report = tempfile.TemporaryFile("w+", errors="replace")
+        self.process = subprocess.Popen(
+            ["sh", "-c", self.YIELDING, CHECKOUT / "dev"],
+            env=os.environ | {"OMP_NUM_THREADS": "1"},  # What nproc then says.
+            stdin=subprocess.DEVNULL,
+            stdout=self.report,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+        atexit.register(self.stop)
+
+    def stop(self) -> None:
+        if self.process.poll() is None:
+            os.killpg(self.process.pid, signal.SIGTERM)
+
+    def outcomes(self, _: list[str]) -> Iterator[Outcome]:
+        status = self.process.wait()
+        self.report.seek(0)
+        print(self.report.read(), end="")
+        yield Outcome("lint", "passed" if status == 0 else "failed")
 
 
 def cmocka_outcomes(program: Path) -> Iterator[Outcome]:
@@ -120,7 +146,6 @@ def guest_lane(arguments: list[str]) -> Iterator[Outcome]:
 
 
 LANES: dict[str, Callable[[list[str]], Iterator[Outcome]]] = {
-    "lint": lint_lane,
     "unit": unit_lane,
     "host": host_lane,
     "guest": guest_lane,
@@ -133,14 +158,27 @@ def never_run(outcomes: list[Outcome]) -> list[str]:
     return sorted({name for name, _ in names} - {n for n, state in names if state != "skipped"})
 
 
+def prepare_guest() -> None:
+    with contextlib.suppress(guest.GuestError, OSError):
+        guest.cached_image()
+
+
 def main(lanes: list[str], arguments: list[str]) -> int:
     outcomes: list[Outcome] = []
     failures: list[str] = []
-    for lane in lanes:
+    runners = dict(LANES)
+    everything = set(lanes) == {"lint", *LANES}
+    if everything:
+        # The lane reports a failure to build it, when it tries again.
+        threading.Thread(target=prepare_guest, daemon=True).start()
+    for lane in sorted(lanes, key=lambda name: name == "lint"):
+        # After the unit lane, whose builds it needs.
+        if "lint" in lanes and lane != "unit" and "lint" not in runners:
+            runners["lint"] = Lint().outcomes
         print(f"--- {lane}", flush=True)
         started = time.monotonic()
         try:
-            for outcome in LANES[lane](arguments):
+            for outcome in runners[lane](arguments):
                 outcomes.append(outcome)
                 if outcome.state == "failed":
                     failures.append(f"{lane}: {outcome.test}")
@@ -148,7 +186,7 @@ def main(lanes: list[str], arguments: list[str]) -> int:
             failures.append(f"{lane}: {error}")
         print(f"--- {lane} took {time.monotonic() - started:.0f} s", flush=True)
 
-    if lanes == list(LANES):
+    if everything:
         failures += [f"{test} was skipped in every lane" for test in never_run(outcomes)]
     if not outcomes and not failures:
         failures.append("no test was selected")

@@ -5,6 +5,7 @@
 
 struct resident {
     pid_t pid;
+    clockid_t clock;   /* of its CPU time; 0 until that is first read */
     uint64_t cpu_nsec; /* when it was last looked at */
     uint64_t start_ticks;
     uint64_t fingerprint;
@@ -17,6 +18,8 @@ struct census {
     struct resident *items; /* by pid */
     size_t count;
     size_t capacity;
+    pid_t newest[2]; /* the last pid given out, as of the last two counts */
+    uint64_t listing_due_usec;
 };
 
 /*

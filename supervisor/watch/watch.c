@@ -11,7 +11,7 @@
 #include "watch/execs.h"
 
 /* With no events, this leaves an adoption most of its 100 ms. */
-#define SCAN_USEC (30 * USEC_PER_MSEC)
+#define SCAN_USEC (25 * USEC_PER_MSEC)
 /* With them, a scan is only for a process that gives itself a title, and for second tries. */
 #define BACKSTOP_SCAN_USEC USEC_PER_SEC
 /* Between reads of events, so that a busy host's are read many at a time. */

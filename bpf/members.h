@@ -104,13 +104,14 @@ static __always_inline __u32 pid_within(const struct task_struct *task, __u32 na
     return pid_search(address_of(&task->group_leader), namespace_inode);
 }
 
-/* The job's first process is seen for the first time: note who it is and where its root is. */
+/* A process that the tracer enrolled is seen for the first time: note who it is and where its root
+ * is. */
 static __always_inline void member_bind(struct trace_member *member, const struct task_struct *task)
 {
     struct trace_job *job = job_find(member->jobs[0]);
 
     member->start_nsec = task->group_leader->start_time;
-    if (job && !job->root_dentry && !(member->flags & TRACE_MEMBER_ADDED)) {
+    if (job && !job->root_dentry && !(member->flags & TRACE_MEMBER_OTHER_ROOT)) {
         job->root_mount = (__u64)BPF_CORE_READ(task, fs, root.mnt);
         job->root_dentry = (__u64)BPF_CORE_READ(task, fs, root.dentry);
     }

@@ -43,8 +43,8 @@ enum trace_member_flags {
     TRACE_MEMBER_VIA_ENV = 1 << 2,
     /* It has been held once to be told of a denied connect. */
     TRACE_MEMBER_TOLD = 1 << 3,
-    /* It was enrolled after the job's first process, whose root it may not share. */
-    TRACE_MEMBER_ADDED = 1 << 4,
+    /* It was adopted with the job's first process, but has another root folder. */
+    TRACE_MEMBER_OTHER_ROOT = 1 << 4,
 };
 
 /* A value of the `members` map, whose key is a pid in the tracer's namespace. */

@@ -97,6 +97,8 @@ int cgroup_create(struct cgroup **result, const struct cgroup_request *request, 
     text_format(cgroup->name, sizeof(cgroup->name), NAME_PREFIX "%s", request->job_id);
 
     int r = create(cgroup, request, error);
+    if (r == 0 && request->adoptee && cgroup->directory_count > 0)
+        r = homes_begin(cgroup, error);
     if (r < 0) {
         cgroup_free(cgroup);
         return r;
@@ -143,6 +145,7 @@ void cgroup_free(struct cgroup *cgroup)
     buffer_free(&cgroup->location);
     buffer_free(&cgroup->foreign.path);
     strings_free(&cgroup->intake.homes);
+    hierarchies_free(&cgroup->intake.first_homes);
     sd_bus_close_unref(cgroup->intake.bus);
     free(cgroup);
 }
@@ -206,7 +209,7 @@ bool cgroup_has_lost(const struct cgroup *cgroup, pid_t pid)
     struct process_identity identity;
     bool outside = false;
 
-    if (process_read(pid, "cgroup", &membership) < 0)
+    if (process_read_cgroups(pid, &membership) < 0)
         return false;
     for (char *rest = membership.data, *line; (line = strsep(&rest, "\n")) && *line;)
         outside |= cgroup_is_escape(cgroup, (unsigned)strtoul(line, NULL, 10), line);

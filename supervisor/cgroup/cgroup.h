@@ -18,8 +18,7 @@ struct cgroup;
 struct intake_handlers {
     /* Starts a process that just waits. Returns its pid, 0 for none, or a negative errno. */
     pid_t (*make_placeholder)(void *userdata);
-    /* A process is about to leave this cgroup, and with it a limit that the job does not have. */
-    void (*sheds_limit)(void *userdata, const char *home);
+
     void *userdata;
 };
 
@@ -62,7 +61,9 @@ int cgroup_join(const struct cgroup *cgroup, bool cloned_into);
 /* Moves a running process in. Returns 1, or 0 if there was nothing to move. */
 int cgroup_take(struct cgroup *cgroup, pid_t pid, uint64_t start_ticks, struct error *error);
 /* Once they are all in. The limits that the first one was under go on holding. */
-void cgroup_settle(struct cgroup *cgroup);
+int cgroup_settle(struct cgroup *cgroup, struct error *error);
+/* Its old limit on memory and swap together, which the new cgroup holds only on what is new. */
+uint64_t cgroup_inherited_memory(const struct cgroup *cgroup);
 /* For an adopted job. */
 bool cgroup_holds(const struct cgroup *cgroup, pid_t pid);
 
@@ -102,6 +103,8 @@ bool cgroup_has_lost(const struct cgroup *cgroup, pid_t pid);
 
 bool cgroup_can_freeze(const struct cgroup *cgroup);
 int cgroup_freeze(struct cgroup *cgroup, bool frozen);
+/* For when the ledger is to say that nothing is frozen. Returns whether it said otherwise. */
+bool cgroup_forget_freeze(struct cgroup *cgroup);
 /* One round of SIGKILL. Without cgroup.kill a process that is just forking can need another. */
 int cgroup_kill(const struct cgroup *cgroup);
 

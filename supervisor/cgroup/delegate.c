@@ -69,6 +69,7 @@ static int plan_changes(int dir_fd, bool on, char *changes, size_t size)
 
     if (r == 0)
         r = file_read_text(dir_fd, "cgroup.subtree_control", enabled, sizeof(enabled));
+
     if (r == 0)
         list_changes(changes, size, on ? '+' : '-', on ? offered : enabled, on ? enabled : "");
     return r;
@@ -76,7 +77,7 @@ static int plan_changes(int dir_fd, bool on, char *changes, size_t size)
 
 int controllers_switch(int dir_fd, bool on)
 {
-    char changes[64];
+    char changes[64] = "";
     int r = plan_changes(dir_fd, on, changes, sizeof(changes));
 
     return r < 0 || !*changes ? r : file_printf(dir_fd, "cgroup.subtree_control", "%s", changes);
@@ -95,7 +96,7 @@ int delegate_explain(int code, const char *parent, struct error *error)
 int delegate_controllers(struct cgroup *cgroup, const struct cgroup_request *request,
                          const char *parent, struct error *error)
 {
-    char changes[64];
+    char changes[64] = "";
     cleanup_close int fd = open(parent, O_PATH | O_DIRECTORY | O_CLOEXEC);
     int r = fd < 0 ? negative_errno() : plan_changes(fd, true, changes, sizeof(changes));
 

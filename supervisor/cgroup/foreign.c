@@ -160,15 +160,31 @@ int foreign_open(struct cgroup *cgroup, const struct cgroup_request *request, st
     return r < 0 ? error_system(error, r, "cannot note how to undo the adoption") : 0;
 }
 
-int foreign_note_freeze(struct cgroup *cgroup)
+/* What its owner has frozen, as with `podman pause`, is not ours to thaw. */
+int foreign_freeze(struct cgroup *cgroup, bool frozen)
 {
     const struct directory *freezer = cgroup_freezer(cgroup);
-    bool noted = cgroup->foreign.has_frozen;
+    struct foreign *foreign = &cgroup->foreign;
+    int r = 0;
 
-    cgroup->foreign.has_frozen = true;
-    return noted ? 0
-                 : note_file(cgroup, freezer, "freezer",
-                             freezer->unified ? "cgroup.freeze" : "freezer.state");
+    if (frozen ? directory_is_frozen(freezer) : !foreign->is_frozen_by_us)
+        return 0;
+    if (frozen && !foreign->has_noted_freeze)
+        r = note_file(cgroup, freezer, "freezer",
+                      freezer->unified ? "cgroup.freeze" : "freezer.state");
+    if (r == 0)
+        r = directory_freeze(freezer, frozen);
+    foreign->has_noted_freeze |= r == 0;
+    foreign->is_frozen_by_us = frozen && r == 0;
+    return r;
+}
+
+bool cgroup_forget_freeze(struct cgroup *cgroup)
+{
+    bool noted = cgroup->foreign.has_noted_freeze;
+
+    cgroup->foreign.has_noted_freeze = false;
+    return noted;
 }
 
 static bool has_changed_hands(const struct cgroup *cgroup, enum limit limit)
@@ -257,23 +273,11 @@ int cgroup_describe_foreign(const struct cgroup *cgroup, unsigned *hierarchy, co
     return cgroup->directories[0].fd;
 }
 
-bool cgroup_is_containers(pid_t pid)
-{
-    static const char *const marks[] = {"/docker-", "/docker/", "/libpod", "/kubepods", "/lxc"};
-    cleanup_buffer struct buffer membership = {0};
-
-    process_read(pid, "cgroup", &membership);
-    for (size_t i = 0; i < ARRAY_SIZE(marks); i++)
-        if (strstr(buffer_text(&membership), marks[i]))
-            return true;
-    return false;
-}
-
 int cgroup_find_container(pid_t pid, const char *id, struct buffer *path, struct error *error)
 {
     cleanup_buffer struct buffer membership = {0};
 
-    process_read(pid, "cgroup", &membership);
+    process_read_cgroups(pid, &membership);
 
     /* Its processes may be in a cgroup beneath the one that bears its id. */
     const char *found = strstr(buffer_text(&membership), id);

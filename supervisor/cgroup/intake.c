@@ -7,16 +7,6 @@
 #include "util/path.h"
 #include "util/text.h"
 
-/* The process's cgroup in the hierarchy of one of the job's, or NULL if that is out of our sight.
- */
-static const char *find_home(const struct hierarchies *all, const struct directory *directory)
-{
-    for (size_t i = 0; i < all->count; i++)
-        if (all->items[i].id == directory->hierarchy)
-            return all->items[i].own;
-    return NULL;
-}
-
 bool cgroup_holds(const struct cgroup *cgroup, pid_t pid)
 {
     CLEANUP(hierarchies_free) struct hierarchies all = {0};
@@ -24,44 +14,8 @@ bool cgroup_holds(const struct cgroup *cgroup, pid_t pid)
     if (cgroup->directory_count == 0 || hierarchies_read(pid, &all) < 0)
         return false;
 
-    const char *home = find_home(&all, &cgroup->directories[0]);
+    const char *home = home_find(&all, &cgroup->directories[0]);
     return home && path_within(home, cgroup->directories[0].path);
-}
-
-/* The lowest that a move from `home` to the job's cgroup would leave behind. */
-static uint64_t find_limit_left(const struct directory *directory, const char *home,
-                                enum limit limit)
-{
-    cleanup_free char *path = strdup(home);
-    uint64_t lowest = UNLIMITED;
-
-    for (char *slash; path && !path_within(directory->path, path) && (slash = strrchr(path, '/'));
-         *slash = '\0') {
-        cleanup_close int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-        uint64_t value = directory_read_limit(
-            &(struct directory){.unified = directory->unified, .fd = fd}, limit);
-
-        lowest = MIN(lowest, value);
-    }
-    return lowest;
-}
-
-/* The first process's limits become the job's. Another's could only be put on the whole job. */
-static void weigh_limits(struct cgroup *cgroup, const struct directory *directory, const char *home,
-                         pid_t pid)
-{
-    struct intake *intake = &cgroup->intake;
-
-    for (enum limit limit = LIMIT_MEMORY; limit <= LIMIT_PIDS; limit++) {
-        bool here = cgroup->roles[limit_role(limit)] == directory;
-        uint64_t left = here ? find_limit_left(directory, home, limit) : UNLIMITED;
-
-        if (here && pid == intake->first_pid)
-            cgroup->ceilings[limit] = left;
-        /* Every unit has some limit on pids. */
-        else if (left < cgroup->ceilings[limit] && limit != LIMIT_PIDS)
-            intake->handlers.sheds_limit(intake->handlers.userdata, home);
-    }
 }
 
 /* systemd ends a unit whose cgroup is empty. */
@@ -81,14 +35,19 @@ static int keep_occupied(struct cgroup *cgroup, const struct directory *director
 }
 
 static int prepare_to_leave(struct cgroup *cgroup, const struct directory *directory,
-                            const char *home, pid_t pid)
+                            const char *home, struct error *error)
 {
     if (strings_contain(&cgroup->intake.homes, home))
         return 0;
-    weigh_limits(cgroup, directory, home, pid);
 
-    int r = strings_add(&cgroup->intake.homes, home);
-    return r < 0 ? r : keep_occupied(cgroup, directory, home);
+    int r = home_check(cgroup, directory, home, error);
+
+    if (r < 0)
+        return r;
+    r = strings_add(&cgroup->intake.homes, home);
+    if (r == 0)
+        r = keep_occupied(cgroup, directory, home);
+    return r < 0 ? error_system(error, r, "cannot keep its place in %s", home) : 0;
 }
 
 static int move(struct cgroup *cgroup, const struct directory *directory, pid_t pid,
@@ -107,14 +66,17 @@ int cgroup_take(struct cgroup *cgroup, pid_t pid, uint64_t start_ticks, struct e
     CLEANUP(hierarchies_free) struct hierarchies all = {0};
     cleanup_json json_t *homes = json_array();
     unsigned outside = 0;
-    int r = cgroup->directory_count > 0 && !cgroup_is_foreign(cgroup) ? hierarchies_read(pid, &all)
-                                                                      : -ENOTSUP;
 
-    if (r == -ENOTSUP)
+    if (cgroup->directory_count == 0 || cgroup_is_foreign(cgroup))
         return 0;
+
+    int r = hierarchies_read(pid, &all);
+
+    if (r < 0)
+        return error_system(error, r, "cannot find its cgroup");
     for (size_t i = 0; r == 0 && i < cgroup->directory_count; i++) {
         const struct directory *directory = &cgroup->directories[i];
-        const char *home = find_home(&all, directory);
+        const char *home = home_find(&all, directory);
 
         if (!home)
             return error_set(error, -EXDEV,
@@ -123,13 +85,14 @@ int cgroup_take(struct cgroup *cgroup, pid_t pid, uint64_t start_ticks, struct e
             continue;
         outside |= 1U << i;
         json_array_append_new(homes, json_text(home));
-        r = prepare_to_leave(cgroup, directory, home, pid);
+        r = prepare_to_leave(cgroup, directory, home, error);
     }
-    if (r == 0 && outside)
-        r = ledger_note(cgroup->ledger_fd, json_pack("{si sI sO}", "pid", pid, "start",
-                                                     (json_int_t)start_ticks, "homes", homes));
+    if (r < 0 || !outside)
+        return r;
+    r = ledger_note(cgroup->ledger_fd, json_pack("{si sI sO}", "pid", pid, "start",
+                                                 (json_int_t)start_ticks, "homes", homes));
     if (r < 0)
-        return error_system(error, r, "cannot prepare its way back");
+        return error_system(error, r, "cannot note its way back");
     for (size_t i = 0; r == 0 && i < cgroup->directory_count; i++) {
         /* A cgroup takes no pidfd, so this is as close to the move as a check can be. */
         cleanup_close int pidfd = outside & 1U << i ? process_hold(pid, start_ticks) : -1;
@@ -138,7 +101,7 @@ int cgroup_take(struct cgroup *cgroup, pid_t pid, uint64_t start_ticks, struct e
             r = pidfd < 0 ? error_system(error, pidfd, "cannot hold it")
                           : move(cgroup, &cgroup->directories[i], pid, error);
     }
-    return r < 0 ? r : outside != 0;
+    return r < 0 ? r : 1;
 }
 
 static int give_controllers(struct cgroup *cgroup, const char *parent, struct error *error)
@@ -152,6 +115,11 @@ static int give_controllers(struct cgroup *cgroup, const char *parent, struct er
     if (cgroup_is_containers(cgroup->intake.first_pid))
         return error_set(error, -EBUSY,
                          "its cgroup is a container's; --container sets limits on that");
+    /* systemd would take them back at its next reload, and could start nothing in it until then. */
+    if (!home_is_delegated(parent))
+        return error_set(
+            error, -EBUSY,
+            "its cgroup is that of a unit without Delegate=; use the systemd driver, or --unit");
     if (members_add(fd, &occupants) == 0 && occupants.count > 0)
         return -EBUSY;
 
@@ -176,7 +144,7 @@ static void settle_controllers(struct cgroup *cgroup)
     cgroup->intake.awaited_roles = 0;
 }
 
-void cgroup_settle(struct cgroup *cgroup)
+int cgroup_settle(struct cgroup *cgroup, struct error *error)
 {
     uint64_t none[LIMIT_COUNT];
 
@@ -185,8 +153,23 @@ void cgroup_settle(struct cgroup *cgroup)
         settle_controllers(cgroup);
     for (size_t i = 0; i < LIMIT_COUNT; i++)
         none[i] = UNLIMITED;
-    for (enum limit limit = LIMIT_MEMORY; limit <= LIMIT_PIDS; limit++)
-        if (cgroup->ceilings[limit] != UNLIMITED)
-            cgroup_set_limit(cgroup, none, limit == LIMIT_SWAP ? LIMIT_MEMORY : limit,
-                             &(struct error){0});
+    for (enum limit limit = LIMIT_MEMORY; limit <= LIMIT_PIDS; limit++) {
+        int r =
+            cgroup->ceilings[limit] == UNLIMITED
+                ? 0
+                : cgroup_set_limit(cgroup, none, limit == LIMIT_SWAP ? LIMIT_MEMORY : limit, error);
+
+        if (r < 0)
+            return error_wrap(error, r, "a limit that process %d was under would not hold",
+                              cgroup->intake.first_pid);
+    }
+    return 0;
+}
+
+uint64_t cgroup_inherited_memory(const struct cgroup *cgroup)
+{
+    uint64_t memory = cgroup_is_foreign(cgroup) ? UNLIMITED : cgroup->ceilings[LIMIT_MEMORY];
+    uint64_t swap = host_has_swap() ? cgroup->ceilings[LIMIT_SWAP] : 0;
+
+    return memory == UNLIMITED || swap == UNLIMITED ? UNLIMITED : memory + swap;
 }

@@ -29,7 +29,8 @@ struct directory {
 struct intake {
     pid_t first_pid; /* 0 unless running processes are moved in */
     struct intake_handlers handlers;
-    struct strings homes;
+    struct hierarchies first_homes;
+    struct strings homes;   /* those that processes have been taken from */
     unsigned awaited_roles; /* those that the cgroup above can give only once it is empty */
     sd_bus *bus;
 };
@@ -38,7 +39,8 @@ struct foreign {
     struct buffer path; /* within the hierarchies; empty if the cgroup is halter's own */
     bool is_unit;
     bool sets_limits;
-    bool has_frozen;
+    bool has_noted_freeze;
+    bool is_frozen_by_us;
     bool changed[LIMIT_COUNT];
     uint64_t written[LIMIT_COUNT]; /* as read back */
 };
@@ -88,15 +90,28 @@ int refuge_leave(const char *path, void *unused);
 void cgroup_announce(struct cgroup *cgroup, const struct cgroup_request *request, const char *path);
 void cgroup_assign_roles(struct cgroup *cgroup, const struct directory *directory, unsigned roles);
 void cgroup_excuse_roles(struct cgroup *cgroup, unsigned roles, const struct error *cause);
-bool cgroup_is_containers(pid_t pid);
+
 bool may_move_between(const char *from, const char *to);
 void counters_open(struct cgroup *cgroup);
+
+/* Learns where the first process is, and takes on its limits as ceilings. */
+int homes_begin(struct cgroup *cgroup, struct error *error);
+/* A process's cgroup in the hierarchy of one of the job's, or NULL if that is out of our sight. */
+const char *home_find(const struct hierarchies *all, const struct directory *directory);
+/* Refuses a move from `home` that would change what the process is held to. */
+int home_check(const struct cgroup *cgroup, const struct directory *directory, const char *home,
+               struct error *error);
+/* Whether no manager minds which controllers it hands down. */
+bool home_is_delegated(const char *home);
+bool cgroup_is_containers(pid_t pid);
 
 int foreign_open(struct cgroup *cgroup, const struct cgroup_request *request, struct error *error);
 int foreign_set_limit(struct cgroup *cgroup, const uint64_t *limits, enum limit limit,
                       struct error *error);
-int foreign_note_freeze(struct cgroup *cgroup);
+int foreign_freeze(struct cgroup *cgroup, bool frozen);
 
+/* "service" and so on, or NULL if the name is not that of a unit with a cgroup. */
+const char *unit_type(const char *name);
 /* Whether the cgroup at this path is that of a unit which the caller may change. */
 bool unit_owns(const char *path);
 /* With a ledger, and not -1, it first notes the value to go back to. */
@@ -115,7 +130,6 @@ char *location_find_scope(const char *job_id, const char *location);
 /* As cgroup_destroy, without the killing. */
 int cgroup_remove_empty(const char *job_id, const char *location, bool scope_ends);
 
-DIR *directory_list(int dir_fd);
 /* Visits the cgroups beneath a directory, deepest first, and then the directory itself. */
 int subtree_visit(int dir_fd, int (*visit)(int dir_fd, void *userdata), void *userdata);
 int members_add(int dir_fd, void *pids);
@@ -125,6 +139,8 @@ int subtree_kill(int dir_fd);
 /* The directory in which the cgroup can be frozen, or NULL. */
 const struct directory *cgroup_freezer(const struct cgroup *cgroup);
 int directory_freeze(const struct directory *directory, bool frozen);
+bool directory_is_frozen(const struct directory *directory);
+bool host_has_swap(void);
 enum role limit_role(enum limit limit);
 /* The limits as a cgroup takes them: no higher than its ceilings, and with swap on its own. */
 void limits_under_ceilings(const struct cgroup *cgroup, const uint64_t *limits, uint64_t *values);

@@ -13,7 +13,7 @@
 #define CPU_QUOTA_MIN_USEC 1000
 #define PIDS_MAX 4194304
 
-static bool host_has_swap(void)
+bool host_has_swap(void)
 {
     struct sysinfo info;
 

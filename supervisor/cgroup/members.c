@@ -11,16 +11,6 @@
 /* Descriptors held at once while killing by pid. */
 #define KILL_BATCH 256
 
-DIR *directory_list(int dir_fd)
-{
-    cleanup_close int copy = openat(dir_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *dir = copy < 0 ? NULL : fdopendir(copy);
-
-    if (dir)
-        fd_take(&copy);
-    return dir;
-}
-
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as the cgroups are */
 int subtree_visit(int dir_fd, int (*visit)(int dir_fd, void *userdata), void *userdata)
 {
@@ -89,6 +79,16 @@ int directory_freeze(const struct directory *directory, bool frozen)
     return file_printf(directory->fd, "freezer.state", "%s", frozen ? "FROZEN" : "THAWED");
 }
 
+bool directory_is_frozen(const struct directory *directory)
+{
+    char text[64] = "";
+
+    if (!directory->unified)
+        return file_read_text(directory->fd, "freezer.state", text, sizeof(text)) == 0 &&
+               !text_after(text, "THAWED");
+    return file_read_text(directory->fd, "cgroup.freeze", text, sizeof(text)) == 0 && *text == '1';
+}
+
 bool cgroup_can_freeze(const struct cgroup *cgroup)
 {
     const struct directory *freezer = cgroup_freezer(cgroup);
@@ -101,9 +101,8 @@ int cgroup_freeze(struct cgroup *cgroup, bool frozen)
 {
     if (!cgroup_freezer(cgroup))
         return -ENOTSUP;
-
-    int r = frozen && cgroup_is_foreign(cgroup) ? foreign_note_freeze(cgroup) : 0;
-    return r < 0 ? r : directory_freeze(cgroup_freezer(cgroup), frozen);
+    return cgroup_is_foreign(cgroup) ? foreign_freeze(cgroup, frozen)
+                                     : directory_freeze(cgroup_freezer(cgroup), frozen);
 }
 
 /* A pid that is still listed after its pidfd was opened has not passed to a stranger. */

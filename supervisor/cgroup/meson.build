@@ -6,6 +6,7 @@ supervisor_sources += files(
   'destroy.c',
   'direct.c',
   'foreign.c',
+  'homes.c',
   'intake.c',
   'limits.c',
   'members.c',

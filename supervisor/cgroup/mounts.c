@@ -149,7 +149,7 @@ int hierarchies_read(pid_t pid, struct hierarchies *result)
     int r = file_read_all(AT_FDCWD, "/proc/self/mountinfo", &mountinfo);
 
     if (r == 0)
-        r = process_read(pid ? pid : getpid(), "cgroup", &membership);
+        r = process_read_cgroups(pid ? pid : getpid(), &membership);
     return r < 0 ? r : hierarchies_parse(buffer_text(&mountinfo), buffer_text(&membership), result);
 }
 

@@ -54,8 +54,12 @@ static void sort_entries(struct release *release, const json_t *ledger, bool aft
             ledger_bytes(json_object_get(entry, "location"), &release->location);
         if (json_object_get(entry, "delegated"))
             release->delegated = json_object_get(entry, "delegated");
-        if (homes && !release->first_homes)
-            release->first_homes = homes;
+        if (json_object_get(entry, "first_homes"))
+            release->first_homes = json_object_get(entry, "first_homes");
+        if (json_object_get(entry, "at_rest")) {
+            json_object_del(release->files, "cgroup.freeze");
+            json_object_del(release->files, "freezer.state");
+        }
         if (homes)
             json_object_set(release->processes, count_format(json_get_quantity(entry, "pid")).text,
                             entry);
@@ -214,6 +218,16 @@ static void send_home(struct release *release, const char *job_path, int job_fd,
         strand(release, job_path, pid);
 }
 
+/* v2 lists a process where its first thread exited. Moving any other thread moves them all. */
+static int add_threads(int dir_fd, void *pids)
+{
+    cleanup_buffer struct buffer text = {0};
+
+    return file_read_all(dir_fd, "cgroup.threads", &text) < 0
+               ? 0
+               : pids_parse(pids, buffer_text(&text));
+}
+
 /* A process that forks while it is moved leaves its child for the next round. */
 static void empty(struct release *release, const char *path, int fd)
 {
@@ -223,6 +237,8 @@ static void empty(struct release *release, const char *path, int fd)
         cleanup_pids struct pids members = {0};
 
         visit_own(fd, members_add, &members);
+        if (members.count == 0)
+            visit_own(fd, add_threads, &members);
         if (members.count == 0 || text_equal(buffer_text(&release->refuge), path))
             return;
         if (round > 1)

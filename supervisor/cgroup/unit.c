@@ -38,7 +38,7 @@ static void unit_close(struct unit *unit)
 
 #define cleanup_unit CLEANUP(unit_close)
 
-static const char *type_of(const char *name)
+const char *unit_type(const char *name)
 {
     const char *dot = strrchr(name, '.');
 
@@ -47,7 +47,7 @@ static const char *type_of(const char *name)
 
 static int unit_open(struct unit *unit, const char *name, bool user)
 {
-    const char *type = type_of(name);
+    const char *type = unit_type(name);
 
     if (!type || sd_booted() <= 0)
         return -ENOTSUP;
@@ -79,7 +79,7 @@ int cgroup_find_unit(const char *given, struct buffer *path, struct error *error
     if (sd_booted() <= 0)
         return error_set(error, -ENOTSUP,
                          "systemd is not running on this host; use --cgroup, or a pid");
-    text_format(name, sizeof(name), "%s%s", given, type_of(given) ? "" : ".service");
+    text_format(name, sizeof(name), "%s%s", given, unit_type(given) ? "" : ".service");
     for (int user = geteuid() != 0; user >= 0; user--) {
         cleanup_free char *found = read_cgroup(name, user);
 

@@ -7,6 +7,7 @@
 #include "adopt/claim.h"
 #include "adopt/survey.h"
 #include "record/live.h"
+#include "trace/connect.h"
 #include "util/file.h"
 #include "util/ledger.h"
 #include "util/log.h"
@@ -34,13 +35,6 @@ static void announce_cgroup(void *userdata, const char *location)
     ledger_note(supervisor->journal.marker_fd, json_pack("{so}", "location", json_text(location)));
 }
 
-static void on_limit_shed(void *userdata, const char *home)
-{
-    if (journal_degrade(
-            userdata, "cgroup: the limits of %s do not hold on the processes taken from it", home))
-        log_notice("the limits of %s do not hold on the processes taken from it", home);
-}
-
 static int make_cgroup(struct supervisor *supervisor, struct error *error)
 {
     const struct target *target = supervisor->plan->target;
@@ -48,11 +42,17 @@ static int make_cgroup(struct supervisor *supervisor, struct error *error)
         .adoptee = target->cgroup.data ? 0 : target->processes.members[0].pid,
         .foreign = target->cgroup.data,
         .ledger_fd = supervisor->journal.marker_fd,
-        .handlers = {placeholder_start, on_limit_shed, supervisor},
+        .handlers = {placeholder_start, supervisor},
         .announce = announce_cgroup,
     };
 
-    return setup_cgroup(supervisor, &request, error);
+    int r = setup_cgroup(supervisor, &request, error);
+
+    /* Such a unit, a socket for one, is active all the same. */
+    if (r == -ENOENT && target->kind == TARGET_UNIT && target->cgroup.data)
+        return error_set(error, r, "cannot adopt the %s: it holds no process",
+                         supervisor->plan->adopted);
+    return r;
 }
 
 /* A claim is made before the check for others, so of two that overlap at least one gives way. */
@@ -97,16 +97,22 @@ static int claim_foreign_cgroup(struct supervisor *supervisor, struct error *err
     return following_name(supervisor, &adoption->roster.members[0], error);
 }
 
-static void open_root(struct adoption *adoption, pid_t pid)
+/* The descriptor stays open for as long as the job lives, which may be longer than this process. */
+static void open_root(struct plan *plan, pid_t pid)
 {
-    char path[32], own[PATH_MAX], theirs[PATH_MAX];
+    char path[32], own[PATH_MAX], theirs[PATH_MAX], folder[PATH_MAX];
 
     text_format(path, sizeof(path), "/proc/%d/ns/mnt", pid);
-    if (!link_read(AT_FDCWD, path, theirs) || !link_read(AT_FDCWD, "/proc/self/ns/mnt", own) ||
-        text_equal(own, theirs))
-        return;
+    link_read(AT_FDCWD, path, theirs);
+    link_read(AT_FDCWD, "/proc/self/ns/mnt", own);
     text_format(path, sizeof(path), "/proc/%d/root", pid);
-    adoption->root_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (!link_read(AT_FDCWD, path, folder) || (text_equal(own, theirs) && text_equal(folder, "/")))
+        return;
+
+    int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+    if (fd >= 0)
+        text_format(plan->root, sizeof(plan->root), "/proc/self/fd/%d", fd);
 }
 
 /* The first process gives the job its command, and `~`, `./` and program names their meaning. */
@@ -132,15 +138,36 @@ static int learn_from_first(struct supervisor *supervisor, struct error *error)
     if (user)
         plan->home = strdup(user->pw_dir);
     text_format(link, sizeof(link), "/proc/%d/cwd", first->pid);
-    plan->folder = link_read(AT_FDCWD, link, folder) ? strdup(folder) : NULL;
-    open_root(supervisor->adoption, first->pid);
+    open_root(plan, first->pid);
+    plan->folder =
+        link_read(AT_FDCWD, link, folder) ? strdup(path_under(plan->root, folder)) : NULL;
     return plan_resolve_rules(plan, error);
+}
+
+/* On the first process or, if that has exited meanwhile, on the next. */
+static int open_trace(struct supervisor *supervisor, struct error *error)
+{
+    const struct adoption *adoption = supervisor->adoption;
+    struct plan *plan = supervisor->plan;
+    int r = 0;
+
+    for (size_t i = 0; i <= adoption->roster.count; i++) {
+        const struct tree_member *process =
+            i == 0 ? &adoption->elders[0].process : &adoption->roster.members[i - 1];
+        cleanup_close int pidfd = process_hold(process->pid, process->identity.start_ticks);
+        bool reachable = plan->tracer_fd >= 0;
+
+        r = tracing_open(supervisor, MAX(pidfd, -1), error);
+        if (r == 0 || !reachable || tree_member_still_lives(process))
+            break;
+        plan->tracer_fd = tracer_connect(plan->outer_id, &plan->tracer_error);
+    }
+    return r;
 }
 
 static int start_trace(struct supervisor *supervisor, struct error *error)
 {
-    const struct elder *first = supervisor->adoption->elders;
-    int r = tracing_start(supervisor, sd_event_source_get_io_fd(first->exit_source), error);
+    int r = tracing_conclude(supervisor, open_trace(supervisor, error), error);
     const char *path;
     unsigned hierarchy;
 
@@ -157,38 +184,43 @@ static int start_trace(struct supervisor *supervisor, struct error *error)
     return 0;
 }
 
-static bool is_foreground_job(const struct tree_member *process)
+/* A shell's foreground job, or the shell itself, whose next one would be. */
+static bool is_under_job_control(const struct tree_member *process)
 {
-    pid_t parent = process->identity.ppid;
-
-    return process->identity.foreground && getsid(parent) == getsid(process->pid) &&
-           getpgid(parent) != getpgid(process->pid);
+    return process->identity.foreground && getpgid(process->identity.ppid) != getpgid(process->pid);
 }
 
-static int check_pauses(struct supervisor *supervisor, struct error *error)
+/* Refuses limits that sampling would hold by doing harm at once. */
+static int check_sampled_limits(struct supervisor *supervisor, struct error *error)
 {
-    const struct adoption *adoption = supervisor->adoption;
+    const struct tree *roster = &supervisor->adoption->roster;
     const bool *held = supervisor->hold.limits;
+    bool stops = (held[LIMIT_CPU] || held[LIMIT_IO_READ] || held[LIMIT_IO_WRITE]) &&
+                 !cgroup_can_freeze(supervisor->cgroup);
+    uint64_t tasks = 0;
 
-    if (cgroup_can_freeze(supervisor->cgroup) || supervisor->options->best_effort ||
-        (!held[LIMIT_CPU] && !held[LIMIT_IO_READ] && !held[LIMIT_IO_WRITE]))
+    if (supervisor->options->best_effort)
         return 0;
-    for (size_t i = 0; i < adoption->elder_count; i++)
-        if (is_foreground_job(&adoption->elders[i].process))
+    for (size_t i = 0; i < roster->count; i++) {
+        tasks += roster->members[i].identity.threads;
+        if (stops && is_under_job_control(&roster->members[i]))
             return error_set(error, -ENOTSUP,
-                             "with no cgroup a rate is held by SIGSTOP, and the shell of process "
-                             "%d would take that for a Ctrl-Z "
-                             "and put it in the background; run halter as root, or accept that "
-                             "with --best-effort",
-                             adoption->elders[i].process.pid);
+                             "process %d has a terminal, and with no cgroup a rate is held by "
+                             "SIGSTOP: its shell would take that for a Ctrl-Z; run halter as root, "
+                             "or accept that with --best-effort",
+                             roster->members[i].pid);
+    }
+    if (held[LIMIT_PIDS] && tasks > supervisor->limits[LIMIT_PIDS])
+        return error_set(error, -ERANGE,
+                         "the job has %s processes and threads already, and sampling holds --pids "
+                         "by killing; raise it, or accept that with --best-effort",
+                         count_format(tasks).text);
     return 0;
 }
 
 static void note_weaknesses(struct supervisor *supervisor)
 {
-    if (cgroup_absence(supervisor->cgroup) && !supervisor->trace)
-        journal_degrade(supervisor, "adoption: with no cgroup and no trace, a process whose parent "
-                                    "exits before halter has seen it is not in the job");
+
     for (enum limit limit = LIMIT_FILES; limit <= LIMIT_ADDRESS_SPACE; limit++)
         if (supervisor->limits[limit] != UNLIMITED)
             journal_degrade(
@@ -224,7 +256,11 @@ static int take_hold(struct supervisor *supervisor, struct error *error)
         r = intake_all(supervisor, error);
     if (r < 0)
         return r;
-    cgroup_settle(supervisor->cgroup);
+    r = cgroup_settle(supervisor->cgroup, error);
+    if (r < 0 && !supervisor->options->best_effort)
+        return r;
+    if (r < 0 && journal_degrade(supervisor, "cgroup: %s", error->text))
+        log_notice("%s", error->text);
     return rules_enforce(supervisor, error);
 }
 
@@ -245,7 +281,7 @@ static int start_job(struct supervisor *supervisor, struct error *error)
     survey_processes(&adoption->roster, 0, record_found, supervisor);
     r = setup_limits(supervisor, error);
     if (r == 0)
-        r = check_pauses(supervisor, error);
+        r = check_sampled_limits(supervisor, error);
     if (r == 0)
         r = setup_watch(supervisor, error);
     if (r < 0)
@@ -264,7 +300,6 @@ int adoption_setup(struct supervisor *supervisor, struct error *error)
     supervisor->adoption = calloc(1, sizeof(struct adoption));
     if (!supervisor->adoption)
         return error_memory(error);
-    supervisor->adoption->root_fd = -1;
 
     int r = take_hold(supervisor, error);
     if (r == 0)

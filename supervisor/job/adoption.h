@@ -31,10 +31,11 @@ struct adoption {
     size_t elder_count, elder_capacity;
     size_t named_count; /* of those that live */
     bool doubt;         /* the elders may have changed */
+    bool has_headless;  /* v2 lists a process where its first thread exited, and not here */
     uint64_t looked_usec, looked_cpu_usec;
 
     uint64_t start_ticks;
-    int root_fd; /* the first process's root folder, if it is not ours */
+
     sd_event_source *cgroup_claim;
     struct pids placeholders;
     bool has_noted_stop;
@@ -61,7 +62,8 @@ bool following_update(struct supervisor *supervisor);
 void following_take_event(struct supervisor *supervisor, const struct event *event);
 void following_take_crossing(struct supervisor *supervisor, const struct event *event,
                              bool entered);
-void following_take_sample(struct supervisor *supervisor, const struct sample *sample);
+/* Returns whether an orphan is in the job only if a sample has seen it while its parent lived. */
+bool following_take_sample(struct supervisor *supervisor, const struct sample *sample);
 void following_close(struct supervisor *supervisor);
 
 /* placeholder.c */
@@ -72,5 +74,7 @@ void placeholders_end(struct supervisor *supervisor);
 int release_note_process(struct supervisor *supervisor, const struct tree_member *process);
 /* Before any process is stopped by a signal, with a fresh roster. */
 void release_note_stop(struct supervisor *supervisor);
+/* Takes that back once nothing is paused, so that a later stop by someone else is left alone. */
+void release_note_rest(struct supervisor *supervisor);
 /* Returns false if something is left for a later command to remove. */
 bool release_job(struct supervisor *supervisor);

@@ -1,6 +1,6 @@
 /* The control socket: `halter kill`, `freeze`, `thaw`, `set` and `detach`. */
+#include "job/adoption.h"
 #include "job/request.h"
-#include "job/supervisor.h"
 #include "record/live.h"
 #include "util/message.h"
 #include "util/text.h"
@@ -88,6 +88,8 @@ static int do_thaw(struct supervisor *supervisor, struct order *order, struct er
     if (!restraints_thaw(supervisor))
         return strings_add(&order->notices, "nothing in the job was frozen");
     engine_thawed(supervisor->monitor.engine);
+    if (supervisor->adoption)
+        release_note_rest(supervisor);
     journal_action(supervisor, &(struct deed){"thaw", "halter thaw", .audience = TELL_OPERATOR},
                    "The job was thawed by %s.", order->by);
     return 0;

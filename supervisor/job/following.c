@@ -51,7 +51,13 @@ int following_list(struct supervisor *supervisor)
         roster->count = 0;
     for (size_t i = 0; r == 0 && i < held.count; i++)
         r = tree_add(roster, &(struct tree_member){held.items[i]});
-    return r < 0 ? r : tree_renew(roster, !foreign);
+    if (r == 0)
+        r = tree_renew(roster, !foreign);
+    supervisor->adoption->has_headless = false;
+    for (size_t i = 0; i < roster->count; i++)
+        supervisor->adoption->has_headless |=
+            roster->members[i].identity.state == 'Z' && !roster->members[i].identity.dying;
+    return r;
 }
 
 static int on_elder_exit(sd_event_source *source, int fd, uint32_t events, void *userdata)
@@ -237,6 +243,9 @@ void following_take_event(struct supervisor *supervisor, const struct event *eve
 {
     struct adoption *adoption = supervisor->adoption;
 
+    /* The tracer may have died. */
+    if (event->kind == EVENT_GAP)
+        doubt(supervisor, 0);
     if (event->kind == EVENT_EXIT)
         note_exit(adoption, event);
     if (event->kind == EVENT_FORK && !cgroup_is_foreign(supervisor->cgroup) &&
@@ -257,20 +266,28 @@ void following_take_crossing(struct supervisor *supervisor, const struct event *
     doubt(supervisor, 0);
 }
 
-void following_take_sample(struct supervisor *supervisor, const struct sample *sample)
+bool following_take_sample(struct supervisor *supervisor, const struct sample *sample)
 {
     struct adoption *adoption = supervisor->adoption;
+    bool by_descent = cgroup_absence(supervisor->cgroup) &&
+                      !(supervisor->trace && trace_client_is_fed(supervisor->trace));
 
+    if (by_descent)
+        journal_degrade(supervisor, "adoption: with no cgroup and no trace, a process whose parent "
+                                    "exits before halter has seen it is not in the job");
+
+    release_note_rest(supervisor);
     if (sample->process_count == 0)
         doubt(supervisor, RETRY_USEC);
     if (sample->time_usec < adoption->looked_usec + LOOK_INTERVAL_USEC)
-        return;
+        return by_descent;
     adoption->looked_usec = sample->time_usec;
     /* No process is orphaned, or arrives, without the cgroup's CPU time moving. */
     adoption->doubt |= cgroup_cpu_usec(supervisor->cgroup) == UNMEASURED ||
                        sample->cpu_usec != adoption->looked_cpu_usec;
     adoption->looked_cpu_usec = sample->cpu_usec;
     limits_reassert(supervisor);
+    return by_descent;
 }
 
 void following_close(struct supervisor *supervisor)

@@ -45,7 +45,8 @@ static struct process_sample *rank(const struct sample *sample,
 /* As the kernel would: the largest process dies, and the rest go on. */
 static void hold_memory(struct supervisor *supervisor, const struct sample *sample)
 {
-    uint64_t limit = limits_total_memory(supervisor->limits);
+    uint64_t limit = limits_held_memory(supervisor);
+    bool inherited = limit < limits_total_memory(supervisor->limits);
     uint64_t held = 0;
     size_t count;
 
@@ -63,8 +64,10 @@ static void hold_memory(struct supervisor *supervisor, const struct sample *samp
                             TELL_OFFENDER};
 
         journal_action(supervisor, &deed,
-                       "Process %d (%s) was killed: the job held %s of memory, and --memory is %s.",
-                       victim->pid, victim->comm, size_format(held).text, size_format(limit).text);
+                       "Process %d (%s) was killed: the job held %s of memory, and %s %s.",
+                       victim->pid, victim->comm, size_format(held).text,
+                       inherited ? "the cgroup that it came from allows" : "--memory is",
+                       size_format(limit).text);
         if (process_signal(victim->pid, victim->start_ticks, SIGKILL) == 0) {
             supervisor->hold.oom_kills++;
             supervisor->hold.killed_command |= members_is_command(supervisor, victim->pid);
@@ -154,8 +157,7 @@ uint64_t hold_apply(struct supervisor *supervisor, const struct sample *sample)
 {
     const bool *held = supervisor->hold.limits;
 
-    if (held[LIMIT_MEMORY])
-        hold_memory(supervisor, sample);
+    hold_memory(supervisor, sample);
     if (held[LIMIT_PIDS])
         hold_pids(supervisor, sample);
 

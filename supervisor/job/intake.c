@@ -24,14 +24,6 @@ static bool rules_need_events(const struct rules *rules)
     return rules->allowed.count > 0;
 }
 
-static bool lives(const struct tree_member *process)
-{
-    struct process_identity now;
-
-    return process_identify(process->pid, &now) == 0 && !now.dying &&
-           now.start_ticks == process->identity.start_ticks;
-}
-
 static void excuse(struct supervisor *supervisor, const char *part,
                    const struct tree_member *process, const struct error *cause)
 {
@@ -53,7 +45,7 @@ static int enrol(struct supervisor *supervisor, const struct tree_member *proces
     int r = pidfd < 0 ? error_system(error, pidfd, "cannot hold it")
                       : trace_client_add(supervisor->trace, pidfd, error);
 
-    if (r >= 0 || !lives(process) || options->require & REQUIRE_TRACE ||
+    if (r >= 0 || !tree_member_still_lives(process) || options->require & REQUIRE_TRACE ||
         rules_need_events(&options->rules))
         return r;
     excuse(supervisor, "trace", process, error);
@@ -107,7 +99,7 @@ static int take_each(struct supervisor *supervisor, const struct tree *processes
         int r = tree_member_lives(process) ? step(supervisor, process, error) : 0;
 
         changed |= r > 0;
-        if (r >= 0 || !lives(process))
+        if (r >= 0 || !tree_member_still_lives(process))
             continue;
         if (!supervisor->origin_usec &&
             (!supervisor->options->best_effort || members_is_command(supervisor, process->pid)))

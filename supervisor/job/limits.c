@@ -26,6 +26,14 @@ int limits_apply(struct supervisor *supervisor, enum limit limit, struct error *
     return sampled ? r : 0;
 }
 
+uint64_t limits_held_memory(const struct supervisor *supervisor)
+{
+    uint64_t own =
+        supervisor->hold.limits[LIMIT_MEMORY] ? limits_total_memory(supervisor->limits) : UNLIMITED;
+
+    return MIN(own, cgroup_inherited_memory(supervisor->cgroup));
+}
+
 void limits_reassert(struct supervisor *supervisor)
 {
     for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)

@@ -85,6 +85,46 @@ void members_stop(struct supervisor *supervisor, struct tree *stopped)
     }
 }
 
+/* The descendants of a service's process can be in other units, such as users' sessions. */
+static void stop_held(struct supervisor *supervisor, pid_t pid, struct tree *family,
+                      struct tree *stopped)
+{
+    for (int round = 0; round < STOP_ROUNDS_MAX; round++) {
+        size_t kept = 0;
+
+        tree_list(pid, family);
+        for (size_t i = 0; i < family->count; i++)
+            if (cgroup_holds(supervisor->cgroup, family->members[i].pid))
+                family->members[kept++] = family->members[i];
+        family->count = kept;
+        if (tree_stop_each(family, stopped) == 0)
+            return;
+    }
+}
+
+void members_stop_below(struct supervisor *supervisor, pid_t pid, struct tree *family)
+{
+    cleanup_tree struct tree stopped = {0};
+
+    if (cgroup_is_foreign(supervisor->cgroup))
+        stop_held(supervisor, pid, family, &stopped);
+    else
+        tree_signal(pid, SIGSTOP, family);
+}
+
+void members_stop_family(struct supervisor *supervisor, pid_t pid, struct tree *stopped)
+{
+    cleanup_tree struct tree family = {0};
+
+    if (!cgroup_is_foreign(supervisor->cgroup)) {
+        tree_stop(pid, stopped);
+        return;
+    }
+    if (tree_add(&family, &(struct tree_member){pid}) == 0 && tree_renew(&family, false) == 0)
+        tree_stop_each(&family, stopped);
+    stop_held(supervisor, pid, &family, stopped);
+}
+
 /*
  * With no cgroup, a child that is forked just before its parent dies would be out of sight, so all
  * are stopped first. The elders are not, since a shell would see that.

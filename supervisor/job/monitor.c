@@ -29,7 +29,8 @@ static int list_processes(struct supervisor *supervisor, bool needs_order, struc
     struct rusage reaped = {0};
 
     if (!needs_order && input->cgroup_cpu_usec != UNMEASURED &&
-        supervisor->monitor.strays.count == 0)
+        supervisor->monitor.strays.count == 0 &&
+        !(supervisor->adoption && supervisor->adoption->has_headless))
         return cgroup_list(supervisor->cgroup, pids);
 
     getrusage(RUSAGE_CHILDREN, &reaped);
@@ -49,7 +50,7 @@ static struct sampler_watch current_watch(const struct supervisor *supervisor)
     const bool *held = supervisor->hold.limits;
     struct sampler_watch watch = supervisor->monitor.watch;
 
-    watch.held_threshold = held[LIMIT_MEMORY] ? limits_total_memory(supervisor->limits) : UNLIMITED;
+    watch.held_threshold = limits_held_memory(supervisor);
     watch.extras |= held[LIMIT_IO_READ] || held[LIMIT_IO_WRITE] ? READ_IO : 0U;
     return watch;
 }
@@ -138,12 +139,6 @@ static void note_failure(struct supervisor *supervisor, int code)
         log_error("cannot sample the job, so rules may act late: %s", strerror(-code));
 }
 
-/* Then an orphan is in the job only if it was seen while its parent lived. */
-static bool is_followed_by_descent(const struct supervisor *supervisor)
-{
-    return supervisor->adoption && !supervisor->trace && cgroup_absence(supervisor->cgroup);
-}
-
 void monitor_sample(struct supervisor *supervisor)
 {
     struct monitor *monitor = &supervisor->monitor;
@@ -158,8 +153,9 @@ void monitor_sample(struct supervisor *supervisor)
         return;
     }
     update_result(supervisor, sample);
-    if (supervisor->adoption)
-        following_take_sample(supervisor, sample);
+
+    bool by_descent = supervisor->adoption && following_take_sample(supervisor, sample);
+
     r = engine_sample(monitor->engine, sample);
     if (r < 0)
         note_failure(supervisor, r);
@@ -171,7 +167,7 @@ void monitor_sample(struct supervisor *supervisor)
 
     uint64_t routine = MIN(monitor->record_due_usec - sample->time_usec, USEC_PER_SEC);
 
-    if (monitor->polls || engine_is_waiting(monitor->engine) || is_followed_by_descent(supervisor))
+    if (monitor->polls || engine_is_waiting(monitor->engine) || by_descent)
         sooner(&routine, RULE_DELAY_USEC);
     sooner(&delay, MAX(routine, sampler_rest(monitor->sampler)));
     sooner(&delay, sampler_delay(monitor->sampler, &watch));

@@ -25,7 +25,7 @@ bool job_find_holder(pid_t pid, char id[JOB_ID_SIZE])
     cleanup_buffer struct buffer membership = {0};
 
     /* From inside a PID namespace the ancestors are out of sight. */
-    return job_find_above(pid, id) || (process_read(pid, "cgroup", &membership) == 0 &&
+    return job_find_above(pid, id) || (process_read_cgroups(pid, &membership) == 0 &&
                                        job_find_by_cgroup(buffer_text(&membership), id));
 }
 

@@ -24,9 +24,9 @@ void offender_kill(struct supervisor *supervisor, pid_t pid, uint64_t start_tick
      * itself is not, since its shell would see that; a second look finds its last fork.
      */
     members_prepare_stop(supervisor);
-    tree_signal(pid, SIGSTOP, &family[0]);
+    members_stop_below(supervisor, pid, &family[0]);
     process_signal(pid, start_ticks, SIGKILL);
-    tree_signal(pid, SIGSTOP, &family[1]);
+    members_stop_below(supervisor, pid, &family[1]);
     for (size_t i = 0; i < ARRAY_SIZE(family); i++) {
         for (size_t j = 0; j < family[i].count; j++)
             process_signal(family[i].members[j].pid, family[i].members[j].identity.start_ticks,

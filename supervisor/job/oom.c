@@ -28,7 +28,10 @@ static void describe_cause(const struct supervisor *supervisor, char *text, size
 {
     uint64_t limit = supervisor->limits[LIMIT_MEMORY];
 
-    if (limit == UNLIMITED)
+    if (cgroup_inherited_memory(supervisor->cgroup) < limits_total_memory(supervisor->limits))
+        text_format(text, size,
+                    "the job ran out of memory under the limit of the cgroup that it came from");
+    else if (limit == UNLIMITED)
         text_format(text, size, "the host, or a cgroup around the job, ran out of memory");
     else
         text_format(text, size, "the job ran out of memory under --memory %s",

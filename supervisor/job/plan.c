@@ -74,9 +74,9 @@ static char *copy_variable(const struct plan *plan, const char *prefix)
 
 int plan_resolve_rules(struct plan *plan, struct error *error)
 {
-    plan->context = (struct rule_context){plan->home && *plan->home == '/' ? plan->home : NULL,
-                                          plan->folder ? plan->folder : "/",
-                                          plan->search_path ? plan->search_path : DEFAULT_PATH};
+    plan->context = (struct rule_context){
+        plan->home && *plan->home == '/' ? plan->home : NULL, plan->folder ? plan->folder : "/",
+        plan->search_path ? plan->search_path : DEFAULT_PATH, plan->root[0] ? plan->root : NULL};
     return rules_resolve(&plan->options->rules, &plan->context, error);
 }
 

@@ -60,6 +60,7 @@ struct plan {
     struct strings environment;   /* empty if the caller's serves unchanged */
     struct strings found_command; /* an adopted job's `command` */
     char *home, *search_path;     /* the command's; NULL if it has none */
+    char root[32];                /* a link to an adopted job's root folder; "" if that is ours */
     char *folder;                 /* where the command runs */
     struct rule_context context;
     int result_fd;

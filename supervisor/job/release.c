@@ -42,6 +42,20 @@ void release_note_stop(struct supervisor *supervisor)
     adoption->stopped_hash = hash;
 }
 
+void release_note_rest(struct supervisor *supervisor)
+{
+    const bool *held = supervisor->hold.limits;
+    struct adoption *adoption = supervisor->adoption;
+
+    if (supervisor->pause.active || supervisor->restraints.count > 0 || held[LIMIT_CPU] ||
+        held[LIMIT_IO_READ] || held[LIMIT_IO_WRITE])
+        return;
+    if (cgroup_forget_freeze(supervisor->cgroup) || adoption->has_noted_stop)
+        ledger_note(supervisor->journal.marker_fd,
+                    json_pack("{sb sn}", "at_rest", true, "stopped_by_others"));
+    adoption->has_noted_stop = false;
+}
+
 static const json_t *find_last(const json_t *ledger, const char *key)
 {
     for (size_t i = json_array_size(ledger); i-- > 0;)
@@ -89,7 +103,7 @@ static void restore_processes(const char *id, const json_t *ledger, bool after_c
     const json_t *stopped_by_others = after_crash ? find_last(ledger, "stopped_by_others") : NULL;
     size_t changed = find_last(ledger, "lowered_to") != NULL;
 
-    if (changed || stopped_by_others)
+    if (changed || json_is_array(stopped_by_others))
         list_processes(id, ledger, &processes);
     for (int round = 0; changed > 0 && round < ROUNDS_MAX; round++) {
         changed = 0;
@@ -97,7 +111,7 @@ static void restore_processes(const char *id, const json_t *ledger, bool after_c
             changed += rlimits_restore(ledger, &processes, spawn_resource(limit));
         tree_renew(&processes, true);
     }
-    if (stopped_by_others)
+    if (json_is_array(stopped_by_others))
         continue_stopped(&processes, stopped_by_others);
 }
 

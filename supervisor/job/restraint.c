@@ -63,11 +63,11 @@ static int fill_pen(struct restraint *restraint)
     return r;
 }
 
-static void stop_family(struct restraint *restraint)
+static void stop_family(struct supervisor *supervisor, struct restraint *restraint)
 {
     restraint->paused = true;
     if (lives(restraint))
-        tree_stop(restraint->pid, &restraint->stopped);
+        members_stop_family(supervisor, restraint->pid, &restraint->stopped);
 }
 
 static void continue_family(struct restraint *restraint)
@@ -98,7 +98,7 @@ static void enforce_on_family(struct supervisor *supervisor, struct restraint *r
     for (size_t i = 0; i < supervisor->restraints.count; i++)
         if (!supervisor->restraints.items[i].frozen)
             continue_family(&supervisor->restraints.items[i]);
-    stop_family(restraint);
+    stop_family(supervisor, restraint);
 }
 
 int restraints_apply_cpu(struct supervisor *supervisor, struct error *error)
@@ -293,7 +293,7 @@ uint64_t restraints_pace(struct supervisor *supervisor, const struct sample *sam
                                  family_cpu_usec(sample, restraint->pid),
                                  cpu_rate(supervisor, restraint) * (USEC_PER_SEC / PERCENT_FULL));
         if (pause > 0)
-            stop_family(restraint);
+            stop_family(supervisor, restraint);
         else
             continue_family(restraint);
         delay = MIN(delay, pause > 0 ? MIN(pause, PAUSE_CHECK_USEC) : PACE_USEC);

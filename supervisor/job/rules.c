@@ -1,5 +1,5 @@
 /* Putting a job's rules in force, and feeding them its events. */
-#include "job/adoption.h"
+#include "job/supervisor.h"
 #include "util/file.h"
 #include "util/log.h"
 #include "util/path.h"
@@ -76,13 +76,13 @@ static void note_blindness(struct supervisor *supervisor, const struct event *ga
 }
 
 /* The kernel names the real file only when it has opened one. */
-static void find_real_path(const struct event *event, int root_fd, struct buffer *real)
+static void find_real_path(const struct event *event, const char *root, struct buffer *real)
 {
     cleanup_buffer struct buffer folder = {0};
     const char *name = event->kind == EVENT_DELETE ? path_base(event->written_path) : "";
 
     buffer_add(&folder, event->written_path, strlen(event->written_path) - strlen(name));
-    file_resolve_under(root_fd, buffer_text(&folder), real);
+    file_resolve_under(root, buffer_text(&folder), real);
     path_extend(real, name, strlen(name));
 }
 
@@ -97,7 +97,7 @@ void rules_take_event(struct supervisor *supervisor, const struct event *event)
     /* Under /proc and /dev, "self" would lead to our own files. */
     if (event->written_path && event->error != ENOENT && !path_within(event->path, "/proc") &&
         !path_within(event->path, "/dev/fd")) {
-        find_real_path(event, supervisor->adoption ? supervisor->adoption->root_fd : -1, &real);
+        find_real_path(event, supervisor->plan->context.root, &real);
         seen.path = real.failed ? seen.path : real.data;
     }
     journal_event(supervisor, &seen);

@@ -238,7 +238,8 @@ int setup_job(struct supervisor *supervisor, struct error *error)
     if (r == 0)
         r = fork_command(supervisor, error);
     if (r == 0)
-        r = tracing_start(supervisor, supervisor->spawn.pidfd, error);
+        r = tracing_conclude(supervisor, tracing_open(supervisor, supervisor->spawn.pidfd, error),
+                             error);
     if (r == 0)
         r = rules_prepare(supervisor, &supervisor->options->rules, error);
     if (r == 0)

@@ -210,16 +210,23 @@ bool members_command_lives(const struct supervisor *supervisor);
 /* Before any of them gets a SIGSTOP. */
 void members_prepare_stop(struct supervisor *supervisor);
 void members_stop(struct supervisor *supervisor, struct tree *stopped);
+/* As tree_signal with SIGSTOP, and as tree_stop, but only of descendants that are in the job. */
+void members_stop_below(struct supervisor *supervisor, pid_t pid, struct tree *family);
+void members_stop_family(struct supervisor *supervisor, pid_t pid, struct tree *stopped);
 void members_kill(struct supervisor *supervisor);
 
 /* limits.c. The first fails if the sampler has to hold the limit, which it then does. */
 int limits_apply(struct supervisor *supervisor, enum limit limit, struct error *error);
 int limits_apply_to_processes(struct supervisor *supervisor, enum limit limit, struct error *error);
+/* The most memory and swap that the sampler is to let the job hold, or UNLIMITED. */
+uint64_t limits_held_memory(const struct supervisor *supervisor);
 /* Sets again those that the owner of the cgroup has changed. */
 void limits_reassert(struct supervisor *supervisor);
 
 /* tracing.c */
-int tracing_start(struct supervisor *supervisor, int pidfd, struct error *error);
+int tracing_open(struct supervisor *supervisor, int pidfd, struct error *error);
+/* Takes its result, and lets the job go on untraced unless the options forbid that. */
+int tracing_conclude(struct supervisor *supervisor, int r, struct error *error);
 /* Takes in the events so far, so that they come before what is about to be decided. */
 void tracing_catch_up(struct supervisor *supervisor);
 

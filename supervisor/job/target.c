@@ -62,6 +62,7 @@ int target_set_cgroup(struct target *target, enum target_kind kind, const char *
         buffer_add_text(&target->cgroup, name);
     if (r < 0)
         return error_wrap(error, r, "--%s %s", kinds[kind], name);
+    target->kind = kind;
     buffer_printf(&target->description, "%s %s", kinds[kind], name);
     return target->cgroup.failed || target->description.failed ? error_memory(error) : 0;
 }
@@ -93,7 +94,7 @@ static bool find_holder(struct check *check, const struct tree_member *process,
 
     if (claim_find_process(process, id) || (is_elder && job_find_above(process->identity.ppid, id)))
         return true;
-    if (process_read(process->pid, "cgroup", &membership) < 0 ||
+    if (process_read_cgroups(process->pid, &membership) < 0 ||
         text_equal(buffer_text(&membership), buffer_text(&check->membership)))
         return false;
     buffer_clear(&check->membership);

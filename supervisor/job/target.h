@@ -4,18 +4,19 @@
 #include "policy/policy_file.h"
 #include "util/tree.h"
 
-/* Either processes or a cgroup. */
-struct target {
-    struct tree processes;
-    struct buffer cgroup; /* its path */
-    struct buffer description;
-};
-
 enum target_kind {
     TARGET_CGROUP,
     TARGET_UNIT,
     TARGET_CONTAINER,
     TARGET_KIND_COUNT,
+};
+
+/* Either processes or a cgroup. */
+struct target {
+    struct tree processes;
+    enum target_kind kind;
+    struct buffer cgroup; /* its path */
+    struct buffer description;
 };
 
 #define cleanup_target CLEANUP(target_free)

@@ -50,21 +50,27 @@ static void on_drained(void *userdata)
     journal_flush(userdata);
 }
 
-int tracing_start(struct supervisor *supervisor, int pidfd, struct error *error)
+int tracing_open(struct supervisor *supervisor, int pidfd, struct error *error)
 {
     struct trace_handlers handlers = {on_event,   on_moved,     on_crossed, on_denied,
                                       on_waiting, on_unguarded, on_drained, supervisor};
-    const struct options *options = supervisor->options;
     struct plan *plan = supervisor->plan;
     int r = -ENOTCONN;
 
-    if (options->trace == TRACE_MODE_NONE)
+    if (supervisor->options->trace == TRACE_MODE_NONE)
         return 0;
     *error = plan->tracer_error;
     if (plan->tracer_fd >= 0)
         r = trace_client_open(&supervisor->trace, supervisor->loop, fd_take(&plan->tracer_fd),
                               pidfd, &handlers, error);
     supervisor->result.traced = r == 0;
+    return r;
+}
+
+int tracing_conclude(struct supervisor *supervisor, int r, struct error *error)
+{
+    const struct options *options = supervisor->options;
+
     if (r == 0)
         return 0;
     if (options->require & REQUIRE_TRACE)

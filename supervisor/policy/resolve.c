@@ -58,7 +58,7 @@ static bool anchor(const char *choice, const struct rule_context *context, struc
 }
 
 /* The same choice, with the symlinks in its literal start followed. */
-static void follow_links(const char *choice, bool last_too, struct buffer *out)
+static void follow_links(const char *root, const char *choice, bool last_too, struct buffer *out)
 {
     cleanup_buffer struct buffer literal = {0};
     cleanup_buffer struct buffer real = {0};
@@ -70,7 +70,7 @@ static void follow_links(const char *choice, bool last_too, struct buffer *out)
         buffer_truncate(&literal,
                         (size_t)(path_base(buffer_text(&literal)) - buffer_text(&literal)));
     }
-    file_resolve(buffer_text(&literal), &real);
+    file_resolve_under(root, buffer_text(&literal), &real);
     glob_escape(out, buffer_text(&real));
     path_extend(out, rest, strlen(rest));
 }
@@ -92,7 +92,7 @@ static int resolve_paths(struct glob *paths, bool last_too, const struct rule_co
             return error_memory(error);
         if (*buffer_text(&anchored) != '/')
             continue;
-        follow_links(anchored.data, last_too, &real);
+        follow_links(context->root, anchored.data, last_too, &real);
         if (add_once(&paths->choices, &real) < 0)
             return error_memory(error);
     }
@@ -122,9 +122,12 @@ static int resolve_arguments(struct globs *arguments, const struct rule_context 
 }
 
 /* Adds the real files behind those symlinks in a folder whose name or path is a target. */
-static int add_links_in(const char *folder, const struct targets *written, struct strings *real)
+static int add_links_in(const char *root, const char *folder, const struct targets *written,
+                        struct strings *real)
 {
-    cleanup_closedir DIR *dir = *folder == '/' ? opendir(folder) : NULL;
+    cleanup_close int fd =
+        *folder == '/' ? file_open_under(root, folder, O_PATH | O_DIRECTORY) : -1;
+    cleanup_closedir DIR *dir = fd < 0 ? NULL : directory_list(fd);
 
     for (struct dirent *entry; dir && (entry = readdir(dir));) {
         cleanup_buffer struct buffer path = {0};
@@ -138,11 +141,11 @@ static int add_links_in(const char *folder, const struct targets *written, struc
             !glob_match(&written->paths, buffer_text(&path)))
             continue;
 
-        cleanup_free char *target = realpath(buffer_text(&path), NULL);
+        char target[PATH_MAX];
 
         /* Most lead to a file that is a target as it is. */
-        if (!target || glob_match(&written->names, path_base(target)) ||
-            glob_match(&written->paths, target))
+        if (!file_real_under(root, buffer_text(&path), target) ||
+            glob_match(&written->names, path_base(target)) || glob_match(&written->paths, target))
             continue;
         glob_escape(&choice, target);
         if (add_once(real, &choice) < 0)
@@ -159,14 +162,14 @@ static int allow_link_targets(struct targets *targets, const struct rule_context
     int r = folders ? 0 : -ENOMEM;
 
     for (char *rest = folders, *folder; r == 0 && (folder = strsep(&rest, ":"));)
-        r = add_links_in(folder, targets, &real);
+        r = add_links_in(context->root, folder, targets, &real);
     for (size_t i = 0; r == 0 && i < targets->paths.choices.count; i++) {
         cleanup_buffer struct buffer folder = {0};
 
         if (!*glob_literal_prefix(targets->paths.choices.items[i], &folder))
             continue;
         buffer_truncate(&folder, (size_t)(path_base(buffer_text(&folder)) - buffer_text(&folder)));
-        r = add_links_in(buffer_text(&folder), targets, &real);
+        r = add_links_in(context->root, buffer_text(&folder), targets, &real);
     }
     for (size_t i = 0; r == 0 && i < real.count; i++)
         r = strings_add(&targets->paths.choices, real.items[i]);
@@ -188,9 +191,9 @@ static int add_dotfile_links(struct targets *targets, const struct rule_context 
             continue;
         buffer_truncate(&folder, (size_t)(path_base(buffer_text(&folder)) - buffer_text(&folder)));
         if (text_after(choice, "/**/"))
-            r = add_links_in(context->folder, targets, &real);
+            r = add_links_in(context->root, context->folder, targets, &real);
         else if (home && home[1] && path_within(buffer_text(&folder), home))
-            r = add_links_in(buffer_text(&folder), targets, &real);
+            r = add_links_in(context->root, buffer_text(&folder), targets, &real);
     }
     return r < 0 ? r : strings_add_all(&targets->paths.choices, &real);
 }
@@ -199,12 +202,13 @@ static int add_dotfile_links(struct targets *targets, const struct rule_context 
  * python3 is a link to python3.11, and a link to it under any name is still Python. But reboot is
  * a link to systemctl, which acts by the name that it was called by. The names tell them apart.
  */
-static int add_alias_target(const char *path, struct strings *real)
+static int add_alias_target(const char *root, const char *path, struct strings *real)
 {
-    cleanup_free char *target = realpath(path, NULL);
+    char target[PATH_MAX];
     cleanup_buffer struct buffer choice = {0};
     const char *name = path_base(path);
-    const char *found = target ? strstr(path_base(target), name) : NULL;
+    const char *found =
+        file_real_under(root, path, target) ? strstr(path_base(target), name) : NULL;
 
     if (!found || text_equal(path_base(target), name) || (found[-1] != '/' && strlen(name) < 3))
         return 0;
@@ -218,14 +222,14 @@ static int add_alias_targets(struct targets *targets, const struct rule_context 
     int r = 0;
 
     for (size_t i = 0; r == 0 && i < targets->paths.choices.count; i++)
-        r = add_alias_target(targets->paths.choices.items[i], &real);
+        r = add_alias_target(context->root, targets->paths.choices.items[i], &real);
     for (size_t i = 0; r == 0 && i < targets->names.choices.count; i++) {
         for (const char *folder = context->search_path; r == 0 && *folder;) {
             cleanup_buffer struct buffer path = {0};
             size_t length = strcspn(folder, ":");
 
             buffer_printf(&path, "%.*s/%s", (int)length, folder, targets->names.choices.items[i]);
-            r = *folder == '/' ? add_alias_target(buffer_text(&path), &real) : 0;
+            r = *folder == '/' ? add_alias_target(context->root, buffer_text(&path), &real) : 0;
             folder += length + (folder[length] == ':');
         }
     }

@@ -102,6 +102,7 @@ struct rule_context {
     const char *home; /* may be NULL */
     const char *folder;
     const char *search_path;
+    const char *root; /* as file_resolve_under takes it */
 };
 
 /*

@@ -365,6 +365,11 @@ void trace_client_hurry(struct trace_client *client, bool keep_written_paths)
     client->decoder.keeps_written_paths = keep_written_paths;
 }
 
+bool trace_client_is_fed(const struct trace_client *client)
+{
+    return client->tracer_fd >= 0 || client->anchor_fd >= 0;
+}
+
 void trace_client_set_origin(struct trace_client *client, uint64_t origin_usec)
 {
     client->decoder.origin_usec = origin_usec;

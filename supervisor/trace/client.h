@@ -48,6 +48,9 @@ int trace_client_open_gate(struct trace_client *client, bool for_connects,
 /* For a job with rules: reads events sooner and, if asked, gives them their `written_path`. */
 void trace_client_hurry(struct trace_client *client, bool keep_written_paths);
 
+/* False once the tracer has died and taken its programs along. */
+bool trace_client_is_fed(const struct trace_client *client);
+
 /* Passes on what is in the ring now. Does nothing when called from a handler. */
 void trace_client_drain(struct trace_client *client);
 

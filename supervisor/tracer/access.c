@@ -66,7 +66,12 @@ static bool owns_namespace_of(const struct ucred *client, pid_t pid)
 {
     char path[32];
     uid_t owner = 0;
+    struct stat status;
 
+    /* Root's files mark one that came in from outside, or runs a file that its user cannot read. */
+    text_format(path, sizeof(path), "/proc/%d/status", pid);
+    if (stat(path, &status) < 0 || status.st_uid == 0)
+        return false;
     text_format(path, sizeof(path), "/proc/%d/ns/user", pid);
 
     cleanup_close int fd = open(path, O_RDONLY | O_CLOEXEC);

@@ -4,12 +4,14 @@
 #include <bpf/libbpf.h>
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <sys/stat.h>
 #include <sys/statfs.h>
 
 #include "trace.skel.h"
 #include "tracer/anchor.h"
 #include "tracer/rings.h"
 #include "util/process.h"
+#include "util/text.h"
 
 struct kernel {
     struct trace_bpf *bpf;
@@ -148,7 +150,7 @@ static int check_enrolled(struct kernel *kernel, pid_t pid, struct error *error)
 
 /* A process that is in a job already stays in it: that is how jobs nest. */
 static int enrol(struct kernel *kernel, const struct enrolment *enrolment, uint32_t number,
-                 bool first, struct error *error)
+                 bool shares_root, struct error *error)
 {
     struct trace_member member = {0};
     struct trace_job outer;
@@ -171,8 +173,8 @@ static int enrol(struct kernel *kernel, const struct enrolment *enrolment, uint3
         return error_set(error, -ELOOP, "traced jobs nest at most %d deep", TRACE_NESTING_MAX);
     member.jobs[depth] = number;
     member.start_nsec = 0;
-    member.flags =
-        first ? member.flags & ~(uint32_t)TRACE_MEMBER_ADDED : member.flags | TRACE_MEMBER_ADDED;
+    member.flags = shares_root ? member.flags & ~(uint32_t)TRACE_MEMBER_OTHER_ROOT
+                               : member.flags | TRACE_MEMBER_OTHER_ROOT;
     /* The caller has checked that this user could ptrace it. */
     if (enrolment->owner_uid != 0) {
         member.uid = member.namespace_uid = enrolment->owner_uid;
@@ -183,10 +185,24 @@ static int enrol(struct kernel *kernel, const struct enrolment *enrolment, uint3
     return check_enrolled(kernel, enrolment->pid, error);
 }
 
+/* A folder can be the root of several mount namespaces, with other files beneath it in each. */
+static struct process_root find_root(pid_t pid)
+{
+    struct statx status = {0};
+    char path[32];
+
+    text_format(path, sizeof(path), "/proc/%d/root", pid);
+    statx(AT_FDCWD, path, 0, STATX_INO | STATX_MNT_ID, &status);
+    return (struct process_root){status.stx_mnt_id, status.stx_ino};
+}
+
 int kernel_add_process(struct kernel *kernel, const struct enrolment *enrolment,
                        const struct traced_job *job, struct error *error)
 {
-    return enrol(kernel, enrolment, job->number, false, error);
+    struct process_root root = find_root(enrolment->pid);
+
+    return enrol(kernel, enrolment, job->number,
+                 root.mount == job->root.mount && root.inode == job->root.inode, error);
 }
 
 void kernel_withhold(struct kernel *kernel, pid_t pid)
@@ -247,6 +263,7 @@ int kernel_add_job(struct kernel *kernel, const struct enrolment *enrolment, str
                               .pid_namespace = enrolment->pid_namespace};
 
     *job = (struct traced_job){++kernel->last_number, ring.slot, kernel_skipped_runs(kernel)};
+    job->root = find_root(enrolment->pid);
     kernel->job_count++;
     if (bpf_map_update_elem(kernel->jobs_fd, &job->number, &entry, BPF_NOEXIST) < 0)
         r = error_errno(error, "cannot trace one more job");

@@ -14,11 +14,16 @@ struct enrolment {
     uint32_t pid_namespace;
 };
 
+struct process_root {
+    uint64_t mount, inode;
+};
+
 struct traced_job {
     uint32_t number; /* 0 while there is none */
     uint32_t ring_slot;
     uint64_t skipped_before;
     bool has_gate;
+    struct process_root root; /* of its first process */
     struct trace_cgroup cgroup;
 };
 

@@ -160,6 +160,16 @@ bool fd_is_cgroup(int fd)
            (file_system.f_type == CGROUP_SUPER_MAGIC || file_system.f_type == CGROUP2_SUPER_MAGIC);
 }
 
+DIR *directory_list(int dir_fd)
+{
+    cleanup_close int copy = openat(dir_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *dir = copy < 0 ? NULL : fdopendir(copy);
+
+    if (dir)
+        fd_take(&copy);
+    return dir;
+}
+
 int directory_create(const char *path, mode_t mode)
 {
     char partial[PATH_MAX];
@@ -187,32 +197,53 @@ bool link_read(int dir_fd, const char *name, char target[PATH_MAX])
     return length > 0;
 }
 
-static bool find_real(int root_fd, const char *path, char real[PATH_MAX])
+int file_open_under(const char *root, const char *path, int flags)
 {
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
-    char link[32];
+    struct open_how how = {.flags = (unsigned)(flags | O_CLOEXEC), .resolve = RESOLVE_IN_ROOT};
+    cleanup_close int root_fd = root ? open(root, O_PATH | O_CLOEXEC) : -1;
 
-    if (root_fd < 0)
+    return root ? (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how))
+                : open(path, flags | O_CLOEXEC);
+}
+
+/* The root of another mount namespace reads as "/", and a chroot's as the folder that it is. */
+const char *path_under(const char *root, const char *path)
+{
+    char folder[PATH_MAX];
+    const char *below =
+        root && link_read(AT_FDCWD, root, folder) ? path_within(path, folder) : NULL;
+
+    if (!below)
+        return path;
+    return *below ? below : "/";
+}
+
+bool file_real_under(const char *root, const char *path, char real[PATH_MAX])
+{
+    char link[32], whole[PATH_MAX];
+
+    if (!root)
         return realpath(path, real) != NULL;
 
-    cleanup_close int fd = (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
+    cleanup_close int fd = file_open_under(root, path, O_PATH);
 
     text_format(link, sizeof(link), "/proc/self/fd/%d", fd);
-    return fd >= 0 && link_read(AT_FDCWD, link, real);
+    return fd >= 0 && link_read(AT_FDCWD, link, whole) &&
+           text_format(real, PATH_MAX, "%s", path_under(root, whole));
 }
 
 void file_resolve(const char *path, struct buffer *out)
 {
-    file_resolve_under(-1, path, out);
+    file_resolve_under(NULL, path, out);
 }
 
-void file_resolve_under(int root_fd, const char *path, struct buffer *out)
+void file_resolve_under(const char *root, const char *path, struct buffer *out)
 {
     char part[PATH_MAX], real[PATH_MAX] = "/";
     size_t length = strnlen(path, sizeof(part) - 1);
 
     memcpy(part, path, length);
-    for (part[length] = '\0'; length > 0 && !find_real(root_fd, part, real); part[length] = '\0')
+    for (part[length] = '\0'; length > 0 && !file_real_under(root, part, real); part[length] = '\0')
         while (length > 0 && part[--length] != '/')
             continue;
     buffer_clear(out);

@@ -34,11 +34,20 @@ void fd_close_inherited(void);
 void fd_raise_limit(void);
 bool fd_is_cgroup(int fd);
 
+/* Opens the folder anew, to read its entries. */
+DIR *directory_list(int dir_fd);
 int directory_create(const char *path, mode_t mode);
 /* Writes an absolute path with its symlinks followed, for as far as it exists. */
 void file_resolve(const char *path, struct buffer *out);
-/* The same for a path under another root, such as a container's. With -1 the root is ours. */
-void file_resolve_under(int root_fd, const char *path, struct buffer *out);
+/*
+ * The same, open and realpath, for paths as a process with another root sees them, such as a
+ * container's. `root` is a link of /proc to that folder, or NULL for our own.
+ */
+void file_resolve_under(const char *root, const char *path, struct buffer *out);
+int file_open_under(const char *root, const char *path, int flags);
+bool file_real_under(const char *root, const char *path, char real[PATH_MAX]);
+/* The path that a link of /proc gave us, as that process would name it. */
+const char *path_under(const char *root, const char *path);
 /* Gives false, and "", if there is no such link. */
 bool link_read(int dir_fd, const char *name, char target[PATH_MAX]);
 

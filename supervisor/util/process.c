@@ -40,6 +40,7 @@ int process_identity_parse(const char *stat_line, struct process_identity *ident
     }
     identity->ppid = (pid_t)values[STAT_PPID];
     identity->start_ticks = values[STAT_START];
+    identity->threads = values[STAT_THREADS];
     identity->forked = values[STAT_FLAGS] & PF_FORKNOEXEC;
     identity->kernel_thread = values[STAT_FLAGS] & PF_KTHREAD;
     identity->foreground = values[STAT_GROUP] && values[STAT_GROUP] == values[STAT_FOREGROUND];
@@ -111,6 +112,27 @@ int process_read(pid_t pid, const char *name, struct buffer *out)
 
     text_format(path, sizeof(path), "/proc/%d/%s", pid, name);
     return file_read_all(AT_FDCWD, path, out);
+}
+
+int process_read_cgroups(pid_t pid, struct buffer *out)
+{
+    struct process_identity identity;
+    char path[NAME_MAX + 16];
+
+    if (pid == getpid() || process_identify(pid, &identity) < 0 || identity.state != 'Z')
+        return process_read(pid, "cgroup", out);
+    text_format(path, sizeof(path), "/proc/%d/task", pid);
+
+    cleanup_closedir DIR *tasks = opendir(path);
+    uint64_t tid;
+
+    for (struct dirent *entry; tasks && (entry = readdir(tasks));) {
+        text_format(path, sizeof(path), "%s/cgroup", entry->d_name);
+        if (text_to_number(entry->d_name, &tid) == 0 && tid != (uint64_t)pid &&
+            file_read_all(dirfd(tasks), path, out) == 0)
+            return 0;
+    }
+    return -ESRCH;
 }
 
 uid_t process_user(pid_t pid)

@@ -18,7 +18,8 @@ struct process_identity {
     char state;
     char comm[COMM_SIZE];
     uint64_t start_ticks;
-    bool dying;  /* exiting, or with SIGKILL pending */
+    bool dying; /* exiting, or with SIGKILL pending */
+    uint64_t threads;
     bool forked; /* it has not yet run a program of its own */
     bool kernel_thread;
     bool foreground; /* its group has the terminal */
@@ -42,6 +43,8 @@ uint64_t process_ticks_now(void);
 bool process_is_older_than(const struct process_identity *identity, uint64_t usec);
 /* Reads /proc/PID/NAME whole. */
 int process_read(pid_t pid, const char *name, struct buffer *out);
+/* The text of /proc/PID/cgroup, from a thread that lives if the first one has exited. */
+int process_read_cgroups(pid_t pid, struct buffer *out);
 /* Its real user, or -1 if it is gone. */
 uid_t process_user(pid_t pid);
 

@@ -63,6 +63,9 @@ static inline bool tree_member_lives(const struct tree_member *member)
     return !member->identity.dying && member->identity.state != 'X';
 }
 
+/* Whether that is so now, too. */
+bool tree_member_still_lives(const struct tree_member *member);
+
 /* The pids, sorted. */
 int tree_pids(const struct tree *tree, struct pids *pids);
 void tree_free(struct tree *tree);

@@ -38,8 +38,7 @@ int candidate_read(pid_t pid, struct candidate *candidate)
 
 uint64_t candidate_fingerprint(const struct candidate *candidate)
 {
-    uint64_t parts[] = {candidate->uid, hash_bytes(candidate->exe.data, candidate->exe.length),
-                        hash_bytes(candidate->arguments.data, candidate->arguments.length)};
+    uint64_t parts[] = {candidate->uid, hash_bytes(candidate->exe.data, candidate->exe.length)};
 
     return hash_bytes(parts, sizeof(parts));
 }

@@ -15,7 +15,7 @@ struct candidate {
 
 /* Fails for what is never adopted: a kernel thread, a process that is exiting, halter itself. */
 int candidate_read(pid_t pid, struct candidate *candidate);
-/* Changes when it runs another program, or takes another title or user. */
+/* Changes when it runs another program, or becomes another user. */
 uint64_t candidate_fingerprint(const struct candidate *candidate);
 void candidate_free(struct candidate *candidate);
 

@@ -1,6 +1,7 @@
 /* The host's processes, and what `watch` has made of each. */
 #pragma once
 
+#include "halter/job_id.h"
 #include "util/process.h"
 
 struct resident {
@@ -9,7 +10,8 @@ struct resident {
     uint64_t cpu_nsec; /* when it was last looked at */
     uint64_t start_ticks;
     uint64_t fingerprint;
-    bool settled; /* it is or was in a job, as the program that it runs now */
+    bool settled;          /* it is or was in a job, as the program that it runs now */
+    char job[JOB_ID_SIZE]; /* that job, until it is known to have finished */
     unsigned failures;
     uint64_t retry_usec; /* when to look again whatever happens; 0 for never */
 };

@@ -5,6 +5,8 @@
 #include <sys/wait.h>
 
 #include "job/job.h"
+#include "record/live.h"
+#include "record/store.h"
 #include "util/file.h"
 #include "util/log.h"
 #include "util/text.h"
@@ -44,10 +46,8 @@ static void note_failure(struct watcher *watcher, const struct tree_member *proc
                          const char *policy)
 {
     struct resident *resident = census_find(&watcher->census, process->pid);
-    struct process_identity now;
 
-    if (!resident || process_identify(process->pid, &now) < 0 || now.dying ||
-        now.start_ticks != process->identity.start_ticks)
+    if (!resident || !tree_member_still_lives(process))
         return;
 
     uint64_t delay = FIRST_RETRY_USEC << MIN(resident->failures, RETRY_DOUBLINGS_MAX);
@@ -55,7 +55,7 @@ static void note_failure(struct watcher *watcher, const struct tree_member *proc
     resident->failures++;
     resident->retry_usec = clock_now_usec() + delay;
     log_error("the policy %s does not hold on process %d (%s); the next try is in %s", policy,
-              process->pid, now.comm, duration_format(delay).text);
+              process->pid, process->identity.comm, duration_format(delay).text);
 }
 
 static int on_handover_end(sd_event_source *source, const siginfo_t *info, void *userdata)
@@ -68,7 +68,7 @@ static int on_handover_end(sd_event_source *source, const siginfo_t *info, void 
 
     if (read(handover->id_fd, id, JOB_ID_LENGTH) == JOB_ID_LENGTH) {
         if (resident)
-            resident->settled = true;
+            resident->settled = text_format(resident->job, sizeof(resident->job), "%s", id);
         watcher->request->report(watcher->request->userdata, &handover->candidate, handover->policy,
                                  id);
     } else {
@@ -76,6 +76,8 @@ static int on_handover_end(sd_event_source *source, const siginfo_t *info, void 
     }
     handover_free(handover);
     watcher->waiting = (struct pids){0};
+    /* For a daemon that it forked before it was held. */
+    timer_hasten(watcher->scan_timer, 0);
     handover_consider(watcher, &waiting);
     return 0;
 }
@@ -146,7 +148,6 @@ static void consider(struct watcher *watcher, pid_t pid)
         candidate_read(pid, &candidate) < 0 ? NULL : policies_find(&watcher->policies, &candidate);
     struct resident *resident =
         policy ? update_resident(watcher, &candidate) : census_find(&watcher->census, pid);
-    char id[JOB_ID_SIZE];
 
     if (!resident || resident->settled || (policy && resident->retry_usec > clock_now_usec()))
         return;
@@ -161,7 +162,8 @@ static void consider(struct watcher *watcher, pid_t pid)
         pids_sort(&watcher->waiting);
         return;
     }
-    resident->settled = job_find_holder(pid, id) || is_copy_of_settled(watcher, &candidate);
+    resident->settled =
+        job_find_holder(pid, resident->job) || is_copy_of_settled(watcher, &candidate);
     if (resident->settled)
         return;
     *handover = (struct handover){watcher, .id_fd = -1, .candidate = candidate};
@@ -186,6 +188,43 @@ void handover_consider(struct watcher *watcher, const struct pids *pids)
     tree_renew(&processes, false);
     for (size_t i = 0; i < processes.count; i++)
         consider(watcher, processes.members[i].pid);
+}
+
+static bool was_lost(const struct store *store, const char *id)
+{
+    cleanup_record struct record *record = NULL;
+    cleanup_json json_t *summary = NULL;
+    struct error ignored;
+
+    /* This waits for a keeper that is putting the processes back. */
+    jobs_recover(store);
+    return store_open(store, id, &record, &ignored) == 0 &&
+           record_summary(record, &summary, &ignored) == 0 &&
+           text_equal(summary_status(summary), "lost");
+}
+
+void handover_find_lost(struct watcher *watcher, struct pids *pids)
+{
+    struct store store;
+    char path[PATH_MAX];
+
+    if (store_locate(&store, &(struct error){0}) < 0)
+        return;
+    for (size_t i = 0; i < watcher->census.count; i++) {
+        struct resident *resident = &watcher->census.items[i];
+
+        if (!resident->job[0])
+            continue;
+        store_record_path(&store, resident->job, path);
+        if (live_is_held(path))
+            continue;
+        if (was_lost(&store, resident->job) && pids_add(pids, resident->pid) == 0) {
+            log_error("job %s has lost its supervisor, so process %d is looked at again",
+                      resident->job, resident->pid);
+            resident->settled = false;
+        }
+        resident->job[0] = '\0';
+    }
 }
 
 void handovers_free(struct watcher *watcher)

@@ -10,9 +10,7 @@
 #include "util/log.h"
 #include "watch/execs.h"
 
-/* With no events, this leaves an adoption most of its 100 ms. */
-#define SCAN_USEC (25 * USEC_PER_MSEC)
-/* With them, a scan is only for a process that gives itself a title, and for second tries. */
+/* With events, a scan is only for a process that gives itself a title, and for second tries. */
 #define BACKSTOP_SCAN_USEC USEC_PER_SEC
 /* Between reads of events, so that a busy host's are read many at a time. */
 #define REST_USEC (5 * USEC_PER_MSEC)
@@ -45,6 +43,10 @@ static void scan(struct watcher *watcher, bool all)
         if (all || (resident->retry_usec && resident->retry_usec <= now))
             pids_add(&pids, resident->pid);
     }
+    if (now >= watcher->inspection_due_usec) {
+        watcher->inspection_due_usec = now + BACKSTOP_SCAN_USEC / 2;
+        handover_find_lost(watcher, &pids);
+    }
     handover_consider(watcher, &pids);
     timer_set(watcher->scan_timer,
               now + (watcher->exec_source || r < 0 ? BACKSTOP_SCAN_USEC : SCAN_USEC));
@@ -61,8 +63,9 @@ static int on_execs(sd_event_source *source, int fd, uint32_t events, void *user
     struct watcher *watcher = userdata;
     cleanup_pids struct pids pids = {0};
 
-    if (execs_read(fd, &pids) < 0)
-        timer_hasten(watcher->scan_timer, 0);
+    /* A program may have become a daemon by now, under a pid that no exec names. */
+    if (execs_read(fd, &pids) < 0 || pids.count > 0)
+        timer_hasten(watcher->scan_timer, SCAN_USEC);
     handover_consider(watcher, &pids);
     sd_event_source_set_enabled(source, SD_EVENT_OFF);
     timer_set_in(watcher->rest_timer, REST_USEC);

@@ -12,6 +12,7 @@ from harness.adoption import attach, attach_in_front, attach_until_end, refusal,
 from harness.halter import MIB, pick
 from harness.machine import every_driver, main_drivers
 from harness.rules import as_user, cpu_share, host_drivers, rules, wait_until_slowed
+from harness.tracer import start_tracer
 
 traced_or_not = pytest.mark.parametrize("trace", ["--require trace", "--trace none"])
 
@@ -357,7 +358,8 @@ def test_pausing_a_shells_foreground_job_by_signals_needs_best_effort(halter, te
     terminal.enter("sh -c 'echo pid $$; exec spin 60000'")
     pid = int(terminal.expect(r"^pid \d+$").split()[-1])
 
-    assert "would take that for a Ctrl-Z" in refusal(halter, "--cpu 20%", pid)
+    for named in (pid, processes.live(pid).ppid):
+        assert "would take that for a Ctrl-Z" in refusal(halter, "--cpu 20%", named)
 
     assert "Stopped" not in terminal.screen() and processes.live(pid).state != "T"
 
@@ -376,3 +378,59 @@ def test_kill_takes_one_process_of_a_job(halter):
     halter.output("kill", job.id, "--pid", job.pid)
     job.finish().expect("killed", 137)
     assert processes.live(outsider.pid)
+
+
+def test_a_sampled_limit_on_pids_that_would_kill_at_once_is_refused(halter):
+    tree = start(halter, "hold", "threads", 9)
+
+    assert "10 processes and threads" in refusal(halter, "--cgroup-driver none --pids 5", tree.pid)
+
+    assert processes.live(tree.pid)
+
+
+@pytest.mark.parametrize("driver_option", ["direct", "none"])
+def test_paths_and_links_are_those_under_the_processs_own_root(halter, work, driver_option):
+    (work / "root/real").mkdir(parents=True)
+    (work / "root/usr").mkdir()
+    for link, target in {"link": "/real", "lib": "usr/lib", "lib64": "usr/lib64"}.items():
+        (work / "root" / link).symlink_to(target)
+    inner = "sh -c 'echo up; read _; : >/real/x; read _'; :"
+    enter = machine.after("mount --bind -o ro /usr root/usr")
+    tree = start(halter, "unshare", "--mount", *enter, "chroot", "root", "sh", "-c", inner)
+    options = f"--cgroup-driver {driver_option} {rules('kill if write /link/**')}"
+    job = attach_in_front(halter, options, tree.pid)
+
+    tree.send_line()
+
+    assert "wrote to /real/x" in job.finish().expect("rule", 137)["reason"]
+
+
+def test_orphans_are_looked_for_once_the_tracer_has_died(halter):
+    socket_path = halter.folder / "tracer.sock"
+    tracer = start_tracer(socket_path, halter.environment)
+    halter.environment["HALTER_TRACER_SOCKET"] = str(socket_path)
+    tree = start_sh(halter, "echo up; read _; (sleep 99 & echo $!; read _); echo orphaned; read _")
+    job_id = attach(halter, "--cgroup-driver none --interval 20ms", tree.pid)
+    tracer.kill()
+    halter.wait_for_result(job_id, lambda r: "adoption: " in str(r["enforced"]["degraded"]))
+
+    orphan = int(tree.step())
+    halter.wait_for_result(job_id, lambda result: result["processes"] == 3)
+    tree.step()
+    halter.output("kill", job_id)
+
+    assert not processes.describe(orphan)
+
+
+@as_user
+def test_a_user_cannot_trace_roots_process_in_a_namespace_of_theirs(halter, make_halter):
+    owner = start(halter, "unshare", "--user", "filecalls", "wait")
+    enter = f"ctypes.CDLL(None).setns(os.open('/proc/{owner.pid}/ns/user', 0), 0)"
+    code = f"import ctypes, os; print({enter}, flush=True); input()"
+    visitor = start(make_halter(machine.AUTO), "/usr/bin/python3", "-c", code)
+    assert visitor.first_line == "0"
+
+    options = "--cgroup-driver none --require trace"
+    assert "may trace only their own" in refusal(halter, options, visitor.pid)
+
+    assert halter.show(attach(halter, options, owner.pid))["enforced"]["trace"] == "bpf"

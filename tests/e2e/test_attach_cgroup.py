@@ -134,3 +134,35 @@ def test_docker_is_asked_through_its_own_command(halter, cgroup):
     assert "it is not running" in refusal(halter, "--container docker:old")
     job = attach_until_end(halter, "--container docker:web --timeout 50ms").expect("timeout", 124)
     assert (job["adopted"], job["pid"]) == ("container docker:web", tree.pid)
+
+
+@pytest.mark.parametrize("limited_first", [True, False])
+@pytest.mark.parametrize("difference", ["not in the same container", "under different limits"])
+def test_processes_that_are_held_differently_cannot_share_a_job(halter, limited_first, difference):
+    if not machine.HAS_V1:
+        pytest.skip("needs cgroup v1")
+    cgroup = Cgroup(f"{'docker' if 'container' in difference else 'plain'}-{os.urandom(8).hex()}")
+    try:
+        if "limits" in difference:
+            cgroup.file(LIMIT).write_text("40M")
+        pids = [inside(halter, cgroup, "filecalls", "wait").pid]
+        pids.insert(limited_first, start(halter, "filecalls", "wait").pid)
+        before = [condition(pid) for pid in pids]
+
+        assert difference in refusal(halter, "--pids 100", *pids)
+
+        assert [condition(pid) for pid in pids] == before
+    finally:
+        cgroup.remove()
+
+
+def test_killing_a_process_spares_its_descendants_outside_the_cgroup(halter, cgroup):
+    enter = f"echo $$ >{cgroup.folders['pids']}/cgroup.procs"
+    tree = start(halter, "sh", "-c", f"sleep 99 & a=$!; {enter}; sleep 99 & echo $a $!; wait")
+    outside, within = map(int, tree.first_line.split())
+    job_id = attach(halter, f"--cgroup {cgroup.folders['pids']}")
+
+    halter.output("kill", job_id, "--pid", tree.pid)
+
+    halter.wait_until_finished(job_id)
+    assert not processes.describe(within) and processes.live(outside).state == "S"

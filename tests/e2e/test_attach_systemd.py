@@ -138,6 +138,29 @@ def test_a_service_that_is_over_the_limit_already_dies_of_memory(halter, unit):
     assert "is running" in refusal(halter, f"--unit {unit.name}")
 
 
+@on_drivers(AUTO)
+def test_a_services_process_keeps_its_limits_and_its_owners_freeze(halter, unit):
+    unit.start("hog 40 & hog 1 & read _; hog -p 5 35; read _", "MemoryMax=64M", "MemorySwapMax=0")
+    halter.systemctl("freeze", unit.name)
+    assert "is frozen" in refusal(halter, "", unit.pid)
+    job_id = attach(halter, f"--unit {unit.name}")
+    for request in ("freeze", "detach"):
+        halter.output(request, job_id)
+    assert (unit.cgroup / "cgroup.freeze").read_text() == "1\n"
+    halter.systemctl("thaw", unit.name)
+    options = "--cgroup-driver direct --cpu 50% --require cgroup"
+    assert "without Delegate=" in refusal(halter, options, unit.pid)
+    charge = unit.cgroup / "memory.current"
+    processes.wait_for(lambda: int(charge.read_text()) > 41 * MIB, "the hogs to fill")
+
+    job_id = attach(halter, "", processes.descendants(unit.pid)[-1].pid, unit.pid)
+    unit.poke()
+
+    kills = processes.wait_for(lambda: halter.events(job_id, "action"), "a kill for memory")
+    assert "the cgroup that it came from allows 64M" in kills[0]["reason"]
+    halter.output("kill", job_id, "--grace", 0)
+
+
 @pytest.fixture
 def container(halter):
     """Its files are the guest's /usr and little else, since there is no registry to pull from."""

@@ -1,6 +1,7 @@
 """However an adoption ends short of a kill, its processes are left as they were found."""
 
 import json
+import os
 import signal
 
 import pytest
@@ -220,3 +221,32 @@ def test_a_ledger_from_before_a_reboot_touches_no_process(halter):
     assert halter.show(job.id)["verdict"] == "lost"
     assert soft_and_hard(tree.pid, "open files")[0] == "30"
     assert not marker.exists()
+
+
+@main_drivers
+def test_a_process_whose_first_thread_has_exited_is_held_and_put_back(halter):
+    tree = start(halter, "hold", "headless", 1)
+    processes.wait_for(lambda: not processes.describe(tree.pid), "its first thread to exit")
+    [thread] = {int(name) for name in os.listdir(f"/proc/{tree.pid}/task")} - {tree.pid}
+    before = machine.cgroups_of(thread)
+
+    job_id = attach(halter, "--memory 50M --interval 20ms", tree.pid)
+
+    assert (machine.cgroups_of(thread) == before) == halter.driver.sampled
+    assert halter.wait_for_result(job_id, lambda r: r["wall_seconds"] > 0.1)["processes"] == 1
+    halter.output("detach", job_id)
+    assert machine.cgroups_of(thread) == before
+    tree.process.kill()
+
+
+def test_after_a_thaw_a_crash_leaves_anothers_stop_alone(halter):
+    tree = start(halter, "filecalls", "wait")
+    job = attach_in_front(halter, "--cgroup-driver none", tree.pid)
+    halter.output("freeze", job.id)
+    halter.output("thaw", job.id)
+    processes.stop(tree.pid)
+
+    processes.kill(job.supervisor_pid)
+
+    job.finish().expect("lost", 125)
+    assert processes.live(tree.pid).state == "T"

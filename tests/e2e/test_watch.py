@@ -108,6 +108,18 @@ def test_a_tree_of_matching_processes_is_one_job_and_stays_let_go(halter, name, 
     assert pick(halter.ls(), "pid") == [later.pid]
 
 
+def test_a_process_whose_supervisor_dies_is_taken_again(halter, agent, folder):
+    process = start(halter, agent, "wait")
+    watch = Watch(halter, folder)
+    first = halter.show(watch.taken()["job"])
+
+    processes.kill(first["supervisor_pid"])
+
+    assert first["id"] in watch.hear("has lost its supervisor")
+    assert halter.show(watch.taken()["job"])["pid"] == process.pid
+    assert soft_and_hard(process.pid, "open files")[0] == "70"
+
+
 def test_many_at_once_are_each_adopted(halter, agent, folder):
     watch = Watch(halter, folder)
 

@@ -1,4 +1,7 @@
-/* hold threads|files N: starts that many idle threads or opens that many files, and holds on. */
+/*
+ * hold threads|headless|files N: starts that many idle threads or opens that many files, and holds
+ * on. With headless, the first thread then exits.
+ */
 #include "program.h"
 
 #include <fcntl.h>
@@ -15,7 +18,7 @@ static void *rest(void *unused)
 int main(int argc, char **argv)
 {
     if (argc != 3)
-        errx(EXIT_FAILURE, "usage: hold threads|files N");
+        errx(EXIT_FAILURE, "usage: hold threads|headless|files N");
     for (long left = number(argv[2]); left > 0; left--) {
         pthread_t thread;
         if (same(argv[1], "files"))
@@ -24,6 +27,10 @@ int main(int argc, char **argv)
             errx(EXIT_FAILURE, "cannot start a thread");
     }
     say("ready");
+    if (same(argv[1], "headless")) {
+        alarm(LIFETIME_SECONDS);
+        pthread_exit(NULL);
+    }
     sleep(LIFETIME_SECONDS);
     return EXIT_SUCCESS;
 }

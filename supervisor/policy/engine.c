@@ -342,6 +342,51 @@ bool engine_is_waiting(const struct engine *engine)
     return false;
 }
 
+static struct gauge gauge_windows(const struct windows *windows, const struct rule *rule,
+                                  uint64_t now)
+{
+    struct gauge fullest = {.value = rule->over_count ? 0 : UNMEASURED};
+
+    for (size_t i = 0; i < windows->count; i++) {
+        uint64_t count = window_count(&windows->items[i], rule, now);
+
+        if (count > fullest.value)
+            fullest = (struct gauge){count, windows->items[i].owner.pid};
+    }
+    return fullest;
+}
+
+static uint64_t time_held(const struct rule *rule, const struct breach *breach, uint64_t now)
+{
+    return breach->fired ? rule->for_usec : now - breach->since_usec;
+}
+
+struct gauge engine_gauge(const struct engine *engine, const struct rule *rule,
+                          const struct sample *sample)
+{
+    const struct memory *memory = &engine->memories[rule->position];
+    const struct breaches *breaches = &memory->breaches;
+    struct gauge nearest = {.value = UNMEASURED};
+    size_t next = 0;
+
+    if (subject_is_event(rule->subject))
+        return gauge_windows(&memory->windows, rule, sample->time_usec);
+    for (size_t i = 0; i < (rule->per_process ? sample->process_count : 1); i++) {
+        const struct process_sample *process = rule->per_process ? &sample->processes[i] : NULL;
+        struct gauge gauge = {process ? process_value(process, rule->subject, false)
+                                      : job_value(sample, rule->subject, false),
+                              process ? process->pid : 0};
+
+        if (next < breaches->count && breaches->items[next].actor.pid == gauge.pid)
+            gauge.held_usec = time_held(rule, &breaches->items[next++], sample->time_usec);
+        if (gauge.value != UNMEASURED &&
+            (nearest.value == UNMEASURED || gauge.held_usec > nearest.held_usec ||
+             (gauge.held_usec == nearest.held_usec && gauge.value > nearest.value)))
+            nearest = gauge;
+    }
+    return nearest;
+}
+
 void engine_thawed(struct engine *engine)
 {
     for (size_t i = 0; i < engine->count; i++)

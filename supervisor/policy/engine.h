@@ -36,5 +36,19 @@ bool engine_is_waiting(const struct engine *engine);
 /* Sets *rule to what denies an exec or a connect that is about to happen, or to NULL. */
 int engine_judge(struct engine *engine, const struct event *event, const struct rule **rule);
 
+/* How near a rule is to firing. */
+struct gauge {
+    uint64_t value;     /* of the metric, or the matches in the window */
+    pid_t pid;          /* for a `process` rule, the process that is nearest; else 0 */
+    uint64_t held_usec; /* how much of the rule's `for` has passed */
+};
+
+/*
+ * As of the sample that the engine was given last. The value is UNMEASURED for an event rule
+ * without `over`, which is never near.
+ */
+struct gauge engine_gauge(const struct engine *engine, const struct rule *rule,
+                          const struct sample *sample);
+
 /* After a thaw, what led to the freeze no longer counts. */
 void engine_thawed(struct engine *engine);

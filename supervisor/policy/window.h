@@ -25,4 +25,6 @@ void windows_free(struct windows *windows);
 
 /* Whether one more match now would be over the rule's count. Without `over` any match is. */
 bool window_is_full(const struct window *window, const struct rule *rule, uint64_t time_usec);
+/* How many of its matches still count at this time. */
+uint64_t window_count(const struct window *window, const struct rule *rule, uint64_t time_usec);
 int window_add(struct window *window, const struct rule *rule, uint64_t time_usec);

@@ -1,96 +1,195 @@
-/* The terminal, and the loop that keeps it up to date. */
+/* The loop that keeps the terminal up to date, and the snapshot for when there is none. */
 #include "halter/top.h"
 
+#include <langinfo.h>
 #include <locale.h>
-#include <ncurses.h>
-#include <poll.h>
 #include <sys/resource.h>
 
 #include "keys.h"
 #include "util/clock.h"
-#include "view.h"
+#include "util/text.h"
 
-#define REFRESH_USEC (250 * USEC_PER_MSEC)
-#define SNAPSHOT_WIDTH 140
+/* How often the selected job is looked at, and a frame is drawn while the past plays or is read. */
+#define TICK_USEC (200 * USEC_PER_MSEC)
+#define FRAME_USEC (100 * USEC_PER_MSEC)
 
-static int print_snapshot(const struct model *model, struct error *error)
+#define SNAPSHOT_WIDTH 160
+#define SNAPSHOT_HEIGHT 60
+#define SNAPSHOT_PREVIEW_LINES 30
+/* The host's use of CPU is a difference, and the kernel counts in hundredths of a second. */
+#define SNAPSHOT_CPU_USEC (100 * USEC_PER_MSEC)
+
+#define cleanup_dashboard CLEANUP(dashboard_freep)
+
+static int print_snapshot(struct dashboard *dashboard, struct error *error)
 {
     cleanup_buffer struct buffer text = {0};
+    int height = SNAPSHOT_HEIGHT;
 
-    view_draw(&(struct canvas){.text = &text, .width = SNAPSHOT_WIDTH}, model);
+    dashboard->snapshot = true;
+    if (dashboard->screen == SCREEN_OVERVIEW) {
+        usleep(SNAPSHOT_CPU_USEC);
+        host_measure(&dashboard->host);
+        height = (int)dashboard->roster.arrival_count + SNAPSHOT_PREVIEW_LINES;
+    }
+    while (dashboard_work(dashboard, SNAPSHOT_WIDTH, height))
+        continue;
+    if (dashboard->job && *job_trouble(dashboard->job))
+        return error_set(error, -EBADMSG, "%s", job_trouble(dashboard->job));
+    if (view_draw(dashboard, SNAPSHOT_WIDTH, height) < 0)
+        return error_memory(error);
+    canvas_print(&dashboard->canvas, &text);
     if (text.failed)
         return error_memory(error);
     return fputs(text.data, stdout) < 0 ? error_errno(error, "cannot write the output") : 0;
 }
 
-/* Where SIGHUP is ignored, a terminal that has gone shows only as input that is always at its end.
- */
-static bool terminal_is_gone(void)
-{
-    struct pollfd input = {.fd = STDIN_FILENO};
+struct loop {
+    uint64_t tick_usec, frame_usec; /* when each is due */
+    uint64_t second;
+    bool stale; /* the screen */
+    bool busy;
+};
 
-    return poll(&input, 1, 0) > 0;
+/* Everything is read once a second, and the selected job whenever it has news. */
+static void tick(struct dashboard *dashboard, struct loop *loop)
+{
+    uint64_t now = clock_now_usec(), wall_usec = clock_wall_usec();
+    bool playing = dashboard->playhead.playing;
+    uint64_t period_usec = playing ? FRAME_USEC : TICK_USEC;
+    struct job *job = dashboard->job;
+    struct error error;
+
+    if (wall_usec / USEC_PER_SEC != loop->second) {
+        loop->second = wall_usec / USEC_PER_SEC;
+        if (!dashboard_replays(dashboard) && dashboard->screen != SCREEN_JOB)
+            host_measure(&dashboard->host);
+        roster_expire(&dashboard->roster);
+        loop->stale = true;
+    }
+    if (job && !job->finished && timeline_has_news(job->timeline, job->end.seq))
+        job->unread = true;
+    if (roster_discover(&dashboard->roster, &error) < 0)
+        dashboard_say(dashboard, STYLE_BAD, "halter: %s", error.text);
+    if (now >= dashboard->notice.until_usec)
+        dashboard->notice.text[0] = '\0';
+    playhead_advance(dashboard);
+    loop->busy |= playing || (job && job->unread) || dashboard->roster.arrival_count > 0;
+    loop->tick_usec = now + period_usec - wall_usec % period_usec;
 }
 
-static int interact(struct model *model, struct error *error)
+/* A key is answered at once, with whatever has been read by then. */
+static int update(struct dashboard *dashboard, struct loop *loop, bool urgent)
 {
-    uint64_t due = clock_now_usec() + REFRESH_USEC;
-    int r = 0;
+    int width, height;
 
-    while (r == 0 && !terminal_is_gone()) {
-        erase();
-        view_draw(&(struct canvas){.width = COLS, .height = LINES}, model);
-        timeout(clock_msec_until(due));
+    terminal_size(&width, &height);
+    loop->busy = dashboard_work(dashboard, width, height);
+    loop->stale = true;
+    if (loop->busy && !urgent && clock_now_usec() < loop->frame_usec)
+        return 0;
 
-        const struct binding *binding = binding_find(getch());
+    int r = view_draw(dashboard, width, height);
 
-        if (binding && !binding->act)
-            break;
-        if (binding)
-            binding->act(model);
-        if (clock_now_usec() >= due) {
-            r = model_refresh(model, error);
-            due = clock_now_usec() + REFRESH_USEC;
-        }
-    }
+    terminal_show(&dashboard->canvas);
+    loop->stale = false;
+    loop->frame_usec = clock_now_usec() + FRAME_USEC;
     return r;
 }
 
-/* ncurses itself restores the terminal on SIGINT, SIGTERM and SIGTSTP. */
-static int run_on_terminal(struct model *model, struct error *error)
+static int interact(struct dashboard *dashboard, struct error *error)
 {
-    SCREEN *screen = newterm(NULL, stdout, stdin);
+    struct loop loop = {.second = clock_wall_usec() / USEC_PER_SEC, .stale = true};
+    struct input input;
 
-    if (!screen)
-        return error_set(error, -ENOTTY, "cannot drive this terminal; try TERM=xterm-256color");
-    cbreak();
-    noecho();
-    curs_set(0);
-    keypad(stdscr, true);
-    canvas_prepare_styles();
+    for (int r = 0; r >= 0 && !dashboard->quitting;) {
+        uint64_t now = clock_now_usec();
 
-    int r = interact(model, error);
+        if (!loop.busy)
+            loop.frame_usec = now + FRAME_USEC;
+        if (act_report(dashboard)) {
+            roster_expire(&dashboard->roster);
+            loop.stale = true;
+        }
+        if (r == 0 && now >= loop.tick_usec)
+            tick(dashboard, &loop);
+        if ((r > 0 || loop.stale || loop.busy) && update(dashboard, &loop, r > 0) < 0)
+            return error_memory(error);
+        r = terminal_wait(&input, loop.busy ? 0 : loop.tick_usec);
+        if (r > 0)
+            input_take(dashboard, &input);
+    }
+    return 0;
+}
 
-    endwin();
-    delscreen(screen);
+static bool has_terminal(void)
+{
+    return isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
+}
+
+static int show(struct dashboard *dashboard, struct error *error)
+{
+    setlocale(LC_CTYPE, "");
+    dashboard->canvas.unicode = text_equal(nl_langinfo(CODESET), "UTF-8");
+    if (!has_terminal())
+        return print_snapshot(dashboard, error);
+
+    int r = terminal_open(error);
+
+    if (r < 0)
+        return r;
+    r = interact(dashboard, error);
+    terminal_close();
+    return r;
+}
+
+/* Takes over the record, which may be NULL. */
+static int begin(struct dashboard **dashboard, const struct store *store, struct record *record,
+                 struct error *error)
+{
+    *dashboard = dashboard_new(store);
+    if (!*dashboard) {
+        record_closep(&record);
+        return error_memory(error);
+    }
+
+    int r = record ? roster_pin(&(*dashboard)->roster, record, error) : 0;
+
+    if (r == 0 && record) {
+        (*dashboard)->job = (*dashboard)->roster.jobs[0];
+        (*dashboard)->screen = SCREEN_JOB;
+    }
     return r;
 }
 
 int top_run(const struct store *store, struct record *chosen, struct error *error)
 {
-    CLEANUP(model_free) struct model model = {.store = store};
-    int r = chosen ? model_pin(&model, chosen, error) : 0;
+    cleanup_dashboard struct dashboard *dashboard = NULL;
+    int r = begin(&dashboard, store, chosen, error);
     struct rlimit files;
 
+    if (r < 0)
+        return r;
     /* Each live job's record takes three descriptors. */
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
-    setlocale(LC_CTYPE, "");
-    if (r == 0)
-        r = model_refresh(&model, error);
+    host_measure(&dashboard->host);
+    r = roster_discover(&dashboard->roster, error);
+    return r < 0 ? r : show(dashboard, error);
+}
+
+int top_replay(struct record *record, const char *at, struct error *error)
+{
+    cleanup_dashboard struct dashboard *dashboard = NULL;
+    int r = begin(&dashboard, NULL, record, error);
+
     if (r < 0)
         return r;
-    if (isatty(STDIN_FILENO) && isatty(STDOUT_FILENO))
-        return run_on_terminal(&model, error);
-    return print_snapshot(&model, error);
+    if (at && playhead_go_to(dashboard, at, error) < 0)
+        return error_wrap(error, -EINVAL, "--at");
+    if (!at && has_terminal()) {
+        dashboard->playhead.playing = true;
+        playhead_seek(dashboard, 0);
+    }
+    return show(dashboard, error);
 }

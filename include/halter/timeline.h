@@ -17,8 +17,8 @@ void timeline_close(struct timeline *timeline);
 struct record *timeline_record(struct timeline *timeline);
 /* A query that fails finds nothing, and leaves the reason here; else this is "". */
 const char *timeline_trouble(const struct timeline *timeline);
-/* Whether the record was written to since the last call. */
-bool timeline_changed(struct timeline *timeline);
+/* Whether there are events after this one. */
+bool timeline_has_news(struct timeline *timeline, uint64_t seq);
 /* Queries between these two share one lock. Held for long, it would pin the writer's log. */
 void timeline_hold(struct timeline *timeline);
 void timeline_release(struct timeline *timeline);
@@ -79,6 +79,7 @@ struct past_action timeline_last_action(struct timeline *timeline, uint64_t seq)
 struct point {
     uint64_t cpu_rate, rss_bytes;     /* the peaks; UNMEASURED before the first sample */
     uint64_t cpu_limit, memory_limit; /* UNMEASURED if there was none */
+    bool has_limits;                  /* samples of format 1 do not say */
     enum mark mark;                   /* the gravest */
 };
 
@@ -128,7 +129,9 @@ struct feed_line {
     struct actor actor;
     enum event_kind kind;
     enum mark mark;
-    bool failed, changes; /* `changes` a file */
+    bool failed;
+    bool refused; /* it failed for want of permission */
+    bool changes; /* a file */
     char *text;
     uint64_t folded; /* the opens of libraries and locales that came next */
 };

@@ -4,7 +4,11 @@
 #include "halter/record.h"
 
 /*
- * Runs until the user quits; without a terminal, prints one snapshot. It takes over `chosen`,
- * the job to select first, which may be NULL.
+ * Each runs until the user quits; without a terminal, it prints one snapshot. It takes over the
+ * record.
  */
+
+/* The store's jobs, with `chosen` open unless that is NULL. */
 int top_run(const struct store *store, struct record *chosen, struct error *error);
+/* One record: playing from its start or, unless `at` is NULL, paused at that time. */
+int top_replay(struct record *record, const char *at, struct error *error);

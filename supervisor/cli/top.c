@@ -15,7 +15,7 @@ static int run(struct arguments *arguments, struct error *error)
 const struct command command_top = {
     .name = "top",
     .usage = "[JOB]",
-    .summary = "Watch the live jobs, their processes and their events",
+    .summary = "Watch the live jobs and act on them; `?` lists the keys",
     .example = "halter top",
     .most_operands = 1,
     .run = run,

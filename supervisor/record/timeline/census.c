@@ -195,7 +195,7 @@ bool census_work(struct census *census, struct timeline *timeline,
                           census->sampled.count + census->lives.count + 1, sizeof(struct resident));
     if (r == 0) {
         join(&joining);
-        r = lineage_arrange(census->residents, census->count);
+        r = lineage_arrange(census->residents, census->count, !request->over);
     }
     if (r < 0)
         timeline_note_no_memory(timeline);

@@ -136,6 +136,7 @@ static int take(void *state, sqlite3_stmt *row, bool older)
         .mark = event.kind == EVENT_ACTION ? mark_of_action(json_get_text(detail, "action"))
                                            : MARK_NONE,
         .failed = event.error != 0,
+        .refused = event.error == EPERM || event.error == EACCES || event.error == EROFS,
         .changes = event.write || event.kind == EVENT_DELETE || event.kind == EVENT_RENAME,
         .text = strndup(buffer_text(&words), LINE_BYTES_MAX),
     };

@@ -9,7 +9,6 @@
 #define CHUNK_EVENTS 1024
 
 enum query {
-    QUERY_VERSION,
     QUERY_LAST_EVENT,
     QUERY_EVENT_TIME,
     QUERY_EVENT_BEFORE,
@@ -116,5 +115,6 @@ bool life_is_read(const struct life *life);
 void life_read(struct life *life, struct timeline *timeline);
 void lives_free(struct shelf *lives);
 
-/* Puts residents that are in the order of their pids into that of the tree. */
-int lineage_arrange(struct resident *residents, size_t count);
+/* Puts residents that are in the order of their pids into that of the tree. Siblings stay by pid,
+ * but for the ended ones if `latest_first`. */
+int lineage_arrange(struct resident *residents, size_t count, bool latest_first);

@@ -31,13 +31,16 @@ static size_t find_parent(const struct resident *residents, size_t count,
     return found;
 }
 
-/* Children are put at the front, so the living come first, and each kind by pid. */
-static void link_up(const struct resident *residents, size_t count, struct links *links)
+/* Children are put at the front, so the living come first. */
+static void link_up(const struct resident *residents, size_t count, bool latest_first,
+                    struct links *links)
 {
     for (size_t i = 0; i <= count; i++)
         links[i] = (struct links){NONE, NONE, NONE, NONE};
     for (int ended = 1; ended >= 0; ended--) {
-        for (size_t i = count; i-- > 0;) {
+        for (size_t turn = 0; turn < count; turn++) {
+            size_t i = ended && latest_first ? turn : count - 1 - turn;
+
             if (residents[i].ended != ended)
                 continue;
 
@@ -59,7 +62,7 @@ static void descend(struct resident *child, const struct resident *parent, bool 
         child->command = parent->command;
 }
 
-int lineage_arrange(struct resident *residents, size_t count)
+int lineage_arrange(struct resident *residents, size_t count, bool latest_first)
 {
     /* The last is the parent of those that have none. */
     cleanup_free struct links *links = calloc(count + 1, sizeof(*links));
@@ -68,7 +71,7 @@ int lineage_arrange(struct resident *residents, size_t count)
 
     if (!links || !arranged)
         return -ENOMEM;
-    link_up(residents, count, links);
+    link_up(residents, count, latest_first, links);
     for (size_t at = links[count].first_child; at != NONE;) {
         links[at].place = placed;
         arranged[placed] = residents[at];

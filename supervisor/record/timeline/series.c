@@ -51,6 +51,7 @@ static void take_sample(struct series *series, sqlite3_stmt *row, size_t index)
         cleanup_json json_t *detail = row_json(row, SAMPLE_DETAIL);
         const json_t *limits = json_object_get(detail, "limits");
 
+        point->has_limits = limits;
         point->cpu_limit = json_get_percent(limits, "cpu");
         point->memory_limit = json_get_quantity(limits, "memory");
     }

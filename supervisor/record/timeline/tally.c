@@ -62,8 +62,9 @@ static int take_change(void *tally, sqlite3_stmt *row, bool older)
     struct stored_event event = row_event(row);
     const char *path = event.path ? event.path : "?";
 
-    /* `rm -f` of what is not there, and output that is thrown away, change nothing. */
-    if (event.error == ENOENT || text_equal(path, "/dev/null"))
+    /* `rm -f` and `mv` fail in these ways as a matter of course, on the way to their real work. */
+    if (event.error == ENOENT || event.error == EEXIST || event.error == EISDIR ||
+        text_equal(path, "/dev/null"))
         return 0;
     if (event.kind != EVENT_RENAME)
         return count(tally, &event, path, event.kind == EVENT_OPEN ? "written" : "deleted");

@@ -13,7 +13,6 @@ struct timeline {
     sqlite3 *db;
     bool indexed, detailed;
     sqlite3_stmt *statements[QUERY_COUNT];
-    uint64_t version;
     struct error trouble;
 };
 
@@ -21,7 +20,6 @@ struct timeline {
 
 /* For events, what follows the range. */
 static const char *const queries[QUERY_COUNT] = {
-    [QUERY_VERSION] = "PRAGMA data_version",
     [QUERY_LAST_EVENT] = "SELECT seq, time_usec FROM event_rows ORDER BY seq DESC LIMIT 1",
     [QUERY_EVENT_TIME] = "SELECT seq, time_usec FROM event_rows" RANGE("seq") " ORDER BY seq",
     [QUERY_EVENT_BEFORE] = "SELECT max(seq) FROM event_rows" RANGE("seq"),
@@ -208,16 +206,6 @@ json_t *row_detail(sqlite3_stmt *row)
     return row_json(row, 10);
 }
 
-bool timeline_changed(struct timeline *timeline)
-{
-    cleanup_rows sqlite3_stmt *rows = rows_begin(timeline, QUERY_VERSION, 0, 0);
-    uint64_t before = timeline->version;
-
-    if (rows_next(timeline, rows))
-        timeline->version = row_number(rows, 0);
-    return timeline->version != before;
-}
-
 /* The key and the time of the first row; the key is 0 if there is none. */
 static struct moment probe(struct timeline *timeline, enum query query, uint64_t after)
 {
@@ -245,6 +233,11 @@ static uint64_t search(struct timeline *timeline, enum query last_query, enum qu
             high = middle;
     }
     return low;
+}
+
+bool timeline_has_news(struct timeline *timeline, uint64_t seq)
+{
+    return probe(timeline, QUERY_LAST_EVENT, 0).seq > seq;
 }
 
 struct moment timeline_end(struct timeline *timeline)

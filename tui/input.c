@@ -9,7 +9,7 @@ static void press(struct dashboard *dashboard, int key)
 {
     const struct binding *binding = binding_find(key);
 
-    if (dashboard->dialog.kind != DIALOG_NONE)
+    if (dashboard->dialog.kind != DIALOG_NONE && key != KEY_CONTROL('l'))
         dialog_take(dashboard, key);
     else if (binding)
         binding->act(dashboard, binding->argument);

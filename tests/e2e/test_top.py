@@ -1,10 +1,12 @@
-"""The dashboard, on a real terminal."""
+"""The dashboard's overview, and finding one's way in it, on a real terminal."""
 
+import os
 import re
 
 import pytest
 
 from harness import processes
+from harness.dashboard import WHEEL_DOWN, Dashboard
 
 
 @pytest.fixture
@@ -66,37 +68,158 @@ def test_a_named_job_starts_selected(terminal, two_jobs, name):
     assert shown_file(terminal) == name
 
 
-def test_q_quits_and_restores_the_terminal(halter, terminal):
-    job = halter.start_idle()
-    terminal.enter('before=$(stty -g); halter top; echo "status $?"; [ $before = $(stty -g) ]')
-    terminal.expect(job.id)
+@pytest.mark.parametrize("size", [(80, 24), (200, 60)])
+def test_the_overview_has_the_host_and_all_of_a_jobs_figures(halter, terminal, size):
+    options = "--name full --memory 64M --cpu 50% --timeout 1h --rule 'warn if write ./x'"
+    job = halter.start_sh(options, ": >x; hog 40")
+    top = Dashboard(terminal)
 
-    terminal.press("q")
+    top.open("top", size)
 
-    assert job.id not in terminal.expect("^status 0$")
-    terminal.enter('echo "restored $?"')
-    terminal.expect("^restored 0$")
+    top.expect(r"CPU \[.*\d%\] MEM \[.*\d[MG]/[\d.]+[MGT]\] PRESSURE cpu \S+ mem \S+ io \S+")
+    top.expect(rf"{job.id} full +running +\[.*%/50%\].*\[█+ ?4[\d.]+M/64M\].* 2 +\d+ .*59m\d+s")
+    top.expect(r"[▁-▇] +[▁-▇]+ .*warn \d+s ago")
+
+
+def test_with_no_jobs_the_screen_says_how_to_start_one(terminal):
+    top = Dashboard(terminal)
+
+    top.open("top", (80, 24))
+
+    top.expect(r"halter run .*-- COMMAND")
+    top.type("x")
+    top.expect("No job is selected")
+
+
+def test_finished_jobs_stay_with_their_verdicts_however_short_they_were(halter, terminal):
+    old = halter.run("--name old", "true")
+    os.utime(old["record"], (0, 0))
+    halter.run("--name before --timeout 10ms", "sleep", "9")
+    job = halter.start_idle("--name watched")
+    top = Dashboard(terminal)
+    top.open("top")
+    top.expect("watched +running")
+
+    halter.run("--name brief", "false")
     job.finish().ok()
 
+    screen = top.expect_order("brief +failed", "watched +ok", "before +timeout")
+    assert old["id"] not in screen
 
-def test_the_dashboard_survives_a_tiny_terminal(halter, terminal):
+
+def test_a_job_whose_supervisor_dies_is_shown_as_lost(halter, terminal):
+    job = halter.start_idle("--name orphan")
+    top = Dashboard(terminal)
+    top.open("top")
+    top.expect("orphan +running")
+
+    processes.kill(job.supervisor_pid)
+
+    top.expect("orphan +lost")
+
+
+def test_a_damaged_record_is_named_and_hides_no_other(halter, terminal):
     job = halter.start_idle()
-    terminal.enter("halter top")
-    terminal.expect(job.id)
+    (halter.state / "damaged0.db").write_text("not a database\n" * 100)
+    top = Dashboard(terminal)
 
-    terminal.resize(6, 2)
-    processes.wait_for(lambda: job.id not in terminal.screen(), "the small screen")
-    terminal.resize(120, 40)
+    top.open("top")
 
-    terminal.expect(job.id)
+    assert job.id in top.expect(r"damaged0\.db")
 
 
-def test_a_job_cannot_write_escape_sequences_to_the_dashboard(halter, terminal):
-    halter.start_sh("", r": >$(printf 'x\033[2Jy'); echo up; read _")
+@pytest.fixture
+def top_of_three(halter, terminal):
+    for name, mebibytes in (("cherry", 20), ("apple", 10), ("berry", 30)):
+        halter.start(f"--name {name} --interval 100ms", "hog", mebibytes)
+    top = Dashboard(terminal)
+    top.open("top")
+    top.expect_order(r"cherry.* 2\d\S*M", r"apple.* 1\d\S*M", r"berry.* 3\d\S*M")
+    return top
 
-    terminal.enter("halter top")
 
-    terminal.expect(r"x\\x1b\[2Jy")
+def test_jobs_can_be_sorted_searched_and_filtered(top_of_three):
+    top = top_of_three
+
+    top.type("ss")
+    top.expect_order("by NAME", "apple", "berry", "cherry")
+    top.type("r")
+    top.expect_order("reversed", "cherry", "berry", "apple")
+    top.type("/app")
+    top.expect_selected("apple")
+    top.type("\x15rry\r")
+    top.expect_selected("cherry")
+    top.type("n")
+    top.expect_selected("berry")
+    top.type("/zzz")
+    top.expect("no match")
+    top.type("\r\\ERR")
+    assert "apple" not in top.expect_order("filter: ERR", "cherry", "berry")
+    top.press("Escape")
+    top.expect("apple +running")
+
+
+def test_the_mouse_sorts_selects_scrolls_and_presses_the_footer(top_of_three):
+    top = top_of_three
+
+    top.mouse("RSS/LIMIT")
+    top.expect_order("berry +running", "cherry +running", "apple +running")
+    top.mouse("cherry")
+    top.expect_selected("cherry")
+    top.mouse("cherry", WHEEL_DOWN)
+    top.expect_selected("apple")
+    top.mouse("apple")
+    top.expect(r"halter +apple")
+    top.mouse("Back")
+    top.expect("Jobs +3 live")
+
+
+def test_following_selects_each_new_job(halter, terminal):
+    halter.start_idle("--name first")
+    top = Dashboard(terminal)
+    top.open("top")
+    top.type("F")
+    top.expect("following")
+
+    halter.start_idle("--name second")
+
+    top.expect_selected("second")
+
+
+def test_a_pause_holds_the_overview_until_it_goes_live_again(halter, terminal):
+    job = halter.start_idle("--name first")
+    top = Dashboard(terminal)
+    top.open("top")
+    top.type(" ")
+    top.expect("PAUSED")
+
+    job.finish().ok()
+    halter.start_idle("--name second")
+    # The details are of the record as it is now, so the dashboard has seen the end.
+    for _ in processes.polls():
+        top.type("i")
+        finished = "VERDICT" in top.expect("STARTED")
+        top.type("i")
+        screen = top.expect_gone("STARTED")
+        if finished:
+            break
+
+    assert finished and re.search("first +running", screen) and "second" not in screen
+    top.type("F")
+    top.expect_order("LIVE", "second +running", "first +ok")
+
+
+def test_the_help_has_every_key_of_the_footer(halter, terminal):
+    halter.start_idle()
+    top = Dashboard(terminal)
+    top.open("top", (200, 60))
+    footer = top.expect("x Kill").split("\n")[-1]
+    keys = re.findall(r"(?:^ |  )(\S+) [A-Z]", footer)
+
+    top.type("?")
+
+    boxed = " ".join(re.findall("│(.*)│", top.expect("Esc closes"))).split()
+    assert len(keys) > 8 and set(keys) <= set(boxed)
 
 
 def test_without_a_terminal_it_prints_one_snapshot(halter, two_jobs):

@@ -223,6 +223,49 @@ static void a_rule_that_is_added_leaves_the_others_as_they_stand(void **state)
     assert_log("warn@2 kill@2");
 }
 
+static void assert_gauge(struct bench *bench, size_t position, const struct sample *sample,
+                         struct gauge expected)
+{
+    struct gauge gauge = engine_gauge(bench->engine, bench->rules.items[position], sample);
+
+    assert_int_equal(gauge.value, expected.value);
+    assert_int_equal(gauge.pid, expected.pid);
+    assert_int_equal(gauge.held_usec, expected.held_usec);
+}
+
+static void a_gauge_names_the_process_that_will_fire_first(void **state)
+{
+    BENCH("kill process if rss > 1G for 10s", "kill process if rss > 9G", "warn if files > 1");
+    struct process_sample processes[] = {{.pid = 3, .rss_bytes = MIB},
+                                         {.pid = 5, .rss_bytes = 2 * GIB}};
+    struct sample sample = {.processes = processes, .process_count = 2, .files = UNMEASURED};
+
+    feed(&bench, 1, sample);
+    processes[0].rss_bytes = 4 * GIB;
+    feed(&bench, 4, sample);
+    sample.time_usec = 4 * USEC_PER_SEC;
+    assert_gauge(&bench, 0, &sample, (struct gauge){2 * GIB, 5, 3 * USEC_PER_SEC});
+    assert_gauge(&bench, 1, &sample, (struct gauge){4 * GIB, 3});
+    assert_gauge(&bench, 2, &sample, (struct gauge){UNMEASURED});
+}
+
+static void a_gauge_counts_the_matches_that_are_still_in_the_window(void **state)
+{
+    BENCH("warn if open /x over 3/10s", "warn process if open /x over 3/10s", "warn if open /y");
+
+    for (uint64_t second = 1; second <= 4; second++)
+        happen(&bench, second, second == 2 ? 8 : 9, OPEN("/x"));
+
+    struct sample sample = {.time_usec = 5 * USEC_PER_SEC};
+
+    assert_gauge(&bench, 0, &sample, (struct gauge){3});
+    assert_gauge(&bench, 2, &sample, (struct gauge){UNMEASURED});
+    sample.time_usec = 11 * USEC_PER_SEC;
+    assert_gauge(&bench, 1, &sample, (struct gauge){2, 9});
+    sample.time_usec = 14 * USEC_PER_SEC;
+    assert_gauge(&bench, 0, &sample, (struct gauge){0});
+}
+
 RUN_TESTS(TEST(a_dip_restarts_the_wait_and_rearms_the_rule), TEST(rules_escalate_mildest_first),
           TEST(a_throttle_lifts_on_demand_and_not_on_use), TEST(each_metric_reads_its_own_figure),
           TEST(a_process_rule_follows_each_process_and_not_its_pid),
@@ -231,4 +274,6 @@ RUN_TESTS(TEST(a_dip_restarts_the_wait_and_rearms_the_rule), TEST(rules_escalate
           TEST(an_events_throttle_lifts_after_a_quiet_window),
           TEST(a_thaw_empties_the_window_that_froze), TEST(a_denied_attempt_uses_up_no_window),
           TEST(an_allowed_script_may_reach_one_interpreter_through_env),
-          TEST(a_rule_that_is_added_leaves_the_others_as_they_stand))
+          TEST(a_rule_that_is_added_leaves_the_others_as_they_stand),
+          TEST(a_gauge_names_the_process_that_will_fire_first),
+          TEST(a_gauge_counts_the_matches_that_are_still_in_the_window))

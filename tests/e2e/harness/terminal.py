@@ -36,6 +36,14 @@ class Terminal:
         lines = self._tmux("capture-pane", "-p", "-J").rstrip().splitlines()
         return "\n".join(line.rstrip() for line in lines)
 
+    def styled_screen(self) -> str:
+        """With the escape sequences of its colours and attributes."""
+        return self._tmux("capture-pane", "-p", "-e")
+
+    def modes(self) -> str:
+        """What a full-screen program changes, and must change back."""
+        return self._tmux("display", "-p", "#{alternate_on} #{cursor_flag} #{mouse_any_flag}")
+
     def expect(self, pattern: str) -> str:
         """Returns the screen once it matches; ^ and $ match at each line."""
         for _ in processes.polls():

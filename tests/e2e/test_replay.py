@@ -1,0 +1,176 @@
+"""Going back in time: in a record, and in a live job."""
+
+import contextlib
+import re
+import shutil
+import sqlite3
+from pathlib import Path
+
+import pytest
+
+from harness.dashboard import Dashboard
+
+MINUTE_USEC = 60_000_000
+
+
+@pytest.fixture
+def top(terminal):
+    return Dashboard(terminal)
+
+
+def edit(record, script):
+    with contextlib.closing(sqlite3.connect(record)) as database:
+        database.executescript(script)
+
+
+@pytest.fixture
+def record(halter, work):
+    """A real job's record, taken out of its store, with its three steps moved to 10, 20 and 30m."""
+    rules = "--rule 'warn if write ./one' --rule 'deny if exec rm'"
+    job = halter.sh(
+        f"--name past {rules}", "for n in one two; do : >$n; sleep 0.1; done; rm one; :"
+    )
+    starts = [event["seq"] for event in job.events("open", access="write")]
+    starts += [event["seq"] for event in job.events("exec", errno="EPERM")]
+    steps = " + ".join(f"(seq >= {seq})" for seq in starts)
+    path = shutil.move(job["record"], work / "past.db")
+    edit(
+        path,
+        f"UPDATE event_rows SET time_usec = ({steps}) * 10 * {MINUTE_USEC} + seq;"
+        "UPDATE job SET summary = json_set(summary, '$.wall_seconds', 40 * 60)",
+    )
+    return path
+
+
+def test_a_replay_plays_pauses_changes_speed_and_ends(top, record):
+    top.open(f"replay {record}")
+    top.expect(r"past \w+ +running .* PLAYING 1x")
+    top.expect(r"^ +0:00\.[1-9]\d\d .* 40:00\.000")
+
+    top.type(" -")
+    assert "written" not in top.expect("PAUSED 1/2x")
+    top.answer(":", "39:50")
+    top.type("+++++++ ")
+
+    top.expect(r"past \w+ +ok .* END")
+    top.type("------ ")
+    top.expect(r"PLAYING 1x(.*\n)+ +0:0")
+
+
+def test_it_steps_and_jumps_and_shows_only_what_had_happened(top, record, work):
+    top.open(f"replay {record} --at 15m")
+    assert f"{work}/two" not in top.expect(rf"PAUSED(.*\n)+.*written +{work}/one")
+
+    for keys, time in (("l", "15:01"), ("hh", "14:59"), ("L", "18:59"), (":+2m\r", "20:59")):
+        top.type(keys)
+        top.expect(rf"^ +{time}\.000 ━")
+    top.expect(f"written +{work}/two")
+    top.type("]")
+    top.expect(r"^ 30:00\.000 Process \d+ \(rm\) was denied(.*\n)+ deny if exec rm +1 ")
+    top.type("]")
+    top.expect("There is no later action")
+    top.type("[")
+    screen = top.expect(r"^ 10:00\.000 The job was warned(.*\n)+ deny if exec rm +0 ")
+    assert f"{work}/two" not in screen
+    top.type("2,")
+    top.expect_gone("action +The job was warned")
+    top.type(".")
+    top.expect_selected("action +The job was warned")
+    top.answer(":", "soon")
+    top.expect("'soon' is not a time")
+    top.press("Escape")
+    top.mouse(r"─ 40:00\.000")
+    top.expect("END")
+    top.type("3Go")
+    top.expect(r"^ +10:00\.000 ━")
+    top.type("x")
+    top.expect("The job has finished")
+
+
+def test_a_live_job_is_scrolled_back_and_followed_again(halter, top, work):
+    job = halter.start_sh("--env N=late", "echo up; read _; : >$N; read _")
+    top.open(f"top {job.id}")
+    job.send_line()
+    top.expect(f"written +{work}/late")
+
+    top.type(",")
+
+    assert f"{work}/late" not in top.expect("PAUSED(.*\n)+.*No file written")
+    top.type("F")
+    top.expect(f"LIVE(.*\n)+.*written +{work}/late")
+
+
+def test_a_long_record_is_filtered_and_scrolled_beyond_what_is_held(halter, top):
+    job = halter.sh("", "i=0; while [ $i -lt 3000 ]; do : >f$i.; i=$((i + 1)); done").ok()
+    top.open(f"replay {job['id']} --at 100%", (120, 30))
+
+    top.type("3")
+    assert "f2999." in top.expect("2000, the latest only")
+    top.answer("\\", "/f7.")
+    top.expect(r"written .*/f7\.$")
+    top.type("2gkgkgkgkgkg")
+
+    top.expect(r"/f0\. \(write\)")
+
+
+def test_without_a_terminal_it_prints_the_end_or_the_time_asked_for(halter, record, work):
+    end = halter.output("replay", record)
+    early = halter.output("replay", record, "--at", "25%")
+    middle = halter.output("replay", record, "--at", "15:00")
+
+    assert re.search(r"past \w+ +ok", end) and re.search("denied +. rm one", end)
+    assert [f"{work}/one" in text for text in (early, middle, end)] == [False, True, True]
+    assert [f"{work}/two" in text for text in (early, middle, end)] == [False, False, True]
+    assert "\x1b" not in end
+
+
+def test_a_record_of_format_1_replays(halter, work):
+    record = shutil.copy(Path(__file__).parent / "records/format-1.db", work)
+
+    screen = halter.output("replay", record)
+
+    for fact in (
+        r"sample \w+ +failed",
+        "limit 64M",
+        r"·D·",
+        r"denied +. rm -rf \.",
+        r"deleted +/tmp/sample/\\xff",
+        r"ECONNREFUSED +tcp 127\.0\.0\.1:9",
+        "deny if exec rm -rf +1 ",
+    ):
+        assert re.search(fact, screen), screen
+
+
+def test_bad_input_is_an_error_that_names_it(halter, record, work):
+    (work / "text.db").write_text("not a database\n" * 100)
+    damaged = shutil.copy(record, work / "damaged.db")
+    edit(damaged, "DROP TABLE process_rows")
+
+    for arguments, cause in (
+        (["no-such-job"], "no-such-job"),
+        (["./text.db"], "text.db"),
+        ([damaged], "damaged.db is damaged"),
+        ([record, "--at", "soon"], "--at: 'soon' is not a time"),
+    ):
+        refused = halter.call("replay", *arguments)
+        assert (refused.returncode, refused.stdout) == (125, "")
+        assert cause in refused.stderr
+
+
+@pytest.mark.parametrize(
+    "nonsense",
+    [
+        "UPDATE actors SET ppid = pid; UPDATE process_rows SET ppid = pid",
+        "UPDATE event_rows SET time_usec = random(), kind = random() % 12, errno = random()",
+        "UPDATE event_rows SET seq = seq * 1000000000000000, detail = '[1]', path = NULL",
+        "UPDATE sample_rows SET time_usec = random(), cpu_rate = random(), rss_bytes = random(),"
+        """ detail = '{"limits": {"cpu": 1e300, "memory": 0, "": []}, "gauges": [[0, "rss", -1]]}'""",
+        """UPDATE job SET summary = '{"state": "finished", "rules": [7], "wall_seconds": 8e12}'""",
+    ],
+    ids=["parents", "events", "holes", "samples", "summary"],
+)
+def test_a_record_full_of_nonsense_is_shown_for_what_it_is(halter, record, nonsense):
+    edit(record, nonsense)
+
+    for time in ("0", "50%", "100%"):
+        assert "Processes" in halter.output("replay", record, "--at", time)

@@ -1,0 +1,149 @@
+"""Acting on jobs from the dashboard."""
+
+import pytest
+
+from harness import processes
+from harness.dashboard import Dashboard
+from harness.halter import MIB
+
+
+@pytest.fixture
+def top(terminal):
+    return Dashboard(terminal)
+
+
+def test_a_kill_needs_a_yes(halter, top):
+    job = halter.start_idle("--name victim")
+    top.open("top")
+    top.expect_selected("victim")
+
+    for refusal in ("n", "Enter", "Escape"):
+        top.type("x")
+        top.expect(f"Kill the job {job.id}")
+        top.press(refusal)
+        top.expect("q Quit")
+    assert job.events("action") == []
+    top.type("xy")
+
+    top.expect("Killed the job victim")
+    top.expect("victim +killed")
+    job.finish().expect("killed", 137)
+
+
+def test_a_question_stays_with_its_job_when_the_selection_moves(halter, top):
+    asked = halter.start_idle("--name asked")
+    top.open("top")
+    top.expect_selected("asked")
+    top.type("Fx")
+    top.expect(f"Kill the job {asked.id}")
+
+    other = halter.start_idle("--name other")
+    top.expect_selected("other")
+    top.type("y")
+
+    top.expect("asked +killed")
+    other.finish().ok()
+
+
+def test_a_command_that_fails_says_why(halter, top):
+    job = halter.start_idle()
+    top.open("top")
+    top.expect_selected(job.id)
+    top.type("x")
+    top.expect("Kill the job")
+
+    job.finish().ok()
+    top.type("y")
+
+    top.expect(f"halter: job {job.id} has finished")
+
+
+def test_the_screen_goes_on_while_a_kill_waits_out_its_grace(halter, top):
+    job = halter.start_sh("--grace 1h", "trap '' TERM; echo up; read _")
+    top.open("top")
+    top.expect_selected(job.id)
+
+    top.type("xy")
+    top.expect(r"kill \d+s ago")
+    top.type("?")
+
+    top.expect("Esc closes")
+    assert job.show()["state"] == "running"
+
+
+def test_one_process_is_killed_and_the_job_goes_on(halter, top):
+    job = halter.start_sh("--interval 100ms", 'echo up; sleep 99; echo "after $?"; read _')
+    top.open(f"top {job.id}")
+    top.expect(r"0% .* └ sleep 99")
+
+    top.type("jx")
+    top.expect(r"Kill process \d+ and its descendants\?.*\n.*sleep 99")
+    top.type("y")
+
+    assert job.read_line() == "after 137"
+    top.expect("SIGKILL +└ sleep 99")
+    job.send_line()
+    job.finish().ok()
+
+
+def test_freeze_and_thaw(halter, top):
+    job = halter.start_idle("--name cold")
+    top.open("top")
+    top.expect_selected("cold")
+
+    top.type("f")
+    top.expect(r"cold +frozen(.*\n)+.*t Thaw")
+    assert job.show()["state"] == "frozen"
+    top.type("t")
+
+    top.expect("cold +running")
+    job.finish().ok()
+
+
+def test_limits_and_rules_are_changed_and_a_mistake_is_named(halter, top):
+    job = halter.start_idle("--memory 64M")
+    top.open("top")
+    top.expect("/64M")
+
+    top.answer("e", "memory 1G")
+    top.expect("'memory' is not an option")
+    top.answer("\x15", "--memory lots")
+    top.expect("halter: .*'lots' is not a size")
+    top.answer("e", "--memory 128M --rule 'kill if idle > 1h'")
+
+    top.expect("/128M")
+    shown = job.show()
+    assert (shown["limits"], shown["rules"]) == ({"memory": 128 * MIB}, ["kill if idle > 1h"])
+
+
+@pytest.fixture
+def picked(halter, top):
+    """A process of the test's own, at the question whether to attach to it."""
+    name = f"own{halter.folder.name}"
+    process = processes.spawn([name, "99"], executable="/bin/sleep")
+    top.open("top")
+    top.answer("a\\", name)
+    top.expect_selected(rf"\b{process.pid} root .*{name} 99")
+    top.press("Enter")
+    top.expect(f"Adopt process {process.pid} ")
+    return process
+
+
+def test_a_process_of_the_host_is_attached_and_detached(halter, top, picked):
+    top.type("--name adoptee --timeout 1h\r")
+
+    top.expect_selected("adoptee +running")
+    assert halter.show("adoptee")["adopted"] == f"pid {picked.pid}"
+    top.type("dy")
+    top.expect("adoptee +detached")
+    assert picked.poll() is None
+
+
+def test_a_process_that_has_ended_since_it_was_picked_is_not_attached(halter, top, picked):
+    picked.kill()
+    picked.wait()
+
+    top.press("Enter")
+
+    top.expect(f"process {picked.pid} has ended")
+    assert halter.job_ids() == set()

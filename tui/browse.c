@@ -142,10 +142,11 @@ static void change_search(struct dashboard *dashboard)
     text_format(list->search, sizeof(list->search), "%s", dialog->input);
     if (list->count == 0)
         return;
+    list_select(list, dialog->origin);
+    list->anchor = dialog->origin_anchor;
     /* In the feed, the match that is wanted is the latest. */
-    if (!*list->search)
-        list_select(list, dialog->origin);
-    else if (!list_search(list, MIN(dialog->origin, list->count - 1), list->panel != &panel_events))
+    if (*list->search &&
+        !list_search(list, MIN(dialog->origin, list->count - 1), list->panel != &panel_events))
         error_format(&dialog->complaint, 0, "no match%s",
                      list->panel->filters_itself ? " here; \\ filters the whole record" : "");
 }
@@ -156,6 +157,7 @@ void browse_search(struct dashboard *dashboard, int unused)
 
     dashboard->follows_new_jobs &= dashboard->screen != SCREEN_OVERVIEW;
     dialog->change = change_search;
+    dialog->origin_anchor = dashboard_list(dashboard)->anchor;
     dialog->origin = dashboard_list(dashboard)->selected;
     buffer_add_text(&dialog->body, "Enter keeps it, Esc cancels");
 }

@@ -88,7 +88,7 @@ static uint64_t highest(uint64_t known, uint64_t other)
 /* The highest of all comes to the middle of the top line, where a limit's dashes run. */
 static void choose_scale(struct chart *chart)
 {
-    uint64_t top = highest(chart->cpu ? PERCENT_FULL / 10 : MIB, chart->threshold);
+    uint64_t top = highest(chart->cpu ? PERCENT_FULL / 10 : 16 * MIB, chart->threshold);
 
     for (size_t i = 0; i < chart->series->span.count; i++) {
         top = highest(highest(top, limit_at(chart, i)), value_at(chart, i));

@@ -80,6 +80,7 @@ struct dialog {
     char success[256];
     struct tree_member process;
     size_t origin; /* where a search began */
+    enum anchor origin_anchor;
 };
 
 struct notice {

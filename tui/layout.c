@@ -44,11 +44,11 @@ static void plan_overview(struct dashboard *dashboard, struct rect rest)
     if (rest.width >= GRID_WIDTH && !dashboard->snapshot) {
         struct rect left = cut_column(&rest, (rest.width - GUTTER) / 2);
 
-        if (left.height >= 18)
+        if (left.height >= 18 && margin_count(dashboard->job) > 0)
             layout->panels[PANEL_RULES] = cut_rules(dashboard, &left);
         if (rest.height >= 30)
             layout->panels[PANEL_FILES] =
-                rect_cut_bottom(&rest, layout->panels[PANEL_RULES].height);
+                rect_cut_bottom(&rest, MAX(layout->panels[PANEL_RULES].height, PANEL_HEAD + 6));
         layout->panels[PANEL_PROCESSES] = left;
     } else if (rest.height >= 2 * (PANEL_HEAD + 3)) {
         layout->panels[PANEL_PROCESSES] = rect_cut_top(&rest, rest.height / 2);

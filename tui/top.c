@@ -34,7 +34,7 @@ static int print_snapshot(struct dashboard *dashboard, struct error *error)
     }
     while (dashboard_work(dashboard, SNAPSHOT_WIDTH, height))
         continue;
-    if (dashboard->job && *job_trouble(dashboard->job))
+    if (dashboard->screen == SCREEN_JOB && *job_trouble(dashboard->job))
         return error_set(error, -EBADMSG, "%s", job_trouble(dashboard->job));
     if (view_draw(dashboard, SNAPSHOT_WIDTH, height) < 0)
         return error_memory(error);

@@ -48,7 +48,7 @@ def test_a_replay_plays_pauses_changes_speed_and_ends(top, record):
     top.expect(r"^ +0:00\.[1-9]\d\d .* 40:00\.000")
 
     top.type(" -")
-    assert "written" not in top.expect("PAUSED 1/2x")
+    top.expect("PAUSED 1/2x(.*\n)+.*No file written")
     top.answer(":", "39:50")
     top.type("+++++++ ")
 
@@ -57,21 +57,21 @@ def test_a_replay_plays_pauses_changes_speed_and_ends(top, record):
     top.expect(r"PLAYING 1x(.*\n)+ +0:0")
 
 
-def test_it_steps_and_jumps_and_shows_only_what_had_happened(top, record, work):
+def test_it_steps_and_jumps_and_shows_only_what_had_happened(top, record):
     top.open(f"replay {record} --at 15m")
-    assert f"{work}/two" not in top.expect(rf"PAUSED(.*\n)+.*written +{work}/one")
+    assert "/work/two" not in top.expect(r"PAUSED(.*\n)+.*written +\S*/work/one")
 
     for keys, time in (("l", "15:01"), ("hh", "14:59"), ("L", "18:59"), (":+2m\r", "20:59")):
         top.type(keys)
         top.expect(rf"^ +{time}\.000 ━")
-    top.expect(f"written +{work}/two")
+    top.expect(r"written +\S*/work/two")
     top.type("]")
     top.expect(r"^ 30:00\.000 Process \d+ \(rm\) was denied(.*\n)+ deny if exec rm +1 ")
     top.type("]")
     top.expect("There is no later action")
     top.type("[")
     screen = top.expect(r"^ 10:00\.000 The job was warned(.*\n)+ deny if exec rm +0 ")
-    assert f"{work}/two" not in screen
+    assert "/work/two" not in screen
     top.type("2,")
     top.expect_gone("action +The job was warned")
     top.type(".")
@@ -87,17 +87,17 @@ def test_it_steps_and_jumps_and_shows_only_what_had_happened(top, record, work):
     top.expect("The job has finished")
 
 
-def test_a_live_job_is_scrolled_back_and_followed_again(halter, top, work):
+def test_a_live_job_is_scrolled_back_and_followed_again(halter, top):
     job = halter.start_sh("--env N=late", "echo up; read _; : >$N; read _")
     top.open(f"top {job.id}")
     job.send_line()
-    top.expect(f"written +{work}/late")
+    top.expect(r"written +\S*/work/late")
 
     top.type(",")
 
-    assert f"{work}/late" not in top.expect("PAUSED(.*\n)+.*No file written")
+    assert "/work/late" not in top.expect("PAUSED(.*\n)+.*No file written")
     top.type("F")
-    top.expect(f"LIVE(.*\n)+.*written +{work}/late")
+    top.expect(r"LIVE(.*\n)+.*written +\S*/work/late")
 
 
 def test_a_long_record_is_filtered_and_scrolled_beyond_what_is_held(halter, top):
@@ -113,14 +113,14 @@ def test_a_long_record_is_filtered_and_scrolled_beyond_what_is_held(halter, top)
     top.expect(r"/f0\. \(write\)")
 
 
-def test_without_a_terminal_it_prints_the_end_or_the_time_asked_for(halter, record, work):
+def test_without_a_terminal_it_prints_the_end_or_the_time_asked_for(halter, record):
     end = halter.output("replay", record)
     early = halter.output("replay", record, "--at", "25%")
     middle = halter.output("replay", record, "--at", "15:00")
 
     assert re.search(r"past \w+ +ok", end) and re.search("denied +. rm one", end)
-    assert [f"{work}/one" in text for text in (early, middle, end)] == [False, True, True]
-    assert [f"{work}/two" in text for text in (early, middle, end)] == [False, False, True]
+    assert ["/work/one" in text for text in (early, middle, end)] == [False, True, True]
+    assert ["/work/two" in text for text in (early, middle, end)] == [False, False, True]
     assert "\x1b" not in end
 
 
@@ -162,7 +162,8 @@ def test_bad_input_is_an_error_that_names_it(halter, record, work):
     [
         "UPDATE actors SET ppid = pid; UPDATE process_rows SET ppid = pid",
         "UPDATE event_rows SET time_usec = random(), kind = random() % 12, errno = random()",
-        "UPDATE event_rows SET seq = seq * 1000000000000000, detail = '[1]', path = NULL",
+        "UPDATE event_rows SET seq = seq << 40, detail = '[1]', path = NULL;"
+        "DROP INDEX notable_events; PRAGMA user_version = 1",
         "UPDATE sample_rows SET time_usec = random(), cpu_rate = random(), rss_bytes = random(),"
         """ detail = '{"limits": {"cpu": 1e300, "memory": 0, "": []}, "gauges": [[0, "rss", -1]]}'""",
         """UPDATE job SET summary = '{"state": "finished", "rules": [7], "wall_seconds": 8e12}'""",

@@ -78,7 +78,7 @@ def test_the_overview_has_the_host_and_all_of_a_jobs_figures(halter, terminal, s
 
     top.expect(r"CPU \[.*\d%\] MEM \[.*\d[MG]/[\d.]+[MGT]\] PRESSURE cpu \S+ mem \S+ io \S+")
     top.expect(rf"{job.id} full +running +\[.*%/50%\].*\[█+ ?4[\d.]+M/64M\].* 2 +\d+ .*59m\d+s")
-    top.expect(r"[▁-▇] +[▁-▇]+ .*warn \d+s ago")
+    top.expect(r"[▁-▇] .* [▁-▇]+ .*warn \d+s ago")
 
 
 def test_with_no_jobs_the_screen_says_how_to_start_one(terminal):
@@ -171,7 +171,7 @@ def test_the_mouse_sorts_selects_scrolls_and_presses_the_footer(top_of_three):
     top.mouse("apple")
     top.expect(r"halter +apple")
     top.mouse("Back")
-    top.expect("Jobs +3 live")
+    top.expect("Jobs .*3 live")
 
 
 def test_following_selects_each_new_job(halter, terminal):

@@ -122,7 +122,9 @@ def picked(halter, top):
     name = f"own{halter.folder.name}"
     process = processes.spawn([name, "99"], executable="/bin/sleep")
     top.open("top")
-    top.answer("a\\", name)
+    top.type("a")
+    top.expect("Attach to a process")
+    top.answer("\\", name)
     top.expect_selected(rf"\b{process.pid} root .*{name} 99")
     top.press("Enter")
     top.expect(f"Adopt process {process.pid} ")

@@ -61,6 +61,8 @@ json_t *row_detail(sqlite3_stmt *row);
 uint64_t timeline_sample_at(struct timeline *timeline, uint64_t time_usec);
 /* A seq at or below this one, with no event of the query between the two. */
 uint64_t timeline_skip_back(struct timeline *timeline, enum query query, uint64_t seq);
+/* The same, upwards, for any event. */
+uint64_t timeline_skip_on(struct timeline *timeline, uint64_t seq);
 /* Over how many events one query can look for an action without a noticeable delay. */
 uint64_t timeline_reach(const struct timeline *timeline);
 void timeline_note_no_memory(struct timeline *timeline);

@@ -102,7 +102,8 @@ bool series_work(struct series *series, struct timeline *timeline, struct span s
             : 0;
 
     while (series->seq < last) {
-        uint64_t reached = MIN(last, series->seq + timeline_reach(timeline));
+        uint64_t reached =
+            MIN(last, timeline_skip_on(timeline, series->seq) + timeline_reach(timeline));
 
         if (fill(series, timeline, QUERY_ACTIONS, &series->seq, reached, deadline_usec))
             return true;

@@ -284,6 +284,13 @@ uint64_t timeline_skip_back(struct timeline *timeline, enum query query, uint64_
     return MIN(seq, latest);
 }
 
+uint64_t timeline_skip_on(struct timeline *timeline, uint64_t seq)
+{
+    uint64_t next = probe(timeline, QUERY_EVENT_TIME, seq).seq;
+
+    return next > seq ? next - 1 : TIMELINE_USEC_MAX;
+}
+
 bool timeline_step(struct timeline *timeline, struct moment *moment, bool forward, bool noisy)
 {
     cleanup_rows sqlite3_stmt *rows =

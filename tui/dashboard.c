@@ -168,59 +168,78 @@ static bool read_panel(struct dashboard *dashboard, enum panel_id id, uint64_t d
                       list->panel->filters_itself ? list->filter : "", deadline_usec);
 }
 
+/* Gives each part that has more to read an equal share of a slice. */
 static bool read_detail(struct dashboard *dashboard)
 {
     struct job *job = dashboard->job;
-    const struct layout *layout = &dashboard->layout;
-    uint64_t parts = layout->charts.height > 0;
+    struct detail *detail = &dashboard->detail;
+    uint64_t parts = detail->charting;
     bool busy = false;
 
     for (enum panel_id id = 0; id < JOB_PANELS; id++)
-        parts += layout->panels[id].height > 0;
+        parts += detail->reading[id];
 
     uint64_t share_usec = SLICE_USEC / MAX(parts, 1);
 
     timeline_hold(job->timeline);
-    if (layout->charts.height > 0)
-        busy = dashboard->detail.charting =
-            series_work(&dashboard->detail.chart, job->timeline, chart_span(dashboard),
-                        clock_now_usec() + share_usec);
+    if (detail->charting)
+        busy = detail->charting = series_work(&detail->chart, job->timeline, chart_span(dashboard),
+                                              clock_now_usec() + share_usec);
     for (enum panel_id id = 0; id < JOB_PANELS; id++) {
-        /* A list that is not kept up with its panel must not point into it. */
-        if (layout->panels[id].height == 0) {
-            dashboard->lists[id].count = 0;
+        if (!detail->reading[id])
             continue;
-        }
-
-        bool unsettled = read_panel(dashboard, id, clock_now_usec() + share_usec);
-
-        list_arrange(&dashboard->lists[id], !unsettled);
-        busy |= unsettled;
+        detail->reading[id] = read_panel(dashboard, id, clock_now_usec() + share_usec);
+        list_arrange(&dashboard->lists[id], !detail->reading[id]);
+        busy |= detail->reading[id];
     }
     timeline_release(job->timeline);
     return busy;
 }
 
-bool dashboard_work(struct dashboard *dashboard, int width, int height)
+/* The other jobs are not read while one is open. */
+static bool read_jobs(struct dashboard *dashboard)
 {
     const struct position *position = &dashboard->playhead.position;
     struct roster *roster = &dashboard->roster;
-    bool busy = roster_work(roster, position, dashboard->job, clock_now_usec() + SLICE_USEC);
+    bool busy = false;
 
+    if (dashboard->screen == SCREEN_OVERVIEW)
+        busy = roster_work(roster, position, dashboard->job, clock_now_usec() + SLICE_USEC);
     if (*roster->complaint.text)
         dashboard_say(dashboard, STYLE_WARNING, "halter: %s", roster->complaint.text);
     roster->complaint.text[0] = '\0';
     arrange_jobs(dashboard);
     if (dashboard->job)
         busy |= job_work(dashboard->job, position, clock_now_usec() + SLICE_USEC);
-    layout_plan(dashboard, width, height);
-    if (dashboard->job)
-        busy |= read_detail(dashboard);
-    if (dashboard->screen == SCREEN_PICKER) {
-        bool unsettled = picker_work(&dashboard->picker, clock_now_usec() + SLICE_USEC);
-
-        list_arrange(&dashboard->lists[PANEL_PICKER], !unsettled);
-        busy |= unsettled;
-    }
     return busy;
+}
+
+static void begin_detail(struct dashboard *dashboard)
+{
+    const struct layout *layout = &dashboard->layout;
+
+    dashboard->detail.charting = layout->charts.height > 0;
+    for (enum panel_id id = 0; id < JOB_PANELS; id++) {
+        dashboard->detail.reading[id] = layout->panels[id].height > 0;
+        /* A list that is not kept up with its panel must not point into it. */
+        if (!dashboard->detail.reading[id])
+            dashboard->lists[id].count = 0;
+    }
+}
+
+bool dashboard_work(struct dashboard *dashboard, int width, int height, bool afresh)
+{
+    if (afresh || dashboard->reading_jobs) {
+        dashboard->reading_jobs = read_jobs(dashboard);
+        layout_plan(dashboard, width, height);
+        begin_detail(dashboard);
+    }
+
+    bool busy = dashboard->job && read_detail(dashboard);
+
+    if (dashboard->screen == SCREEN_PICKER) {
+        busy = picker_work(&dashboard->picker, clock_now_usec() + SLICE_USEC);
+        list_arrange(&dashboard->lists[PANEL_PICKER], !busy);
+    }
+    return busy || dashboard->reading_jobs;
 }

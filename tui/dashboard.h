@@ -51,7 +51,7 @@ struct detail {
     struct feed feed;
     struct tally tallies[TALLY_KINDS];
     struct series chart;
-    bool charting; /* not all of its samples have been read */
+    bool charting, reading[JOB_PANELS]; /* what has more to read */
 };
 
 enum dialog_kind {
@@ -121,7 +121,7 @@ struct dashboard {
     uint64_t awaited_key, awaited_until_usec; /* a job to select once it appears */
     struct dialog dialog;
     struct notice notice;
-    bool snapshot, quitting;
+    bool reading_jobs, snapshot, quitting;
 
     struct canvas canvas;
     struct layout layout;
@@ -137,8 +137,11 @@ static inline bool dashboard_replays(const struct dashboard *dashboard)
 /* dashboard.c */
 struct dashboard *dashboard_new(const struct store *store);
 void dashboard_freep(struct dashboard **dashboard);
-/* Lays the screen out, and reads for a few milliseconds. Returns whether there is more to read. */
-bool dashboard_work(struct dashboard *dashboard, int width, int height);
+/*
+ * Reads for a few milliseconds, and returns whether there is more to read. Unless `afresh`, nothing
+ * has changed since the last call, and it only goes on with what that left.
+ */
+bool dashboard_work(struct dashboard *dashboard, int width, int height, bool afresh);
 /* The panel that the keys work on. */
 enum panel_id dashboard_focus(const struct dashboard *dashboard);
 struct list *dashboard_list(struct dashboard *dashboard);

@@ -32,8 +32,8 @@ static int print_snapshot(struct dashboard *dashboard, struct error *error)
         host_measure(&dashboard->host);
         height = (int)dashboard->roster.arrival_count + SNAPSHOT_PREVIEW_LINES;
     }
-    while (dashboard_work(dashboard, SNAPSHOT_WIDTH, height))
-        continue;
+    for (bool afresh = true; dashboard_work(dashboard, SNAPSHOT_WIDTH, height, afresh);)
+        afresh = false;
     if (dashboard->screen == SCREEN_JOB && *job_trouble(dashboard->job))
         return error_set(error, -EBADMSG, "%s", job_trouble(dashboard->job));
     if (view_draw(dashboard, SNAPSHOT_WIDTH, height) < 0)
@@ -47,7 +47,7 @@ static int print_snapshot(struct dashboard *dashboard, struct error *error)
 struct loop {
     uint64_t tick_usec, frame_usec; /* when each is due */
     uint64_t second;
-    bool stale; /* the screen */
+    bool changed; /* something has, since the last round of reading */
     bool busy;
 };
 
@@ -55,68 +55,69 @@ struct loop {
 static void tick(struct dashboard *dashboard, struct loop *loop)
 {
     uint64_t now = clock_now_usec(), wall_usec = clock_wall_usec();
-    bool playing = dashboard->playhead.playing;
-    uint64_t period_usec = playing ? FRAME_USEC : TICK_USEC;
+    uint64_t period_usec = dashboard->playhead.playing ? FRAME_USEC : TICK_USEC;
+    struct roster *roster = &dashboard->roster;
     struct job *job = dashboard->job;
     struct error error;
 
     if (wall_usec / USEC_PER_SEC != loop->second) {
         loop->second = wall_usec / USEC_PER_SEC;
-        if (!dashboard_replays(dashboard) && dashboard->screen != SCREEN_JOB)
+        if (!dashboard_replays(dashboard))
             host_measure(&dashboard->host);
-        roster_expire(&dashboard->roster);
-        loop->stale = true;
+        roster_expire(roster);
+        loop->changed = true;
     }
     if (job && !job->finished && timeline_has_news(job->timeline, job->end.seq))
-        job->unread = true;
-    if (roster_discover(&dashboard->roster, &error) < 0)
-        dashboard_say(dashboard, STYLE_BAD, "halter: %s", error.text);
+        loop->changed = job->unread = true;
+    if (dashboard->screen == SCREEN_OVERVIEW) {
+        if (roster_discover(roster, &error) < 0)
+            dashboard_say(dashboard, STYLE_BAD, "halter: %s", error.text);
+        loop->changed |= roster->arrival_count > 0;
+    }
     if (now >= dashboard->notice.until_usec)
         dashboard->notice.text[0] = '\0';
+    loop->changed |= dashboard->playhead.playing;
     playhead_advance(dashboard);
-    loop->busy |= playing || (job && job->unread) || dashboard->roster.arrival_count > 0;
     loop->tick_usec = now + period_usec - wall_usec % period_usec;
 }
 
-/* A key is answered at once, with whatever has been read by then. */
+/* A key is answered at once, with what has been read by then. Else a frame waits for the rest. */
 static int update(struct dashboard *dashboard, struct loop *loop, bool urgent)
 {
     int width, height;
 
+    if (!loop->busy)
+        loop->frame_usec = clock_now_usec() + FRAME_USEC;
     terminal_size(&width, &height);
-    loop->busy = dashboard_work(dashboard, width, height);
-    loop->stale = true;
+    loop->busy = dashboard_work(dashboard, width, height, loop->changed || urgent);
+    loop->changed = false;
     if (loop->busy && !urgent && clock_now_usec() < loop->frame_usec)
         return 0;
 
     int r = view_draw(dashboard, width, height);
 
     terminal_show(&dashboard->canvas);
-    loop->stale = false;
     loop->frame_usec = clock_now_usec() + FRAME_USEC;
     return r;
 }
 
 static int interact(struct dashboard *dashboard, struct error *error)
 {
-    struct loop loop = {.second = clock_wall_usec() / USEC_PER_SEC, .stale = true};
+    struct loop loop = {.second = clock_wall_usec() / USEC_PER_SEC};
     struct input input;
 
-    for (int r = 0; r >= 0 && !dashboard->quitting;) {
-        uint64_t now = clock_now_usec();
-
-        if (!loop.busy)
-            loop.frame_usec = now + FRAME_USEC;
+    /* The first frame is as urgent as a key's. */
+    for (int inputs = 1; inputs >= 0 && !dashboard->quitting;) {
         if (act_report(dashboard)) {
             roster_expire(&dashboard->roster);
-            loop.stale = true;
+            loop.changed = true;
         }
-        if (r == 0 && now >= loop.tick_usec)
+        if (clock_now_usec() >= loop.tick_usec)
             tick(dashboard, &loop);
-        if ((r > 0 || loop.stale || loop.busy) && update(dashboard, &loop, r > 0) < 0)
+        if ((inputs > 0 || loop.changed || loop.busy) && update(dashboard, &loop, inputs > 0) < 0)
             return error_memory(error);
-        r = terminal_wait(&input, loop.busy ? 0 : loop.tick_usec);
-        if (r > 0)
+        inputs = terminal_wait(&input, loop.busy ? 0 : loop.tick_usec);
+        if (inputs > 0)
             input_take(dashboard, &input);
     }
     return 0;

@@ -80,6 +80,9 @@ struct unit_text moment_format(uint64_t usec)
     text_append(result.text, sizeof(result.text), "%0*u:%02u.%03u", seconds >= 3600 ? 2 : 1,
                 (unsigned)(seconds / 60 % 60), (unsigned)(seconds % 60),
                 (unsigned)(usec / USEC_PER_MSEC % 1000));
+    /* From ten hours on, the fraction gives way. */
+    if (seconds / 3600 < 1000)
+        result.text[MOMENT_WIDTH] = '\0';
     return result;
 }
 

@@ -18,6 +18,7 @@ struct unit_text brief_percent(uint64_t hundredths);
 struct unit_text brief_duration(uint64_t usec);
 /* At most five characters: "12k". */
 struct unit_text brief_count(uint64_t count);
+#define MOMENT_WIDTH 11
 /* A time into a job: "1:02.345". */
 struct unit_text moment_format(uint64_t usec);
 

@@ -59,7 +59,7 @@ INSERT INTO event_rows(seq, time_usec, kind, actor, path, write, detail)
             THEN json_object('action', 'warn', 'rule', 'warn if rss > 1G', 'reason', 'A warning.')
         ELSE CASE n % 50
             WHEN 0 THEN json_object('argv', json_array('cc', '-c', 'file-' || n || '.c'))
-            WHEN 48 THEN json_object('protocol', 'tcp', 'address', '192.0.2.' || n % 199, 'port', 80)
+            WHEN 48 THEN json_object('protocol', 'tcp', 'address', '192.0.2.1', 'port', n % 199)
             WHEN 49 THEN json_object('exit_code', 0, 'cpu_seconds', 0.1, 'peak_rss_bytes', n)
         END END
     FROM (SELECT n FROM counted LIMIT {events});

@@ -13,7 +13,7 @@ enum {
 
 /* They stay in the order of time. */
 static const struct column columns[] = {
-    {TIME, "TIME", 11, COLUMN_NUMBER | COLUMN_UNSORTED, 0, 60},
+    {TIME, "TIME", MOMENT_WIDTH, COLUMN_NUMBER | COLUMN_UNSORTED, 0, 60},
     {PID, "PID", 7, COLUMN_NUMBER | COLUMN_UNSORTED, 0, 86},
     {PROCESS, "PROCESS", 10, COLUMN_UNSORTED},
     {KIND, "EVENT", 7, COLUMN_UNSORTED},

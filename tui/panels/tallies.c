@@ -14,7 +14,7 @@ enum {
 };
 
 static const struct column file_columns[] = {
-    {LAST, "LAST", 11, COLUMN_NUMBER, 0, 60},
+    {LAST, "LAST", MOMENT_WIDTH, COLUMN_NUMBER, 0, 60},
     {COUNT, "TIMES", 5, COLUMN_NUMBER},
     {PROCESS, "PROCESS", 10, 0, 0, 70},
     {RESULT, "CHANGE", 9},
@@ -24,7 +24,7 @@ static const struct column file_columns[] = {
 };
 
 static const struct column network_columns[] = {
-    {LAST, "LAST", 11, COLUMN_NUMBER, 0, 60},
+    {LAST, "LAST", MOMENT_WIDTH, COLUMN_NUMBER, 0, 60},
     {COUNT, "TIMES", 5, COLUMN_NUMBER},
     {PROCESS, "PROCESS", 10, 0, 0, 70},
     {RESULT, "RESULT", 12},

@@ -20,6 +20,8 @@ struct timeline {
 
 /* For events, what follows the range. */
 static const char *const queries[QUERY_COUNT] = {
+    [QUERY_HOLD] = "BEGIN",
+    [QUERY_RELEASE] = "ROLLBACK",
     [QUERY_LAST_EVENT] = "SELECT seq, time_usec FROM event_rows ORDER BY seq DESC LIMIT 1",
     [QUERY_EVENT_TIME] = "SELECT seq, time_usec FROM event_rows" RANGE("seq") " ORDER BY seq",
     [QUERY_EVENT_BEFORE] = "SELECT max(seq) FROM event_rows" RANGE("seq"),
@@ -117,12 +119,18 @@ void timeline_note_no_memory(struct timeline *timeline)
 
 void timeline_hold(struct timeline *timeline)
 {
-    database_run(timeline->db, "BEGIN", &timeline->trouble);
+    cleanup_rows sqlite3_stmt *rows = rows_begin(timeline, QUERY_HOLD, 0, 0);
+
+    rows_next(timeline, rows);
 }
 
 void timeline_release(struct timeline *timeline)
 {
-    sqlite3_exec(timeline->db, "ROLLBACK", NULL, NULL, NULL);
+    cleanup_rows sqlite3_stmt *rows = rows_begin(timeline, QUERY_RELEASE, 0, 0);
+
+    /* A failure may have ended the transaction already. */
+    if (!sqlite3_get_autocommit(timeline->db))
+        rows_next(timeline, rows);
 }
 
 sqlite3_stmt *rows_begin(struct timeline *timeline, enum query query, uint64_t low, uint64_t high)

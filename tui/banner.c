@@ -2,6 +2,7 @@
 #include "dashboard.h"
 
 #include "margin.h"
+#include "util/cell.h"
 #include "util/clock.h"
 #include "util/text.h"
 
@@ -36,6 +37,17 @@ static void draw_mode(const struct dashboard *dashboard, struct pen *pen)
     pen_put_right(pen, STYLE_WARNING | STYLE_REVERSE | STYLE_BOLD, text);
 }
 
+/* It is not recorded, so only the present has it, and a pause at what was the present. */
+static bool knows_host(const struct dashboard *dashboard)
+{
+    const struct position *position = &dashboard->playhead.position;
+    uint64_t measured_usec = dashboard->host.wall_usec;
+
+    return !dashboard_replays(dashboard) &&
+           (position->present || (position->wall_usec >= measured_usec &&
+                                  position->wall_usec < measured_usec + 2 * USEC_PER_SEC));
+}
+
 static void draw_title(struct dashboard *dashboard)
 {
     struct pen pen = pen_at(&dashboard->canvas, dashboard->layout.title, 0);
@@ -61,7 +73,7 @@ static void draw_title(struct dashboard *dashboard)
         pen.x = name.x;
         pen_printf(&pen, STYLE_FAINT, " %s  ", job_id(job));
         pen_put(&pen, status_style(job), job_status(job));
-    } else if (!dashboard_replays(dashboard)) {
+    } else if (knows_host(dashboard)) {
         pen_printf(&pen, STYLE_FAINT, " %s core%s, load %.2f %.2f %.2f",
                    count_format(host->cores).text, host->cores == 1 ? "" : "s", host->loads[0],
                    host->loads[1], host->loads[2]);
@@ -122,47 +134,65 @@ static void draw_facts(struct pen pen, const struct job *job)
 }
 
 /* The one thing that the user most needs to know of the job. */
-static void draw_news(struct pen pen, const struct job *job)
+static enum style describe_news(const struct job *job, struct buffer *out)
 {
     const json_t *degraded = json_object_get(json_object_get(job->summary, "enforced"), "degraded");
     const char *weakening = json_string_value(json_array_get(degraded, 0));
     const struct past_action *action = &job->last_action;
     struct margin margin = margin_nearest(job);
-    cleanup_buffer struct buffer nearest = {0};
 
-    pen_put(&pen, STYLE_PLAIN, " ");
     if (job->over) {
-        pen_put(&pen, status_style(job), json_get_text(job->summary, "reason"));
-    } else if (action->mark != MARK_NONE) {
-        pen_printf(&pen, STYLE_FAINT, "%s ", moment_format(action->moment.time_usec).text);
-        pen_put(&pen, mark_style(action->mark), action->reason);
-    } else if (weakening) {
-        pen_printf(&pen, STYLE_WARNING, "Weakened: %s", weakening);
-    } else if (margin.name) {
-        margin_describe(job, &margin, &nearest);
-        buffer_add_text(&nearest, ", at ");
-        format_use(&nearest, margin.value, margin.bound, margin.format);
-        pen_put(&pen, STYLE_FAINT, "nearest stop ");
-        pen_put(&pen, STYLE_PLAIN, buffer_text(&nearest));
+        buffer_add_text(out, json_get_text(job->summary, "reason"));
+        return status_style(job);
     }
+    if (action->mark != MARK_NONE) {
+        buffer_printf(out, "%s %s", moment_format(action->moment.time_usec).text, action->reason);
+        return mark_style(action->mark);
+    }
+    if (weakening) {
+        buffer_printf(out, "Weakened: %s", weakening);
+        return STYLE_WARNING;
+    }
+    if (margin.name) {
+        buffer_add_text(out, "Nearest stop: ");
+        margin_describe(job, &margin, out);
+        buffer_add_text(out, ", at ");
+        format_use(out, margin.value, margin.bound, margin.format);
+    }
+    return STYLE_FAINT;
+}
+
+static void draw_news(struct canvas *canvas, struct rect rect, const struct job *job)
+{
+    cleanup_buffer struct buffer news = {0};
+    cleanup_buffer struct buffer safe = {0};
+    enum style style = describe_news(job, &news);
+
+    rect_cut_left(&rect, 1);
+    cell_add_cut(&safe, buffer_text(&news), rect.width * rect.height);
+    draw_wrapped(canvas, rect, style, buffer_text(&safe), 0);
 }
 
 void banner_draw(struct dashboard *dashboard)
 {
     struct canvas *canvas = &dashboard->canvas;
-    struct rect banner = dashboard->layout.banner;
-    struct pen first = pen_at(canvas, banner, 0), last = pen_at(canvas, banner, banner.height - 1);
+    struct rect rest = dashboard->layout.banner;
     const struct job *job = dashboard->job;
 
     draw_title(dashboard);
     if (dashboard->screen == SCREEN_JOB)
-        draw_facts(first, job);
+        draw_facts(pen_at(canvas, rect_cut_top(&rest, 1), 0), job);
+
+    struct pen pen = pen_at(canvas, rest, 0);
+
     if (job && *job_trouble(job))
-        pen_printf(&last, STYLE_BAD, " halter: %s", job_trouble(job));
+        pen_printf(&pen, STYLE_BAD, " halter: %s", job_trouble(job));
     else if (dashboard->screen == SCREEN_JOB)
-        draw_news(last, job);
+        draw_news(canvas, rest, job);
+    else if (knows_host(dashboard))
+        draw_host(pen, &dashboard->host);
     else if (job && dashboard_replays(dashboard))
-        pen_printf(&last, STYLE_FAINT, " %s", json_get_text(job->summary, "record"));
+        pen_printf(&pen, STYLE_FAINT, " %s", json_get_text(job->summary, "record"));
     else
-        draw_host(last, &dashboard->host);
+        pen_put(&pen, STYLE_FAINT, " The host's figures are not recorded.");
 }

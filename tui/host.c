@@ -54,6 +54,7 @@ void host_measure(struct host *host)
 
     if (host->all_ticks == 0)
         host->cpu_rate = UNMEASURED;
+    host->wall_usec = clock_wall_usec();
     measure_cpu(host);
     host->cores = (uint64_t)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
     host->used_bytes = host->total_bytes = UNMEASURED;

@@ -13,6 +13,7 @@ enum pressure {
 
 /* What is not known is UNMEASURED. */
 struct host {
+    uint64_t wall_usec; /* when it was measured */
     uint64_t cores;
     uint64_t cpu_rate; /* PERCENT_FULL is every core */
     uint64_t used_bytes, total_bytes;

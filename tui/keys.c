@@ -79,6 +79,11 @@ static bool travels(const struct dashboard *dashboard)
     return in_past(dashboard) || dashboard_replays(dashboard);
 }
 
+static bool can_rewind(const struct dashboard *dashboard)
+{
+    return has_job(dashboard) && !travels(dashboard);
+}
+
 static bool can_play(const struct dashboard *dashboard)
 {
     return in_past(dashboard) ? !dashboard->playhead.playing
@@ -161,8 +166,9 @@ static const struct binding acting[] = {
 static const struct binding travelling[] = {
     {{' '}, "Pause or play", playhead_toggle, 0, "Pause", 4, can_pause},
     {{' '}, NULL, playhead_toggle, 0, "Play", 2, can_play},
-    {{KEY_LEFT, 'h'}, "A second back or on", playhead_step, -1, "Rewind", 5, has_job},
-    {{KEY_RIGHT, 'l'}, NULL, playhead_step, 1, "On", 5, in_past},
+    {{KEY_LEFT, 'h'}, "A second back or on", playhead_step, -1, "Rewind", 3, travels},
+    {{KEY_LEFT, 'h'}, NULL, playhead_step, -1, "Rewind", 5, can_rewind},
+    {{KEY_RIGHT, 'l'}, NULL, playhead_step, 1, "Forward", 5, in_past},
     {{'H', KEY_SLEFT}, "A tenth of the job back or on", playhead_leap, -1},
     {{'L', KEY_SRIGHT}, NULL, playhead_leap, 1},
     {{','}, "Previous or next event", playhead_step_event, -1},

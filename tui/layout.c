@@ -79,10 +79,17 @@ static void plan_job(struct dashboard *dashboard, struct rect rest, int height)
     panels[PANEL_EVENTS] = rest;
 }
 
+/* An action's reason seldom fits on one narrow line. */
+static int banner_lines(const struct dashboard *dashboard, int width, int height)
+{
+    if (dashboard->screen != SCREEN_JOB)
+        return 1;
+    return 2 + (width < GRID_WIDTH && height >= 24 &&
+                json_get_quantity(dashboard->job->summary, "actions") > 0);
+}
+
 void layout_plan(struct dashboard *dashboard, int width, int height)
 {
-    static const int banner_lines[] = {
-        [SCREEN_OVERVIEW] = 1, [SCREEN_JOB] = 2, [SCREEN_PICKER] = 1};
     struct layout *layout = &dashboard->layout;
     struct rect rest = {0, 0, width, height};
 
@@ -90,7 +97,7 @@ void layout_plan(struct dashboard *dashboard, int width, int height)
     if (layout->too_small)
         return;
     layout->title = rect_cut_top(&rest, 1);
-    layout->banner = rect_cut_top(&rest, banner_lines[dashboard->screen]);
+    layout->banner = rect_cut_top(&rest, banner_lines(dashboard, width, height));
     layout->footer = rect_cut_bottom(&rest, !dashboard->snapshot);
     if (dashboard->screen != SCREEN_PICKER &&
         (dashboard_replays(dashboard) || !dashboard->playhead.position.present))

@@ -62,7 +62,7 @@ static void tick(struct dashboard *dashboard, struct loop *loop)
 
     if (wall_usec / USEC_PER_SEC != loop->second) {
         loop->second = wall_usec / USEC_PER_SEC;
-        if (!dashboard_replays(dashboard))
+        if (!dashboard_replays(dashboard) && dashboard->playhead.position.present)
             host_measure(&dashboard->host);
         roster_expire(roster);
         loop->changed = true;

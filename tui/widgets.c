@@ -103,6 +103,8 @@ void draw_meter(struct pen pen, double share, const char *label)
     int under = MAX(filled - blank, 0);
 
     pen_fill(&bar, style, glyph(canvas, "█", "|"));
+    /* A dot right before the label would read as its decimal point. */
+    track.end--;
     pen_fill(&track, STYLE_FAINT, share < 0 ? " " : glyph(canvas, "·", " "));
     pen_printf(&pen, style | STYLE_REVERSE, "%.*s", under, label);
     pen_put(&pen, STYLE_PLAIN, label + MIN((size_t)under, strlen(label)));

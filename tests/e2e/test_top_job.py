@@ -78,11 +78,11 @@ def test_each_rule_says_how_near_it_is(halter, top):
 
     top.open(f"top {job.id}", (200, 60))
 
-    top.expect(r"--pids 10 +0 \[█+·+1/10\]")
-    top.expect(rf"rss > 100M +0 \[█+·*5[\d.]+M/100M\] pid {job.pid}")
+    top.expect(r"--pids 10 +0 \[█+·+ 1/10\]")
+    top.expect(rf"rss > 100M +0 \[█+[· ]*5[\d.]+M/100M\] pid {job.pid}")
     top.expect(r"for 1h +0 \[█+5[\d.]+M/10M\] [\d.]+m?s of 1h")
-    top.expect(r"over 10/1h +0 \[█+·+3/10\]")
-    top.expect(r"over 8/1h +0 \[█+·+2/8\]")
+    top.expect(r"over 10/1h +0 \[█+·+ 3/10\]")
+    top.expect(r"over 8/1h +0 \[█+·+ 2/8\]")
     top.expect("deny if exec rm +2 ")
 
 

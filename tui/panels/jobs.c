@@ -181,7 +181,7 @@ static const char *empty(const struct dashboard *dashboard)
 {
     return "\nNo live jobs. Start one in another terminal, and it appears here:\n\n"
            "    halter run --memory 1G --cpu 50% -- COMMAND\n\n"
-           "Or adopt a process that is running already, with `halter attach PID` or the key a.\n"
+           "Or press a, to adopt a process that is running already.\n"
            "`halter replay last` plays back the latest job.";
 }
 

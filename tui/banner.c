@@ -178,16 +178,17 @@ void banner_draw(struct dashboard *dashboard)
     struct canvas *canvas = &dashboard->canvas;
     struct rect rest = dashboard->layout.banner;
     const struct job *job = dashboard->job;
+    bool is_open = job && dashboard->screen == SCREEN_JOB;
 
     draw_title(dashboard);
-    if (dashboard->screen == SCREEN_JOB)
+    if (is_open)
         draw_facts(pen_at(canvas, rect_cut_top(&rest, 1), 0), job);
 
     struct pen pen = pen_at(canvas, rest, 0);
 
     if (job && *job_trouble(job))
         pen_printf(&pen, STYLE_BAD, " halter: %s", job_trouble(job));
-    else if (dashboard->screen == SCREEN_JOB)
+    else if (is_open)
         draw_news(canvas, rest, job);
     else if (knows_host(dashboard))
         draw_host(pen, &dashboard->host);

@@ -6,8 +6,6 @@
 #include "util/clock.h"
 #include "util/text.h"
 
-/* For the jobs, and again for the selected one. A key waits for a round, and then takes one. */
-#define SLICE_USEC (4 * USEC_PER_MSEC)
 #define NOTICE_USEC (6 * USEC_PER_SEC)
 
 struct dashboard *dashboard_new(const struct store *store)

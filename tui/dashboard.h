@@ -6,6 +6,10 @@
 #include "list.h"
 #include "roster.h"
 #include "terminal.h"
+#include "util/clock.h"
+
+/* Of reading: a round has one for the jobs, and one for the selected job. */
+#define SLICE_USEC (4 * USEC_PER_MSEC)
 
 enum screen_id {
     SCREEN_OVERVIEW,

@@ -11,9 +11,9 @@ struct binding {
     const char *help;
     void (*act)(struct dashboard *dashboard, int argument);
     int argument;
-    /* Its word in the footer, if it is ever there, and its claim to the room: 1 is the first. */
-    const char *hint;
+    /* If it is ever in the footer: its claim to the room, of which 1 is the first, and its word. */
     int claim;
+    const char *hint;
     bool (*offered)(const struct dashboard *dashboard); /* in the footer; NULL for always */
 };
 

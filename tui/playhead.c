@@ -137,9 +137,10 @@ void playhead_step_event(struct dashboard *dashboard, int step)
 
     struct job *job = dashboard->job;
     struct moment moment = job->at;
+    uint64_t deadline_usec = clock_now_usec() + SLICE_USEC;
     bool moved = false;
 
-    for (int i = 0; i < abs(step); i++)
+    for (int i = 0; i < abs(step) && (i == 0 || clock_now_usec() < deadline_usec); i++)
         moved |= timeline_step(job->timeline, &moment, step > 0, dashboard->unfolded);
     if (moved)
         playhead_visit(dashboard, moment);

@@ -33,7 +33,7 @@ ROUNDS = 6
 
 # Every panel, sorting, searching, filtering, and moving through time.
 OVERVIEW_KEYS = [*"jjjjjGkkgssssr", *"/job-7\n\x7f", *"hhhlF"]
-JOB_KEYS = [*"1jjGgsssssss", *"/sleep\n\x7f", *"2kkG3jjs4j5j", *"hhlF"]
+JOB_KEYS = [*"1jjGgsssssss", *"/sleep\n\x7f", *"2kkG3jjs4j5j", *"hhlF", *"aj\x7f"]
 REPLAY_KEYS = [*":50%\n", *"hlHL,.[]]", *"1jjs2kkuu3jj\\77\n\x7f4j5", *"zzzz", *" ++ --", *"F"]
 
 # A process runs for 50 events: it loads libraries, reads, writes, deletes, connects and exits.

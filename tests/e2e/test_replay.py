@@ -113,6 +113,19 @@ def test_a_long_record_is_filtered_and_scrolled_beyond_what_is_held(halter, top)
     top.expect(r"/f0\. \(write\)")
 
 
+def test_the_living_are_told_from_many_that_have_ended(halter):
+    script = "sleep 99 & i=0; while [ $i -lt 1200 ]; do /bin/true $i; i=$((i + 1)); done; kill $!"
+    job = halter.sh("", script).ok()
+    [moment] = [event["time"] for event in job.events("exec") if event["argv"][1:] == ["1100"]]
+
+    screen = halter.output("replay", job["id"], "--at", moment)
+
+    assert "3 live, 50 ended, 450 folded" in screen
+    assert re.search(
+        r"\ds +├ sleep 99 .*\n.*\ds +├ /bin/true 1100 .*\n.*exit 0 +├ /bin/true 1099 ", screen
+    )
+
+
 def test_without_a_terminal_it_prints_the_end_or_the_time_asked_for(halter, record):
     end = halter.output("replay", record)
     early = halter.output("replay", record, "--at", "25%")
@@ -165,7 +178,7 @@ def test_bad_input_is_an_error_that_names_it(halter, record, work):
         "UPDATE event_rows SET seq = seq << 40, detail = '[1]', path = NULL;"
         "DROP INDEX notable_events; PRAGMA user_version = 1",
         "UPDATE sample_rows SET time_usec = random(), cpu_rate = random(), rss_bytes = random(),"
-        """ detail = '{"limits": {"cpu": 1e300, "memory": 0, "": []}, "gauges": [[0, "rss", -1]]}'""",
+        """ detail = '{"limits": {"cpu": 1e300, "memory": 0}, "gauges": [[0, "rss", -1]]}'""",
         """UPDATE job SET summary = '{"state": "finished", "rules": [7], "wall_seconds": 8e12}'""",
     ],
     ids=["parents", "events", "holes", "samples", "summary"],

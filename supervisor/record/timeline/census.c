@@ -107,37 +107,48 @@ static void add_life(struct joining *joining, struct resident *resident, struct 
     }
 }
 
-/* Either may be NULL. */
+/* The life may be NULL. */
 static void add(struct joining *joining, const struct process_sample *process, struct life *life)
 {
     struct census *census = joining->census;
     struct resident *resident = &census->residents[census->count];
-    bool exited = life && life->exit.seq > 0;
 
-    if (exited && !is_shown(joining, life))
+    if (life && life->exit.seq > 0 && !is_shown(joining, life))
         return;
-    /* A later sample lacks it, so its exit was lost or is yet to be read. */
-    if (!process && !exited && life->exec.time_usec < joining->request->reading->time_usec)
-        return;
-    *resident = (struct resident){.pid = process ? process->pid : life->actor.pid,
-                                  .ppid = process ? process->ppid : life->actor.ppid,
-                                  .start_ticks = process ? process->start_ticks : UNMEASURED,
-                                  .threads = process ? process->threads : UNMEASURED,
-                                  .cpu_rate = process ? process->cpu_rate : UNMEASURED,
-                                  .rss_bytes = process ? process->rss_bytes : UNMEASURED,
+    *resident = (struct resident){.pid = process->pid,
+                                  .ppid = process->ppid,
+                                  .start_ticks = process->start_ticks,
+                                  .threads = process->threads,
+                                  .cpu_rate = process->cpu_rate,
+                                  .rss_bytes = process->rss_bytes,
                                   .born_usec = UNMEASURED,
                                   .ended = joining->request->over,
                                   .ended_usec = UNMEASURED,
                                   .cpu_usec = UNMEASURED,
                                   .exit_code = UNMEASURED,
                                   .signal = UNMEASURED};
-    memcpy(resident->comm, process ? process->comm : life->actor.comm, sizeof(resident->comm));
+    memcpy(resident->comm, process->comm, sizeof(resident->comm));
     if (life)
         add_life(joining, resident, life);
     if (resident->ended)
         resident->cpu_rate = resident->threads = UNMEASURED;
     census->living += !resident->ended;
     census->count++;
+}
+
+static void add_unsampled(struct joining *joining, struct life *life)
+{
+    struct process_sample process = {.pid = life->actor.pid,
+                                     .ppid = life->actor.ppid,
+                                     .start_ticks = UNMEASURED,
+                                     .threads = UNMEASURED,
+                                     .cpu_rate = UNMEASURED,
+                                     .rss_bytes = UNMEASURED};
+
+    memcpy(process.comm, life->actor.comm, sizeof(process.comm));
+    /* Else a later sample lacks it, so its exit was lost or is yet to be read. */
+    if (life->exit.seq > 0 || life->exec.time_usec >= joining->request->reading->time_usec)
+        add(joining, &process, life);
 }
 
 /* Both lists are in the order of their pids, and the lives of one pid in that of their births. */
@@ -159,11 +170,11 @@ static void join(struct joining *joining)
             if (process && life->actor.pid > process->pid)
                 break;
             if (!process || life->actor.pid < process->pid || life->actor.born_usec > listed_usec) {
-                add(joining, NULL, life);
+                add_unsampled(joining, life);
                 continue;
             }
             if (own)
-                add(joining, NULL, own);
+                add_unsampled(joining, own);
             own = life;
         }
         if (process)

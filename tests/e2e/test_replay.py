@@ -1,6 +1,7 @@
 """Going back in time: in a record, and in a live job."""
 
 import contextlib
+import itertools
 import re
 import shutil
 import sqlite3
@@ -121,9 +122,9 @@ def test_the_living_are_told_from_many_that_have_ended(halter):
     screen = halter.output("replay", job["id"], "--at", moment)
 
     assert "3 live, 50 ended, 450 folded" in screen
-    assert re.search(
-        r"\ds +├ sleep 99 .*\n.*\ds +├ /bin/true 1100 .*\n.*exit 0 +├ /bin/true 1099 ", screen
-    )
+    rows = re.findall(r"s +(exit 0)? +├ (sleep 99|/bin/true \d+)", screen)
+    assert sorted(rows[:2]) == [("", "/bin/true 1100"), ("", "sleep 99")]
+    assert rows[2:4] == [("exit 0", "/bin/true 1099"), ("exit 0", "/bin/true 1098")]
 
 
 def test_without_a_terminal_it_prints_the_end_or_the_time_asked_for(halter, record):
@@ -137,10 +138,13 @@ def test_without_a_terminal_it_prints_the_end_or_the_time_asked_for(halter, reco
     assert "\x1b" not in end
 
 
-def test_a_record_of_format_1_replays(halter, work):
-    record = shutil.copy(Path(__file__).parent / "records/format-1.db", work)
+@pytest.fixture
+def format_1(work):
+    return shutil.copy(Path(__file__).parent / "records/format-1.db", work)
 
-    screen = halter.output("replay", record)
+
+def test_a_record_of_format_1_replays(halter, format_1):
+    screen = halter.output("replay", format_1)
 
     for fact in (
         r"sample \w+ +failed",
@@ -175,16 +179,17 @@ def test_bad_input_is_an_error_that_names_it(halter, record, work):
     [
         "UPDATE actors SET ppid = pid; UPDATE process_rows SET ppid = pid",
         "UPDATE event_rows SET time_usec = random(), kind = random() % 12, errno = random()",
-        "UPDATE event_rows SET seq = seq << 40, detail = '[1]', path = NULL;"
-        "DROP INDEX notable_events; PRAGMA user_version = 1",
+        "UPDATE event_rows SET seq = seq << 40, detail = '[1]', path = NULL",
         "UPDATE sample_rows SET time_usec = random(), cpu_rate = random(), rss_bytes = random(),"
         """ detail = '{"limits": {"cpu": 1e300, "memory": 0}, "gauges": [[0, "rss", -1]]}'""",
         """UPDATE job SET summary = '{"state": "finished", "rules": [7], "wall_seconds": 8e12}'""",
     ],
     ids=["parents", "events", "holes", "samples", "summary"],
 )
-def test_a_record_full_of_nonsense_is_shown_for_what_it_is(halter, record, nonsense):
+def test_a_record_full_of_nonsense_is_shown_for_what_it_is(halter, record, format_1, nonsense):
     edit(record, nonsense)
+    if "sample_rows" not in nonsense:
+        edit(format_1, nonsense)
 
-    for time in ("0", "50%", "100%"):
-        assert "Processes" in halter.output("replay", record, "--at", time)
+    for path, time in itertools.product((record, format_1), ("0", "50%", "100%")):
+        assert "Processes" in halter.output("replay", path, "--at", time)

@@ -119,6 +119,6 @@ bool life_is_read(const struct life *life);
 void life_read(struct life *life, struct timeline *timeline);
 void lives_free(struct shelf *lives);
 
-/* Puts residents that are in the order of their pids into that of the tree. Siblings stay by pid,
- * but for the ended ones if `latest_first`. */
+/* Puts residents that are in the order of their pids into that of the tree. `latest_first` is for
+ * siblings that have ended. */
 int lineage_arrange(struct resident *residents, size_t count, bool latest_first);

@@ -11,11 +11,11 @@ struct links {
     size_t place; /* in the new order */
 };
 
-/* Of several with that pid, the latest that was born by the time its child was. */
+/* Of several with that pid, the latest that was born by the time its child was; else `count`. */
 static size_t find_parent(const struct resident *residents, size_t count,
                           const struct resident *child)
 {
-    size_t at = 0, found = NONE;
+    size_t at = 0, found = count;
 
     for (size_t end = count; at < end;) {
         size_t middle = at + (end - at) / 2;
@@ -31,26 +31,42 @@ static size_t find_parent(const struct resident *residents, size_t count,
     return found;
 }
 
-/* Children are put at the front, so the living come first. */
-static void link_up(const struct resident *residents, size_t count, bool latest_first,
-                    struct links *links)
+/* The living by pid, and then the ended by birth: pids wrap around. */
+static int compare_siblings(const void *a, const void *b, void *latest_first)
 {
-    for (size_t i = 0; i <= count; i++)
+    const struct resident *first = *(const struct resident *const *)a;
+    const struct resident *second = *(const struct resident *const *)b;
+    int by_birth = COMPARE(first->born_usec, second->born_usec);
+
+    if (first->ended != second->ended)
+        return first->ended - second->ended;
+    if (!first->ended || by_birth == 0)
+        return COMPARE(first, second);
+    return *(bool *)latest_first ? -by_birth : by_birth;
+}
+
+static int link_up(const struct resident *residents, size_t count, bool latest_first,
+                   struct links *links)
+{
+    cleanup_free const struct resident **order = calloc(count + 1, sizeof(struct resident *));
+
+    if (!order)
+        return -ENOMEM;
+    for (size_t i = 0; i <= count; i++) {
         links[i] = (struct links){NONE, NONE, NONE, NONE};
-    for (int ended = 1; ended >= 0; ended--) {
-        for (size_t turn = 0; turn < count; turn++) {
-            size_t i = ended && latest_first ? turn : count - 1 - turn;
-
-            if (residents[i].ended != ended)
-                continue;
-
-            size_t parent = MIN(find_parent(residents, count, &residents[i]), count);
-
-            links[i].parent = parent;
-            links[i].next_sibling = links[parent].first_child;
-            links[parent].first_child = i;
-        }
+        order[i] = &residents[i];
     }
+    qsort_r(order, count, sizeof(struct resident *), compare_siblings, &latest_first);
+    /* From the last, since each is put before its siblings. */
+    for (size_t turn = count; turn-- > 0;) {
+        size_t i = (size_t)(order[turn] - residents);
+        size_t parent = find_parent(residents, count, order[turn]);
+
+        links[i].parent = parent;
+        links[i].next_sibling = links[parent].first_child;
+        links[parent].first_child = i;
+    }
+    return 0;
 }
 
 static void descend(struct resident *child, const struct resident *parent, bool has_sibling)
@@ -69,9 +85,8 @@ int lineage_arrange(struct resident *residents, size_t count, bool latest_first)
     cleanup_free struct resident *arranged = calloc(count + 1, sizeof(*arranged));
     size_t placed = 0;
 
-    if (!links || !arranged)
+    if (!links || !arranged || link_up(residents, count, latest_first, links) < 0)
         return -ENOMEM;
-    link_up(residents, count, latest_first, links);
     for (size_t at = links[count].first_child; at != NONE;) {
         links[at].place = placed;
         arranged[placed] = residents[at];

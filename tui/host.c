@@ -73,8 +73,14 @@ int picker_open(struct picker *picker, struct error *error)
 {
     picker_close(picker);
 
-    int r = tree_list_host(&picker->found);
+    /* Not tree_list_host: its look at each process would keep the key waiting. */
+    cleanup_closedir DIR *dir = opendir("/proc");
+    int r = dir ? 0 : negative_errno();
+    uint64_t pid;
 
+    for (struct dirent *entry; dir && r == 0 && (entry = readdir(dir));)
+        if (text_to_number(entry->d_name, &pid) == 0)
+            r = pids_add(&picker->found, (pid_t)pid);
     return r < 0 ? error_system(error, r, "cannot list the processes") : 0;
 }
 
@@ -125,36 +131,37 @@ static void name_user(struct picker *picker, struct candidate *candidate, uid_t 
     picker->last_uid = uid;
 }
 
-static void consider(struct picker *picker, const struct tree_member *member)
+static void consider(struct picker *picker, pid_t pid)
 {
-    struct candidate candidate = {member->pid, member->identity};
+    struct candidate candidate = {pid};
     struct stat status;
     char path[32];
 
-    text_format(path, sizeof(path), "/proc/%d", member->pid);
+    text_format(path, sizeof(path), "/proc/%d", pid);
 
     cleanup_close int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 
-    if (member->pid == getpid() || text_after(member->identity.comm, SUPERVISOR_COMM_PREFIX) ||
-        fd < 0 || fstat(fd, &status) < 0 ||
+    if (pid == getpid() || process_identify(pid, &candidate.identity) < 0 ||
+        text_after(candidate.identity.comm, SUPERVISOR_COMM_PREFIX) || fd < 0 ||
+        fstat(fd, &status) < 0 ||
         array_reserve(&picker->items, &picker->capacity, picker->count + 1, sizeof(candidate)) < 0)
         return;
     candidate.command = read_command(fd);
     if (!candidate.command)
         return;
     candidate.rss_bytes = read_rss_bytes(fd);
-    candidate.age_usec = age_usec(member->identity.start_ticks);
+    candidate.age_usec = age_usec(candidate.identity.start_ticks);
     name_user(picker, &candidate, status.st_uid);
     picker->items[picker->count++] = candidate;
 }
 
 bool picker_work(struct picker *picker, uint64_t deadline_usec)
 {
-    const struct tree *found = &picker->found;
+    const struct pids *found = &picker->found;
 
     /* From the highest pid down, since the newest processes are the first on show. */
     while (picker->read < found->count && clock_now_usec() < deadline_usec)
-        consider(picker, &found->members[found->count - ++picker->read]);
+        consider(picker, found->items[found->count - ++picker->read]);
     return picker->read < found->count;
 }
 
@@ -163,6 +170,6 @@ void picker_close(struct picker *picker)
     for (size_t i = 0; i < picker->count; i++)
         free(picker->items[i].command);
     free(picker->items);
-    tree_free(&picker->found);
+    pids_free(&picker->found);
     *picker = (struct picker){0};
 }

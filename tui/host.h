@@ -34,7 +34,7 @@ struct candidate {
 };
 
 struct picker {
-    struct tree found;
+    struct pids found;
     size_t read; /* how many of those have been looked at */
     struct candidate *items;
     size_t count, capacity;

@@ -107,14 +107,20 @@ class Dashboard:
         self.drain(random.uniform(0.01, 0.06))
         return taken * 1000
 
-    def idle_cpu_msec(self) -> float:
-        def used_msec() -> float:
-            return int(Path(f"/proc/{self.process.pid}/schedstat").read_text().split()[0]) / 1e6
+    def used_msec(self) -> float:
+        return int(Path(f"/proc/{self.process.pid}/schedstat").read_text().split()[0]) / 1e6
 
-        self.drain(3)
-        before = used_msec()
-        self.drain(IDLE_SECONDS)
-        return (used_msec() - before) / IDLE_SECONDS
+    def cpu_msec_a_second(self, seconds: float) -> float:
+        before = self.used_msec()
+        self.drain(seconds)
+        return (self.used_msec() - before) / seconds
+
+    def idle_cpu_msec(self) -> float:
+        """Once it has read all that it wants of the record."""
+        for _ in range(PATIENCE_SECONDS):
+            if self.cpu_msec_a_second(1) < 100:
+                break
+        return self.cpu_msec_a_second(IDLE_SECONDS)
 
     def peak_mib(self) -> float:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
@@ -162,6 +168,9 @@ def make_record(environment: dict[str, str], path: Path, events: int) -> None:
     with contextlib.closing(sqlite3.connect(path)) as database:
         database.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
         database.executescript(FILL.format(events=events, gap=EVENT_GAP_USEC))
+    # Else the kernel writes it out while the keys are being timed.
+    with path.open() as record:
+        os.fsync(record)
 
 
 def main() -> None:

@@ -117,7 +117,7 @@ def capture_demo(folder: str) -> str:
     demo = f"TERM=tmux-256color LC_ALL=C.UTF-8 TZ=UTC TMPDIR=/tmp {ROOT}/tests/demo/run; echo over"
     tmux("new-session", "-d", "-x", str(COLUMNS), "-y", str(ROWS), f"{demo}; read _")
     try:
-        expect(r"spinner +throttled")
+        expect("intruder")
         tmux("send-keys", "/", "leaky", "Enter", "Escape")
         expect(r"hog +running .* 4[1-9]s")
         screen = tmux("capture-pane", "-p", "-e", "-N")

@@ -138,6 +138,7 @@ def test_a_process_of_the_host_is_attached_and_detached(halter, top, picked):
     assert halter.show("adoptee")["adopted"] == f"pid {picked.pid}"
     top.type("dy")
     top.expect("adoptee +detached")
+    top.expect(f"{picked.pid} .* let go ")
     assert picked.poll() is None
 
 

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "util/clock.h"
+#include "util/text.h"
 
 enum {
     PID = 1,
@@ -42,7 +43,7 @@ static uint64_t key(const struct dashboard *dashboard, size_t row)
     return (uint64_t)dashboard->detail.census.residents[row].pid;
 }
 
-static void fill_state(const struct resident *process, struct cell *cell)
+static void fill_state(const struct job *job, const struct resident *process, struct cell *cell)
 {
     if (process->denied) {
         cell_set(cell, STYLE_BAD, "denied");
@@ -52,7 +53,8 @@ static void fill_state(const struct resident *process, struct cell *cell)
         cell->style = process->exit_code ? STYLE_WARNING : STYLE_FAINT;
         buffer_printf(&cell->text, "exit %" PRIu64, process->exit_code);
     } else if (process->ended) {
-        cell_set(cell, STYLE_FAINT, "ended");
+        /* The record is over, with no exit in it: the process may live on. */
+        cell_set(cell, STYLE_FAINT, text_equal(job_status(job), "detached") ? "let go" : "unknown");
     }
 }
 
@@ -100,7 +102,7 @@ static void fill(const struct dashboard *dashboard, size_t row, int field, struc
     else if (field == COMMAND)
         fill_command(dashboard, process, cell);
     if (field == STATE)
-        fill_state(process, cell);
+        fill_state(dashboard->job, process, cell);
     else if (process->ended && !dashboard->job->over)
         cell->style = STYLE_FAINT;
 }
@@ -108,9 +110,10 @@ static void fill(const struct dashboard *dashboard, size_t row, int field, struc
 static void note(const struct dashboard *dashboard, struct buffer *out)
 {
     const struct census *census = &dashboard->detail.census;
+    bool over = dashboard->job->over;
 
-    buffer_printf(out, "%zu live", census->living);
-    if (census->count > census->living)
+    buffer_printf(out, "%zu %s", over ? census->count : census->living, over ? "shown" : "live");
+    if (!over && census->count > census->living)
         buffer_printf(out, ", %zu ended", census->count - census->living);
     if (census->hidden > 0)
         buffer_printf(out, ", %zu folded", census->hidden);

@@ -63,8 +63,8 @@ int cgroup_list(const struct cgroup *cgroup, struct pids *pids)
 
     int r = subtree_visit(cgroup->directories[0].fd, members_add, pids);
 
-    /* Its owner removes it once it is empty. */
-    return cgroup_is_foreign(cgroup) && (r == -ENOENT || r == -ENODEV) ? 0 : r;
+    /* Once it is empty, a manager may remove it, with the unit that it is or is beneath. */
+    return r == -ENOENT || r == -ENODEV ? 0 : r;
 }
 
 const struct directory *cgroup_freezer(const struct cgroup *cgroup)

@@ -1,6 +1,7 @@
 """Cgroups on v1 that are not halter's: supervised where they are, or left and gone back to."""
 
 import os
+import signal
 
 import pytest
 
@@ -166,3 +167,18 @@ def test_killing_a_process_spares_its_descendants_outside_the_cgroup(halter, cgr
 
     halter.wait_until_finished(job_id)
     assert not processes.describe(within) and processes.live(outside).state == "S"
+
+
+def test_a_job_ends_though_its_cgroup_was_removed_first(halter, cgroup):
+    tree = inside(halter, cgroup, "filecalls", "wait")
+    job = attach_in_front(halter, "--memory 100M", tree.pid)
+    helpers = (job.keeper_pid, job.supervisor_pid)
+    processes.stop(helpers[0])
+    processes.stop(helpers[1])
+    tree.process.communicate("")
+    for folder in machine.job_cgroups(job.id):
+        folder.rmdir()
+
+    processes.kill(*helpers, number=signal.SIGCONT)
+
+    job.finish().ok()

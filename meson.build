@@ -44,6 +44,7 @@ libraries = [
   dependency('libbpf', version: '>= 1.0'),
   dependency('libproc2', version: '>= 4.0.2'),
   dependency('libseccomp', version: '>= 2.5'),
+  dependency('libsodium', version: '>= 1.0.18'),
   dependency('libsystemd', version: '>= 252'),
   dependency('sqlite3', version: '>= 3.38'),
   dependency('jansson', version: '>= 2.13'),

@@ -1,6 +1,7 @@
 /* One thing that a job did, or that was done to it. Rules and the record both consume these. */
 #pragma once
 
+#include <errno.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -41,6 +42,7 @@ struct event {
     int error;        /* the call's errno, or 0 */
     const char *path; /* exec, open, delete, rename; NULL if the caller's memory was unreadable */
     bool truncated;   /* a path or the arguments were cut */
+    bool masked;      /* a credential in the arguments was replaced */
     bool found; /* not seen to happen: the program, file or socket was there at the adoption */
     union {
         struct {
@@ -87,6 +89,12 @@ static inline struct actor actor_make(pid_t pid, pid_t ppid, const char *comm)
 
     memcpy(actor.comm, comm, strnlen(comm, sizeof(actor.comm) - 1));
     return actor;
+}
+
+/* The call was not allowed, as opposed to, say, the file not being there. */
+static inline bool errno_is_refusal(int error)
+{
+    return error == EACCES || error == EPERM || error == EROFS;
 }
 
 const char *event_kind_name(enum event_kind kind);

@@ -30,6 +30,11 @@ static inline bool summary_is_finished(const json_t *summary)
     return strcmp(json_get_text(summary, "state"), "finished") == 0;
 }
 
+static inline bool summary_is_traced(const json_t *summary)
+{
+    return strcmp(json_get_text(json_object_get(summary, "enforced"), "trace"), "none") != 0;
+}
+
 /* On the wall clock; 0 if the record does not say. */
 uint64_t summary_started_usec(const json_t *summary);
 /* Appends the job's command line, quoted and escaped. */
@@ -57,6 +62,11 @@ struct event_filter {
     bool failed;
     uint64_t since_usec;
     uint64_t until_usec; /* USEC_NEVER for no end */
+    /*
+     * May leave out what repeats an earlier event, calls that failed without being refused, and
+     * every exit, action and gap. What it costs depends on how many different things the job did.
+     */
+    bool novel;
 };
 
 /* A visitor stops the walk by returning a negative errno, with `error` left to the caller. */
@@ -66,11 +76,22 @@ typedef int (*event_visitor)(void *userdata, const struct stored_event *event);
 int record_events(struct record *record, struct event_filter *filter, event_visitor visit,
                   void *userdata, struct error *error);
 uint64_t record_last_seq(struct record *record);
+/* Visits that one event. Gives -ENOENT if there is none. */
+int record_event(struct record *record, uint64_t seq, event_visitor visit, void *userdata,
+                 struct error *error);
+
+#define RECORD_FULL_REASON \
+    "the record reached --max-record, so opens, deletes, renames and connects are left out"
 
 /* Append one event, without a newline: as JSON, and in words that are safe on a terminal. */
 void event_append_json(const struct stored_event *event, uint64_t started_wall_usec,
                        struct buffer *out);
 void event_append_line(const struct stored_event *event, struct buffer *out);
+
+/* The parts of that line: what was done, a connect's destination, and a list of words. */
+void event_describe(const struct stored_event *event, struct buffer *out);
+void connect_describe(const json_t *detail, struct buffer *out);
+void words_describe(const json_t *words, struct buffer *out);
 
 #define EVENT_LINE_TITLES "   SECONDS     PID PROCESS         EVENT"
 

@@ -43,5 +43,6 @@ struct sample {
     uint64_t idle_usec;
     struct process_sample *processes; /* by pid */
     size_t process_count;
-    const char *detail; /* a JSON object for the record to keep with it, or NULL */
+    bool knows_process_idle; /* for the record: the processes' idle_usec were measured */
+    const char *detail;      /* a JSON object for the record to keep with it, or NULL */
 };

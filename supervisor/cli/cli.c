@@ -5,21 +5,26 @@
 #include "util/log.h"
 #include "util/text.h"
 
-static const struct command *const commands[] = {
-    &command_run,    &command_attach, &command_detach, &command_watch, &command_logs,
-    &command_kill,   &command_freeze, &command_thaw,   &command_wait,  &command_set,
-    &command_ls,     &command_top,    &command_replay, &command_show,  &command_events,
-    &command_policy, &command_doctor, &command_tracer,
+static const struct command_group groups[] = {
+    {"Start a job", {&command_run, &command_attach, &command_watch}},
+    {"Control a live job",
+     {&command_kill, &command_freeze, &command_thaw, &command_set, &command_wait, &command_detach}},
+    {"Look at jobs", {&command_ls, &command_top, &command_logs}},
+    {"Review a record", {&command_show, &command_events, &command_replay, &command_verify}},
+    {"Write a policy", {&command_policy}},
+    {"Look after the host", {&command_doctor, &command_tracer}},
 };
 
 static const struct command *find_command(const char *name)
 {
     struct suggestion suggestion = {.typed = name};
 
-    for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
-        if (text_equal(commands[i]->name, name))
-            return commands[i];
-        suggestion_offer(&suggestion, commands[i]->name);
+    for (size_t i = 0; i < ARRAY_SIZE(groups); i++) {
+        for (const struct command *const *command = groups[i].commands; *command; command++) {
+            if (text_equal((*command)->name, name))
+                return *command;
+            suggestion_offer(&suggestion, (*command)->name);
+        }
     }
     if (suggestion.best)
         log_error("'%s' is not a command; did you mean `halter %s`?", name, suggestion.best);
@@ -65,7 +70,7 @@ int cli_main(char **words)
         return EXIT_SUCCESS;
     }
     if (help && !words[1]) {
-        help_print_overview(commands, ARRAY_SIZE(commands));
+        help_print_overview(groups, ARRAY_SIZE(groups));
         return EXIT_SUCCESS;
     }
 

@@ -44,7 +44,7 @@ struct command {
 extern const struct command command_run, command_logs, command_ls, command_show, command_events,
     command_top, command_doctor, command_tracer, command_kill, command_freeze, command_thaw,
     command_wait, command_set, command_policy, command_attach, command_detach, command_watch,
-    command_replay;
+    command_replay, command_verify;
 
 /* `words` follow the program's name, and end with NULL. */
 int cli_main(char **words);
@@ -54,12 +54,23 @@ int arguments_parse(const struct command *command, char **words, struct argument
                     struct error *error);
 void arguments_free(struct arguments *arguments);
 
-void help_print_overview(const struct command *const *commands, size_t count);
+struct command_group {
+    const char *title;
+    const struct command *commands[12]; /* ends with NULL */
+};
+
+void help_print_overview(const struct command_group *groups, size_t count);
 void help_print_command(const struct command *command);
 
 /* Finds the store, and cleans up after any job in it whose supervisor died. */
 int cli_open_store(struct store *store, struct error *error);
 int cli_open_record(const char *reference, struct record **record, struct error *error);
+/* The same, with its summary. */
+int cli_open_job(const char *reference, struct record **record, json_t **job, struct error *error);
+/* Says so if the job was not traced: an empty list must not pass for a job that did nothing. */
+void cli_note_untraced(const json_t *job, const char *consequence);
+/* For the records that a look at the whole store cannot read. */
+void cli_complain(const struct error *error);
 
 /*
  * Calls `step` once or, with `follow`, again and again until the job has finished and `step` has
@@ -68,6 +79,9 @@ int cli_open_record(const char *reference, struct record **record, struct error 
 int cli_follow(struct record *record, bool follow,
                int (*step)(struct record *record, void *userdata, struct error *error),
                void *userdata, struct error *error);
+
+/* Appends a line, escaped as a whole, since everything in a record may come from the job. */
+void cli_add_line(struct buffer *out, const char *format, ...) PRINTF_LIKE(2);
 
 /* These write to standard output. */
 int cli_print(const struct buffer *text, struct error *error);

@@ -2,6 +2,8 @@
 #include "cli/cli.h"
 
 #include "job/job.h"
+#include "util/log.h"
+#include "util/text.h"
 
 /* SQLite has no way to wait for another process's commit. */
 #define FOLLOW_POLL_USEC 50000
@@ -23,6 +25,24 @@ int cli_open_record(const char *reference, struct record **record, struct error 
     return r < 0 ? r : store_resolve(&store, reference, record, error);
 }
 
+int cli_open_job(const char *reference, struct record **record, json_t **job, struct error *error)
+{
+    int r = cli_open_record(reference, record, error);
+
+    return r < 0 ? r : record_summary(*record, job, error);
+}
+
+void cli_note_untraced(const json_t *job, const char *consequence)
+{
+    if (!summary_is_traced(job))
+        log_notice("job %s was not traced, so %s", json_get_text(job, "id"), consequence);
+}
+
+void cli_complain(const struct error *error)
+{
+    log_error("%s", error->text);
+}
+
 int cli_follow(struct record *record, bool follow,
                int (*step)(struct record *record, void *userdata, struct error *error),
                void *userdata, struct error *error)
@@ -40,6 +60,19 @@ int cli_follow(struct record *record, bool follow,
             return error_errno(error, "cannot write the output");
         usleep(FOLLOW_POLL_USEC);
     }
+}
+
+void cli_add_line(struct buffer *out, const char *format, ...)
+{
+    cleanup_buffer struct buffer line = {0};
+    va_list arguments;
+
+    va_start(arguments, format);
+    buffer_vprintf(&line, format, arguments);
+    va_end(arguments);
+    text_escape(out, buffer_text(&line), line.length, ESCAPE_ALL_CONTROLS);
+    buffer_add_text(out, "\n");
+    out->failed |= line.failed;
 }
 
 int cli_print(const struct buffer *text, struct error *error)

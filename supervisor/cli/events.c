@@ -2,7 +2,6 @@
 
 #include "cli/cli.h"
 #include "util/clock.h"
-#include "util/log.h"
 #include "util/text.h"
 
 enum {
@@ -96,6 +95,13 @@ static int parse_filter(char **flags, struct listing *listing, struct glob *glob
     return r;
 }
 
+/* The number is what `halter tree --event` takes. */
+static void add_line(const struct stored_event *event, struct buffer *out)
+{
+    buffer_printf(out, "%7ju", (uintmax_t)event->seq);
+    event_append_line(event, out);
+}
+
 static int print_event(void *userdata, const struct stored_event *event)
 {
     struct listing *listing = userdata;
@@ -104,7 +110,7 @@ static int print_event(void *userdata, const struct stored_event *event)
     if (listing->json)
         event_append_json(event, listing->started_wall_usec, &listing->line);
     else
-        event_append_line(event, &listing->line);
+        add_line(event, &listing->line);
     buffer_add_text(&listing->line, "\n");
     return cli_print(&listing->line, listing->error);
 }
@@ -122,18 +128,14 @@ static int run(struct arguments *arguments, struct error *error)
     cleanup_json json_t *job = NULL;
     cleanup_glob struct glob glob = {0};
     struct listing listing = {.json = arguments->flags[JSON], .error = error};
-    int r = cli_open_record(arguments->operands.items[0], &record, error);
+    int r = cli_open_job(arguments->operands.items[0], &record, &job, error);
 
     setlocale(LC_CTYPE, "");
-    if (r == 0)
-        r = record_summary(record, &job, error);
     listing.started_wall_usec = summary_started_usec(job);
     if (r == 0)
         r = parse_filter(arguments->flags, &listing, &glob, error);
-    /* An empty list must not pass for a job that did nothing. */
-    if (r == 0 && text_equal(json_get_text(json_object_get(job, "enforced"), "trace"), "none"))
-        log_notice("job %s was not traced, so its record has actions and gaps only",
-                   json_get_text(job, "id"));
+    if (r == 0)
+        cli_note_untraced(job, "its record has actions and gaps only");
     if (r == 0)
         r = cli_follow(record, arguments->flags[FOLLOW], print_new, &listing, error);
     buffer_free(&listing.line);

@@ -26,12 +26,15 @@ static bool is_omitted(const struct command *command, const char *option)
     return false;
 }
 
-void help_print_overview(const struct command *const *commands, size_t count)
+void help_print_overview(const struct command_group *groups, size_t count)
 {
     puts("halter runs a job under limits, traces what it does, and stops it when it must.\n\n"
-         "Usage: halter COMMAND [OPTIONS]\n");
-    for (size_t i = 0; i < count; i++)
-        printf("  %-8s %s\n", commands[i]->name, commands[i]->summary);
+         "Usage: halter COMMAND [OPTIONS]");
+    for (size_t i = 0; i < count; i++) {
+        printf("\n%s:\n", groups[i].title);
+        for (const struct command *const *command = groups[i].commands; *command; command++)
+            printf("  %-9s %s\n", (*command)->name, (*command)->summary);
+    }
     puts("\nJOB is an id or the start of one, a name, `last`, or the path of a record.\n"
          "`halter COMMAND --help` shows a command's options, with an example.");
 }

@@ -1,9 +1,9 @@
 #include <locale.h>
 
 #include "cli/cli.h"
+#include "record/index.h"
 #include "util/cell.h"
 #include "util/clock.h"
-#include "util/log.h"
 
 enum {
     ALL,
@@ -13,11 +13,6 @@ enum {
 #define NAME_WIDTH 14
 #define COMMAND_COLUMN 72
 #define COMMAND_WIDTH_MIN 8
-
-static void complain(const struct error *error)
-{
-    log_error("%s", error->text);
-}
 
 static void add_row(struct buffer *out, const char *const cells[8], int command_width)
 {
@@ -48,7 +43,7 @@ static void add_job(struct buffer *out, const json_t *job, int command_width)
             command_width);
 }
 
-static int print_table(const json_t *jobs, bool all, struct error *error)
+static int print_table(const struct index *jobs, bool all, struct error *error)
 {
     static const char *const titles[] = {"ID",   "NAME", "STATUS",   "STARTED",
                                          "TIME", "CPU",  "PEAK RSS", "COMMAND"};
@@ -57,26 +52,33 @@ static int print_table(const json_t *jobs, bool all, struct error *error)
 
     setlocale(LC_CTYPE, "");
     add_row(&out, titles, command_width);
-    for (size_t i = 0; i < json_array_size(jobs); i++)
-        add_job(&out, json_array_get(jobs, i), command_width);
-    if (json_array_size(jobs) == 0 && !all && isatty(STDOUT_FILENO))
+    for (size_t i = 0; i < jobs->count; i++) {
+        cleanup_json json_t *job = index_summary(&jobs->entries[i]);
+
+        out.failed |= !job;
+        add_job(&out, job, command_width);
+    }
+    if (jobs->count == 0 && !all && isatty(STDOUT_FILENO))
         buffer_add_text(&out, "No job is running. `halter ls --all` lists the finished ones.\n");
     return cli_print(&out, error);
 }
 
 static int run(struct arguments *arguments, struct error *error)
 {
-    cleanup_json json_t *jobs = NULL;
+    cleanup_index struct index jobs = {0};
+    cleanup_buffer struct buffer lines = {0};
     struct store store;
     int r = cli_open_store(&store, error);
 
     if (r == 0)
-        r = store_summaries(&store, arguments->flags[ALL], complain, &jobs, error);
+        r = index_load(&jobs, &store, arguments->flags[ALL], cli_complain, error);
     if (r == 0 && !arguments->flags[JSON])
-        return print_table(jobs, arguments->flags[ALL], error);
-    for (size_t i = 0; r == 0 && i < json_array_size(jobs); i++)
-        r = cli_print_json(json_array_get(jobs, i), error);
-    return r;
+        return print_table(&jobs, arguments->flags[ALL], error);
+    for (size_t i = 0; r == 0 && i < jobs.count; i++) {
+        buffer_add_text(&lines, jobs.entries[i].summary);
+        buffer_add_text(&lines, "\n");
+    }
+    return r < 0 ? r : cli_print(&lines, error);
 }
 
 const struct command command_ls = {

@@ -16,5 +16,6 @@ supervisor_sources += files(
   'show.c',
   'top.c',
   'tracer.c',
+  'verify.c',
   'watch.c',
 )

@@ -2,44 +2,81 @@
 #include <stdarg.h>
 
 #include "job/supervisor.h"
+#include "record/index.h"
+#include "record/mask.h"
 #include "record/store.h"
 #include "util/log.h"
 #include "util/text.h"
 
 #define DEGRADED_MAX 32
+#define OVERFLOW_GAP_USEC (60 * USEC_PER_SEC)
+
+static void note_announcement(struct supervisor *supervisor, int outcome)
+{
+    if (outcome < 0)
+        journal_degrade(supervisor, "journald: it did not take an entry: %s", strerror(-outcome));
+}
+
+/* A job with no record does not pass through journal_open. */
+static void announce_once(struct supervisor *supervisor)
+{
+    struct result *result = &supervisor->result;
+
+    if (result->announcer.started || !announce_is_heard())
+        return;
+
+    cleanup_json json_t *summary = result_json(supervisor->plan, result);
+
+    note_announcement(supervisor, announce_start(&result->announcer, summary));
+}
 
 int journal_open(struct supervisor *supervisor, struct error *error)
 {
     const struct plan *plan = supervisor->plan;
-    cleanup_json json_t *summary = result_json(plan, &supervisor->result);
     char path[PATH_MAX];
 
+    supervisor->result.recorded = true;
     store_record_path(&plan->store, plan->id, path);
 
-    int r = record_writer_open(&supervisor->journal.writer, path, summary, error);
+    cleanup_json json_t *summary = result_json(plan, &supervisor->result);
+    int r = record_writer_open(&supervisor->journal.writer, path, summary,
+                               plan->options->max_record_bytes, error);
 
     supervisor->result.recorded = r == 0;
+    announce_once(supervisor);
     return r;
 }
 
 bool journal_degrade(struct supervisor *supervisor, const char *format, ...)
 {
     struct strings *degraded = &supervisor->result.degraded;
+    cleanup_buffer struct buffer masked = {0};
     char text[1200];
     va_list arguments;
 
     va_start(arguments, format);
     vsnprintf(text, sizeof(text), format, arguments);
     va_end(arguments);
-    return degraded->count < DEGRADED_MAX && !strings_contain(degraded, text) &&
-           strings_add(degraded, text) == 0;
+
+    const char *kept = result_mask(supervisor->plan, text, &masked);
+
+    return degraded->count < DEGRADED_MAX && !strings_contain(degraded, kept) &&
+           strings_add(degraded, kept) == 0;
 }
 
 static bool append(struct supervisor *supervisor, const struct event *event)
 {
     struct journal *journal = &supervisor->journal;
+    cleanup_buffer struct buffer arguments = {0};
     struct event ordered = *event;
 
+    if (event->kind == EVENT_EXEC && !supervisor->options->keep_secrets) {
+        ordered.masked =
+            mask_arguments(event->exec.arguments, event->exec.arguments_length, &arguments);
+        ordered.exec.arguments = buffer_text(&arguments);
+        ordered.exec.arguments_length = arguments.failed ? 0 : arguments.length;
+        ordered.truncated |= arguments.failed;
+    }
     /* Two CPUs can deliver their events a few microseconds out of order. */
     ordered.time_usec = journal->latest_usec = MAX(journal->latest_usec, event->time_usec);
     if (journal->writer && !record_add_event(journal->writer, &ordered))
@@ -70,6 +107,33 @@ static void report_dropped(struct supervisor *supervisor)
     }
 }
 
+/* The writer has put a gap where the record became full. Later ones count what followed. */
+static void report_overflow(struct supervisor *supervisor, bool closing)
+{
+    struct result *result = &supervisor->result;
+    uint64_t now = supervisor->journal.latest_usec;
+
+    result->overflow = record_overflow(supervisor->journal.writer);
+    if (result->overflow.total > 0 && result->overflow_in_gaps == 0) {
+        result->overflow_in_gaps = 1;
+        result->overflow_gap_usec = now;
+        result->event_counts[EVENT_GAP]++;
+        journal_degrade(supervisor, "record: " RECORD_FULL_REASON);
+        log_notice(RECORD_FULL_REASON "; rules still see them");
+    }
+
+    struct event gap = {
+        .kind = EVENT_GAP,
+        .gap = {result->overflow.total - result->overflow_in_gaps, RECORD_FULL_REASON},
+    };
+
+    if (gap.gap.lost > 0 && (closing || now >= result->overflow_gap_usec + OVERFLOW_GAP_USEC) &&
+        append(supervisor, &gap)) {
+        result->overflow_in_gaps = result->overflow.total;
+        result->overflow_gap_usec = now;
+    }
+}
+
 void journal_event(struct supervisor *supervisor, const struct event *event)
 {
     struct journal *journal = &supervisor->journal;
@@ -84,18 +148,26 @@ void journal_event(struct supervisor *supervisor, const struct event *event)
 
 void journal_action(struct supervisor *supervisor, const struct deed *deed, const char *format, ...)
 {
+    cleanup_buffer struct buffer masked_rule = {0};
+    cleanup_buffer struct buffer masked_reason = {0};
     char reason[2048];
-    struct event event = {.kind = EVENT_ACTION,
-                          .time_usec = job_time_usec(supervisor),
-                          .actor = deed->actor ? *deed->actor : (struct actor){0},
-                          .action = {deed->action, deed->rule, reason}};
+    struct event event = {
+        .kind = EVENT_ACTION,
+        .time_usec = job_time_usec(supervisor),
+        .actor = deed->actor ? *deed->actor : (struct actor){0},
+        .action = {deed->action, result_mask(supervisor->plan, deed->rule, &masked_rule)}};
     va_list arguments;
 
     va_start(arguments, format);
     vsnprintf(reason, sizeof(reason), format, arguments);
     va_end(arguments);
-    tell(supervisor, deed, reason);
+    /* What a detached job is told ends up in its record too. */
+    event.action.reason = result_mask(supervisor->plan, reason, &masked_reason);
+    tell(supervisor, deed, event.action.reason);
+    announce_once(supervisor);
     journal_event(supervisor, &event);
+    note_announcement(supervisor,
+                      announce_action(&supervisor->result.announcer, supervisor->plan->id, &event));
     /* The next sample brings the result up to date, and is kept as the one behind the action. */
     supervisor->monitor.acted = true;
     if (supervisor->monitor.timer)
@@ -116,14 +188,18 @@ void journal_sample(struct supervisor *supervisor, const struct sample *sample)
     struct sample described = *sample;
     struct error error;
 
-    if (!writer)
+    if (!writer) {
+        announce_once(supervisor);
         return;
+    }
+    described.knows_process_idle = supervisor->monitor.watch.extras & READ_CLOCK;
     gauges_describe(supervisor, sample, &detail);
     described.detail = detail.failed ? NULL : detail.data;
     if (record_check(writer, &error) < 0)
         note_failure(supervisor, &error);
     if (record_has_room(writer))
         report_dropped(supervisor);
+    report_overflow(supervisor, false);
     record_add_sample(writer, &described);
     journal_publish(supervisor);
 }
@@ -142,23 +218,38 @@ void journal_flush(struct supervisor *supervisor)
         record_flush(supervisor->journal.writer);
 }
 
-json_t *journal_close(struct supervisor *supervisor)
+static void write_out(struct supervisor *supervisor)
 {
     struct journal *journal = &supervisor->journal;
     struct error error;
 
-    if (!journal->writer)
-        return result_json(supervisor->plan, &supervisor->result);
     report_dropped(supervisor);
     if (record_sync(journal->writer, &error) < 0) {
         note_failure(supervisor, &error);
         supervisor->result.lost_events +=
             journal->dropped + record_unwritten_events(journal->writer);
     }
+    report_overflow(supervisor, true);
+}
 
-    json_t *summary = result_json(supervisor->plan, &supervisor->result);
+json_t *journal_close(struct supervisor *supervisor)
+{
+    const struct plan *plan = supervisor->plan;
 
-    record_set_summary(journal->writer, summary);
-    record_writer_close(pointer_take(&journal->writer));
+    if (supervisor->journal.writer)
+        write_out(supervisor);
+
+    json_t *summary = result_json(plan, &supervisor->result);
+
+    record_writer_close(pointer_take(&supervisor->journal.writer), summary);
+    index_add(&plan->store, summary);
+    if (supervisor->result.pid) {
+        announce_once(supervisor);
+
+        int r = announce_verdict(summary);
+
+        if (r < 0)
+            log_error("journald did not take the job's verdict: %s", strerror(-r));
+    }
     return summary;
 }

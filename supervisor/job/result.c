@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <sys/wait.h>
 
+#include "record/mask.h"
 #include "record/store.h"
 #include "util/clock.h"
 #include "util/path.h"
@@ -73,21 +74,51 @@ static json_t *quantity_if(bool known, uint64_t value)
     return json_quantity(known ? value : UNMEASURED);
 }
 
+static json_t *command_json(const struct plan *plan)
+{
+    struct mask mask = {0};
+    json_t *words = json_array();
+
+    for (char **word = plan->command; *word; word++) {
+        cleanup_buffer struct buffer masked = {0};
+
+        mask_word(&mask, *word, &masked);
+        json_array_append_new(
+            words, json_text(plan->options->keep_secrets ? *word : buffer_text(&masked)));
+    }
+    return words;
+}
+
+/* For any text that may quote a command line, as a reason or a rule can. */
+static json_t *quoting_json(const struct plan *plan, const char *text)
+{
+    cleanup_buffer struct buffer masked = {0};
+
+    return json_text(result_mask(plan, text, &masked));
+}
+
+const char *result_mask(const struct plan *plan, const char *text, struct buffer *masked)
+{
+    if (!text || plan->options->keep_secrets)
+        return text;
+    mask_text(text, masked);
+    return buffer_text(masked);
+}
+
 static void put_identity(json_t *object, const struct plan *plan, const struct result *result)
 {
     const char *name = plan->command[0] ? path_base(plan->command[0]) : NULL;
-    size_t words = 0;
 
-    while (plan->command[words])
-        words++;
     put(object, "id", json_text(result->pid ? plan->id : NULL));
     put(object, "name", json_text(plan->options->name ? plan->options->name : name));
     put(object, "parent", json_text(plan->outer_id[0] ? plan->outer_id : NULL));
-    put(object, "command", json_texts(plan->command, words));
+    put(object, "command", command_json(plan));
+    put(object, "cwd", json_text(plan->folder));
+    put(object, "home", json_text(plan->context.home));
     put(object, "adopted", json_text(plan->adopted));
 }
 
-static void put_outcome(json_t *object, const struct result *result)
+static void put_outcome(json_t *object, const struct plan *plan, const struct result *result)
 {
     bool ended = result->finished && result->command_ended && !result->status_unknown &&
                  result->verdict != VERDICT_ERROR;
@@ -96,7 +127,7 @@ static void put_outcome(json_t *object, const struct result *result)
 
     put(object, "state", json_text(result->finished ? "finished" : live_state));
     put(object, "verdict", json_text(result->finished ? verdict_names[result->verdict] : NULL));
-    put(object, "reason", json_text(result->finished ? result->reason.text : NULL));
+    put(object, "reason", quoting_json(plan, result->finished ? result->reason.text : NULL));
     put(object, "exit_code", quantity_if(ended && WIFEXITED(status), (uint8_t)WEXITSTATUS(status)));
     put(object, "signal", quantity_if(ended && WIFSIGNALED(status), (uint8_t)WTERMSIG(status)));
     put(object, "exit_status", quantity_if(result->finished, (uint8_t)result_exit_status(result)));
@@ -132,18 +163,20 @@ static json_t *events_json(const struct result *result)
 
     for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
         put(object, event_kind_name(kinds[i]),
-            quantity_if(result->traced, result->event_counts[kinds[i]]));
-    put(object, "lost", quantity_if(result->traced, result->lost_events));
+            quantity_if(result->traced,
+                        result->event_counts[kinds[i]] - result->overflow.kinds[kinds[i]]));
+    put(object, "lost", quantity_if(result->traced, result->lost_events + result->overflow.total));
     put(object, "gaps", quantity_if(result->traced, result->event_counts[EVENT_GAP]));
     return object;
 }
 
-static json_t *rules_json(const struct rules *rules)
+static json_t *rules_json(const struct plan *plan)
 {
+    const struct rules *rules = &plan->options->rules;
     json_t *array = json_array();
 
     for (size_t i = 0; i < rules->count; i++)
-        json_array_append_new(array, json_text(rules->items[i]->text));
+        json_array_append_new(array, quoting_json(plan, rules->items[i]->text));
     return array;
 }
 
@@ -169,7 +202,7 @@ json_t *result_json(const struct plan *plan, const struct result *result)
     char path[PATH_MAX];
 
     put_identity(object, plan, result);
-    put_outcome(object, result);
+    put_outcome(object, plan, result);
     put_usage(object, result);
     put(object, "events", events_json(result));
     put(object, "enforced",
@@ -178,7 +211,7 @@ json_t *result_json(const struct plan *plan, const struct result *result)
                   json_texts(result->degraded.items, result->degraded.count)));
     put(object, "digest", json_null());
     put(object, "limits", limits_to_json(plan->options->limits));
-    put(object, "rules", rules_json(&plan->options->rules));
+    put(object, "rules", rules_json(plan));
     put(object, "allow_exec",
         json_texts(plan->options->rules.allowed.items, plan->options->rules.allowed.count));
     put(object, "thresholds", thresholds_json(&plan->options->rules));

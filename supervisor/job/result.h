@@ -2,6 +2,8 @@
 #pragma once
 
 #include "job/plan.h"
+#include "record/announce.h"
+#include "record/writer.h"
 
 enum verdict {
     VERDICT_NONE,
@@ -43,6 +45,10 @@ struct result {
 
     uint64_t event_counts[EVENT_KIND_COUNT];
     uint64_t lost_events;
+    struct overflow overflow;  /* the counts above take no account of it */
+    uint64_t overflow_in_gaps; /* how much of it the record's gaps report */
+    uint64_t overflow_gap_usec;
+    struct announcer announcer;
     const char *cgroup_kind;
     bool traced;
     struct strings degraded;
@@ -54,6 +60,8 @@ bool result_decide(struct result *result, enum verdict verdict, const char *form
     PRINTF_LIKE(3);
 int result_exit_status(const struct result *result);
 json_t *result_json(const struct plan *plan, const struct result *result);
+/* The text as it may be stored or passed on: with its credentials masked, unless they are kept. */
+const char *result_mask(const struct plan *plan, const char *text, struct buffer *masked);
 
 /* Opens --result ahead, so that a path that cannot be written stops the job from starting. */
 int result_open_file(struct plan *plan, struct error *error);

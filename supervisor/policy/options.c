@@ -62,6 +62,10 @@ const struct option_spec option_table[] = {
     {"trace", &option_choice, FIELD(trace), "auto|bpf|none", "how to trace (auto)"},
     {"interval", &option_duration, FIELD(interval_usec), "DURATION",
      "between recorded samples (1s)", .least = USEC_PER_MSEC},
+    {"max-record", &option_size, FIELD(max_record_bytes), "SIZE",
+     "past this, leave files and connects out of the record (1G)", .least = KIB},
+    {"keep-secrets", &option_switch, FIELD(keep_secrets), NULL,
+     "record credentials in arguments, and do not mask them"},
     {"require", &option_set_of, FIELD(require), "cgroup,trace", "refuse to start without these"},
     {"best-effort", &option_switch, FIELD(best_effort), NULL,
      "start even if a rule could never fire"},
@@ -81,6 +85,7 @@ void options_init(struct options *options)
         .max_output_bytes = UNLIMITED,
         .grace_usec = 2 * USEC_PER_SEC,
         .interval_usec = USEC_PER_SEC,
+        .max_record_bytes = GIB,
     };
     for (size_t i = 0; i < LIMIT_COUNT; i++)
         options->limits[i] = UNLIMITED;

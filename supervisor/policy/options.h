@@ -40,6 +40,8 @@ struct options {
     char *cgroup_parent;
     unsigned trace; /* enum trace_mode */
     uint64_t interval_usec;
+    uint64_t max_record_bytes;
+    bool keep_secrets;
     unsigned require; /* enum requirement */
     bool best_effort;
 

@@ -30,12 +30,21 @@ static int commit_or_undo(struct buffer *batch, size_t start)
     return -ENOMEM;
 }
 
+static const char *second_file(const struct event *event)
+{
+    if (event->kind == EVENT_EXEC)
+        return event->exec.script ? event->exec.script : event->exec.exe;
+    return event->kind == EVENT_RENAME ? event->rename.to : NULL;
+}
+
 int batch_add_event(struct buffer *batch, const struct event *event)
 {
+    const char *file = second_file(event);
     struct event_item item = {
         .time_usec = event->time_usec,
         .actor = event->actor,
         .path_size = event->path ? (uint32_t)strlen(event->path) + 1 : 0,
+        .file_size = file ? (uint32_t)strlen(file) + 1 : 0,
         .error = (uint16_t)event->error,
         .kind = (uint8_t)event->kind,
         .write = event->kind == EVENT_OPEN && event->open.write,
@@ -44,6 +53,7 @@ int batch_add_event(struct buffer *batch, const struct event *event)
     size_t start = item_begin(batch, ITEM_EVENT, &item, sizeof(item));
 
     buffer_add(batch, event->path, item.path_size);
+    buffer_add(batch, file, item.file_size);
     if (detail)
         json_append(batch, detail);
     item_end(batch, start);
@@ -57,11 +67,25 @@ static void add_process(struct buffer *batch, struct sample_history *history,
     history->rows_since_complete++;
 }
 
-static bool looks_the_same(const struct process_sample *a, const struct process_sample *b)
+/* A reader takes it that a process which was idle at its last row has stayed so. */
+static bool looks_the_same(const struct process_sample *a, const struct process_sample *b,
+                           uint64_t elapsed_usec)
 {
     return a->ppid == b->ppid && a->start_ticks == b->start_ticks && a->threads == b->threads &&
            a->cpu_rate == b->cpu_rate && a->rss_bytes == b->rss_bytes &&
-           text_equal(a->comm, b->comm);
+           a->cpu_usec == b->cpu_usec && a->held_bytes == b->held_bytes &&
+           a->children == b->children && a->files == b->files &&
+           a->written_bytes == b->written_bytes &&
+           idle_after(a->idle_usec, elapsed_usec) == b->idle_usec && text_equal(a->comm, b->comm);
+}
+
+static struct process_sample as_recorded(const struct sample *sample, size_t position)
+{
+    struct process_sample process = sample->processes[position];
+
+    if (!sample->knows_process_idle)
+        process.idle_usec = UNMEASURED;
+    return process;
 }
 
 /* Both lists are in the order of their pids. */
@@ -80,9 +104,11 @@ static void add_changes(struct buffer *batch, struct sample_history *history,
             break;
 
         bool was_there = old < known->count && known->items[old].pid == now->pid;
+        struct process_sample recorded = as_recorded(sample, i);
 
-        if (!was_there || !looks_the_same(&known->items[old], now))
-            add_process(batch, history, now);
+        if (!was_there ||
+            !looks_the_same(&known->items[old], &recorded, sample->time_usec - history->time_usec))
+            add_process(batch, history, &recorded);
         old += was_there;
     }
 }
@@ -112,7 +138,8 @@ int batch_add_sample(struct buffer *batch, struct sample_history *history,
     history->rows_since_complete++;
     known->count = batch->failed ? 0 : sample->process_count;
     for (size_t i = 0; i < known->count; i++)
-        known->items[i] = sample->processes[i];
+        known->items[i] = as_recorded(sample, i);
+    history->time_usec = sample->time_usec;
     return commit_or_undo(batch, start);
 }
 

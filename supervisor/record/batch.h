@@ -7,7 +7,7 @@
 #include "record/database.h"
 
 enum item_type {
-    ITEM_EVENT,   /* struct event_item, then the path and the detail */
+    ITEM_EVENT,   /* struct event_item, then the path, the file and the detail */
     ITEM_SAMPLE,  /* struct sample_item, then the detail */
     ITEM_PROCESS, /* struct process_sample, of the latest sample; with no threads, it is gone */
     ITEM_OUTPUT,  /* int, the stream; then the bytes */
@@ -22,6 +22,7 @@ struct event_item {
     uint64_t time_usec;
     struct actor actor;
     uint32_t path_size; /* with its NUL; 0 if there is none */
+    uint32_t file_size; /* likewise: the real file of an exec, or where a rename leads */
     uint16_t error;
     uint8_t kind;
     bool write;
@@ -35,6 +36,7 @@ struct sample_item {
 /* Which processes the record shows as of its latest sample. */
 struct sample_history {
     struct process_list processes;
+    uint64_t time_usec;
     size_t rows_since_complete;
 };
 
@@ -46,12 +48,3 @@ int batch_add_output(struct buffer *batch, int stream, const char *data, size_t 
 
 /* The keys of an event that have no column of their own; NULL if it has none. */
 json_t *event_detail(const struct event *event);
-
-struct inserter;
-
-int inserter_new(struct inserter **inserter, sqlite3 *db, struct error *error);
-void inserter_free(struct inserter *inserter);
-/* Inserts a batch within the caller's transaction. */
-int inserter_run(struct inserter *inserter, const struct buffer *batch, struct error *error);
-/* After a rollback, the rows that it remembers are gone. */
-void inserter_forget(struct inserter *inserter);

@@ -2,72 +2,49 @@
 #include <limits.h>
 
 #include "record/database.h"
+#include "record/index.h"
 #include "util/text.h"
 #include "util/tree.h"
-
-static int compare_starts(const void *a, const void *b)
-{
-    return strcmp(json_get_text(*(json_t *const *)a, "started"),
-                  json_get_text(*(json_t *const *)b, "started"));
-}
-
-static int read_summary(const struct store *store, const char *id, json_t **summary,
-                        struct error *error)
-{
-    cleanup_record struct record *record = NULL;
-    int r = store_open(store, id, &record, error);
-
-    return r < 0 ? r : record_summary(record, summary, error);
-}
 
 int store_summaries(const struct store *store, bool all,
                     void (*complain)(const struct error *error), json_t **summaries,
                     struct error *error)
 {
-    cleanup_strings struct strings ids = {0};
-    size_t count = 0;
-    int r = store_list(store, all, &ids, error);
-
-    if (r < 0)
-        return r;
-
-    cleanup_free json_t **found = calloc(ids.count + 1, sizeof(json_t *));
-    if (!found)
-        return error_memory(error);
-    for (size_t i = 0; i < ids.count; i++) {
-        cleanup_json json_t *summary = NULL;
-
-        r = read_summary(store, ids.items[i], &summary, error);
-        if (r == 0 && (all || !summary_is_finished(summary)))
-            found[count++] = pointer_take(&summary);
-        /* A job that is just starting has no record yet, or an empty one. */
-        if (r < 0 && r != -ENODATA && r != -ENOENT && complain)
-            complain(error);
-    }
-    qsort(found, count, sizeof(json_t *), compare_starts);
-
+    cleanup_index struct index index = {0};
     cleanup_json json_t *array = json_array();
-    for (size_t i = 0; i < count; i++)
-        json_array_append_new(array, found[i]);
-    if (!array || json_array_size(array) != count)
-        return error_memory(error);
-    *summaries = pointer_take(&array);
-    return 0;
+    int r = index_load(&index, store, all, complain, error);
+
+    for (size_t i = 0; r == 0 && i < index.count; i++)
+        if (json_array_append_new(array, index_summary(&index.entries[i])) < 0)
+            r = error_memory(error);
+    if (r == 0)
+        *summaries = pointer_take(&array);
+    return r;
+}
+
+static bool has_name(const struct index_entry *entry, const json_t *name, const char *quoted)
+{
+    cleanup_json json_t *summary = strstr(entry->summary, quoted) ? index_summary(entry) : NULL;
+
+    return json_equal(json_object_get(summary, "name"), name);
 }
 
 /* Returns 1 with the newest job of this name open, or 0 if there is none. */
 static int open_by_name(const struct store *store, const char *name, struct record **record,
                         struct error *error)
 {
-    cleanup_json json_t *summaries = NULL;
+    cleanup_index struct index index = {0};
     cleanup_json json_t *encoded = json_text(name);
-    int r = store_summaries(store, true, NULL, &summaries, error);
+    cleanup_buffer struct buffer quoted = {0};
+    int r = index_load(&index, store, true, NULL, error);
 
-    for (size_t i = json_array_size(summaries); r == 0 && i-- > 0;) {
-        const json_t *summary = json_array_get(summaries, i);
+    buffer_add_text(&quoted, "\"name\":");
+    json_append(&quoted, encoded);
+    for (size_t i = index.count; r == 0 && i-- > 0;) {
+        const struct index_entry *entry = &index.entries[i];
 
-        if (text_equal(name, "last") || json_equal(json_object_get(summary, "name"), encoded)) {
-            r = record_open(record, json_get_text(summary, "record"), error);
+        if (text_equal(name, "last") || has_name(entry, encoded, buffer_text(&quoted))) {
+            r = store_open(store, entry->id, record, error);
             return r < 0 ? r : 1;
         }
     }
@@ -167,17 +144,17 @@ int store_resolve_live(const struct store *store, const char *reference, struct 
     for (size_t i = 0; r == 0 && *reference && i < json_array_size(live); i++) {
         const json_t *job = json_array_get(live, i);
         const char *id = json_get_text(job, "id");
-        bool has_name = json_equal(json_object_get(job, "name"), encoded);
+        bool is_name = json_equal(json_object_get(job, "name"), encoded);
 
         if (text_equal(id, reference))
             return store_open(store, id, record, error);
-        if (text_equal(reference, "last") || (!has_name && !text_after(id, reference)))
+        if (text_equal(reference, "last") || (!is_name && !text_after(id, reference)))
             continue;
         if (match)
             return error_set(error, -ENOTUNIQ, "'%s' could be the live job %s or %s; give its id",
                              reference, match, id);
         match = id;
-        named = has_name ? id : NULL;
+        named = is_name ? id : NULL;
     }
     if (r < 0)
         return r;

@@ -1,27 +1,17 @@
 #include "record/database.h"
 
+#include <endian.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "record/schema.h"
 #include "util/text.h"
 
 /* "halt" */
 #define APPLICATION_ID 0x68616C74
 #define BUSY_TIMEOUT_MSEC 2000
-
-/* docs/records.md describes each column. */
-static const char schema[] =
-    "CREATE TABLE job(summary TEXT NOT NULL);"
-    "CREATE TABLE strings(id INTEGER PRIMARY KEY, text TEXT NOT NULL);"
-    "CREATE TABLE actors(id INTEGER PRIMARY KEY, pid INT, ppid INT, born_usec INT, comm TEXT);"
-    "CREATE TABLE event_rows(seq INTEGER PRIMARY KEY, time_usec INT, kind INT, actor INT,"
-    " path INT, errno INT, write INT, detail TEXT);"
-    "CREATE INDEX notable_events ON event_rows(kind, seq) WHERE " NOTABLE_EVENTS ";"
-    "CREATE TABLE sample_rows(id INTEGER PRIMARY KEY, time_usec INT, cpu_usec INT, cpu_rate INT,"
-    " rss_bytes INT, memory_bytes INT, processes INT, threads INT, complete INT, detail TEXT);"
-    "CREATE TABLE process_rows(sample INT, pid INT, ppid INT, start_ticks INT, threads INT,"
-    " cpu_rate INT, rss_bytes INT, comm TEXT, PRIMARY KEY(sample, pid)) WITHOUT ROWID;"
-    "CREATE TABLE output(id INTEGER PRIMARY KEY, stream INT, data BLOB);";
+/* A job's summary, with the most rules and the longest command line, is far smaller. */
+#define VALUE_MAX_BYTES (256 << 20)
 
 int database_failure(sqlite3 *db, struct error *error)
 {
@@ -47,6 +37,46 @@ int database_prepare(sqlite3 *db, const char *sql, sqlite3_stmt **statement, str
     return 0;
 }
 
+int database_step(sqlite3_stmt *statement, struct error *error)
+{
+    int r = sqlite3_step(statement);
+
+    if (r != SQLITE_ROW && r != SQLITE_DONE)
+        return database_failure(sqlite3_db_handle(statement), error);
+    return r == SQLITE_ROW;
+}
+
+int database_number(sqlite3 *db, const char *sql, uint64_t *number, struct error *error)
+{
+    cleanup_statement sqlite3_stmt *statement = NULL;
+    int r = database_prepare(db, sql, &statement, error);
+
+    if (r == 0)
+        r = database_step(statement, error);
+    *number = r > 0 ? (uint64_t)MAX(sqlite3_column_int64(statement, 0), 0) : 0;
+    return MIN(r, 0);
+}
+
+int database_size(sqlite3 *db, uint64_t *bytes, struct error *error)
+{
+    uint64_t pages = 0, page_bytes = 0;
+    int r = database_number(db, "PRAGMA page_count", &pages, error);
+
+    if (r == 0)
+        r = database_number(db, "PRAGMA page_size", &page_bytes, error);
+    *bytes = pages * page_bytes;
+    return r;
+}
+
+int database_format(sqlite3 *db)
+{
+    struct error ignored;
+    uint64_t format;
+
+    database_number(db, "PRAGMA user_version", &format, &ignored);
+    return (int)format;
+}
+
 static int connect_to(sqlite3 **db, const char *path, int flags, struct error *error)
 {
     if (sqlite3_open_v2(path, db, flags | SQLITE_OPEN_NOMUTEX, NULL) != SQLITE_OK)
@@ -55,6 +85,7 @@ static int connect_to(sqlite3 **db, const char *path, int flags, struct error *e
                             "cannot open %s", path);
     sqlite3_busy_timeout(*db, BUSY_TIMEOUT_MSEC);
     /* The file may come from anywhere. */
+    sqlite3_limit(*db, SQLITE_LIMIT_LENGTH, VALUE_MAX_BYTES);
     sqlite3_db_config(*db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
     sqlite3_db_config(*db, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
     sqlite3_db_config(*db, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
@@ -81,41 +112,73 @@ int database_create(sqlite3 **db, const char *path, struct error *error)
                          error);
     if (r == 0)
         r = database_run(*db, marks, error);
-    return r < 0 ? r : database_run(*db, schema, error);
+    return r < 0 ? r : schema_create(*db, error);
 }
 
-static int read_pragma(sqlite3 *db, const char *sql, int *value, struct error *error)
+static bool has_log(const char *path)
 {
-    cleanup_statement sqlite3_stmt *statement = NULL;
-    int r = database_prepare(db, sql, &statement, error);
+    cleanup_buffer struct buffer name = {0};
+    struct stat status;
 
-    if (r < 0)
-        return r;
-    if (sqlite3_step(statement) != SQLITE_ROW)
-        return database_failure(db, error);
-    *value = sqlite3_column_int(statement, 0);
-    return 0;
+    buffer_printf(&name, "%s-wal", path);
+    return stat(buffer_text(&name), &status) == 0 && status.st_size > 0;
+}
+
+/*
+ * SQLite would call a cut file malformed, or fill its last page with zeros. The header is read
+ * through SQLite's descriptor, as closing one of our own would drop the process's locks.
+ */
+static int check_length(sqlite3 *db, const char *path, struct error *error)
+{
+    struct {
+        char magic[16];
+        uint16_t page_bytes;
+        char other[10];
+        uint32_t pages;
+    } header;
+    sqlite3_file *file = NULL;
+    sqlite3_int64 size;
+
+    sqlite3_file_control(db, "main", SQLITE_FCNTL_FILE_POINTER, &file);
+    if (!file || !file->pMethods ||
+        file->pMethods->xRead(file, &header, sizeof(header), 0) != SQLITE_OK ||
+        memcmp(header.magic, "SQLite format 3", sizeof(header.magic)) != 0 || has_log(path) ||
+        file->pMethods->xFileSize(file, &size) != SQLITE_OK)
+        return 0;
+
+    sqlite3_int64 whole = (sqlite3_int64)be16toh(header.page_bytes) * be32toh(header.pages);
+
+    if (size >= whole)
+        return 0;
+    return error_set(error, -EBADMSG,
+                     "%s is damaged: it is cut off after %lld of its %lld bytes; copy it again",
+                     path, size, whole);
 }
 
 static int check_format(sqlite3 *db, const char *path, struct error *error)
 {
-    int changes = 0, application = 0, version = 0;
-    int r = read_pragma(db, "PRAGMA schema_version", &changes, error);
+    uint64_t changes = 0, application = 0;
+    int r = check_length(db, path, error);
 
+    if (r == 0)
+        r = database_number(db, "PRAGMA schema_version", &changes, error);
     if (r == 0 && changes == 0)
         return error_set(error, -ENODATA, "%s is empty, not a record of halter's", path);
     if (r == 0)
-        r = read_pragma(db, "PRAGMA application_id", &application, error);
-    if (r == 0)
-        r = read_pragma(db, "PRAGMA user_version", &version, error);
-    if (r == 0 && application != APPLICATION_ID)
+        r = database_number(db, "PRAGMA application_id", &application, error);
+    if (r < 0)
+        return r;
+
+    int version = database_format(db);
+
+    if (application != APPLICATION_ID || version == 0)
         return error_set(error, -EBADMSG, "%s is not a record of halter's", path);
-    if (r == 0 && (version < 1 || version > RECORD_VERSION))
+    if (version > RECORD_VERSION)
         return error_set(
             error, -EPROTONOSUPPORT,
             "%s has record format %d, and this halter reads up to format %d; use a newer one", path,
             version, RECORD_VERSION);
-    return r;
+    return schema_check(db, version, error);
 }
 
 /*
@@ -126,10 +189,8 @@ static int open_as_final(sqlite3 **db, const char *path, int failure, struct err
 {
     cleanup_buffer struct buffer name = {0};
 
-    buffer_printf(&name, "%s-wal", path);
-    if (access(buffer_text(&name), F_OK) == 0)
+    if (has_log(path))
         return failure;
-    buffer_clear(&name);
     buffer_add_text(&name, "file:");
     for (const char *c = path; *c; c++)
         buffer_printf(&name, "%%%02X", (unsigned char)*c);
@@ -183,11 +244,10 @@ int database_read_summary(sqlite3 *db, json_t **summary, struct error *error)
     cleanup_statement sqlite3_stmt *statement = NULL;
     int r = database_prepare(db, "SELECT summary FROM job", &statement, error);
 
+    if (r == 0)
+        r = database_step(statement, error);
     if (r < 0)
         return r;
-    r = sqlite3_step(statement);
-    if (r != SQLITE_ROW && r != SQLITE_DONE)
-        return database_failure(db, error);
 
     const char *text = (const char *)sqlite3_column_text(statement, 0);
     cleanup_json json_t *parsed = text ? json_loads(text, 0, NULL) : NULL;
@@ -230,4 +290,23 @@ uint64_t statement_quantity(sqlite3_stmt *statement, int column)
     if (sqlite3_column_type(statement, column) == SQLITE_NULL)
         return UNMEASURED;
     return (uint64_t)sqlite3_column_int64(statement, column);
+}
+
+const char *statement_bytes(sqlite3_stmt *statement, int column, struct buffer *out)
+{
+    const char *text = (const char *)sqlite3_column_text(statement, column);
+
+    if (!text)
+        return NULL;
+    buffer_clear(out);
+    text_decode(out, text, strlen(text));
+    return buffer_text(out);
+}
+
+void statement_comm(sqlite3_stmt *statement, int column, char comm[16])
+{
+    cleanup_buffer struct buffer bytes = {0};
+    const char *text = statement_bytes(statement, column, &bytes);
+
+    memcpy(comm, actor_make(0, 0, text ? text : "").comm, 16);
 }

@@ -10,6 +10,14 @@
 /* All but opens for reading. From format 2 on, a query with this very term can use an index. */
 #define NOTABLE_EVENTS "(kind != 3 OR write)"
 
+#define CHAINED_VERSION 2
+
+/* A process's idle time so long after its row, if it has had no newer one. */
+static inline uint64_t idle_after(uint64_t idle_usec, uint64_t elapsed_usec)
+{
+    return idle_usec == 0 || idle_usec == UNMEASURED ? idle_usec : idle_usec + elapsed_usec;
+}
+
 #define cleanup_database CLEANUP(database_close)
 #define cleanup_statement CLEANUP(statement_free)
 
@@ -26,6 +34,13 @@ sqlite3 *record_database(struct record *record);
 
 int database_run(sqlite3 *db, const char *sql, struct error *error);
 int database_prepare(sqlite3 *db, const char *sql, sqlite3_stmt **statement, struct error *error);
+/* Returns 1 for a row, and 0 after the last. */
+int database_step(sqlite3_stmt *statement, struct error *error);
+/* The first column of the first row; 0 if there is none, or it is negative. */
+int database_number(sqlite3 *db, const char *sql, uint64_t *number, struct error *error);
+int database_size(sqlite3 *db, uint64_t *bytes, struct error *error);
+/* 0 if it cannot be read. */
+int database_format(sqlite3 *db);
 /* Describes the connection's latest failure and returns it as a negative errno. */
 int database_failure(sqlite3 *db, struct error *error);
 
@@ -36,3 +51,6 @@ void statement_free(sqlite3_stmt **statement);
 /* UNMEASURED and NULL stand for each other. */
 void statement_bind_quantity(sqlite3_stmt *statement, int position, uint64_t value);
 uint64_t statement_quantity(sqlite3_stmt *statement, int column);
+/* The bytes that a column's text stands for, in `out`; or NULL. */
+const char *statement_bytes(sqlite3_stmt *statement, int column, struct buffer *out);
+void statement_comm(sqlite3_stmt *statement, int column, char comm[16]);

@@ -22,6 +22,11 @@ static void add_words(struct buffer *out, const json_t *words, size_t first)
     }
 }
 
+void words_describe(const json_t *words, struct buffer *out)
+{
+    add_words(out, words, 0);
+}
+
 void summary_command(const json_t *summary, struct buffer *out)
 {
     add_words(out, json_object_get(summary, "command"), 0);
@@ -52,7 +57,7 @@ static void describe_exit(const json_t *detail, struct buffer *out)
                   size_format(json_get_quantity(detail, "peak_rss_bytes")).text);
 }
 
-static void describe_connect(const json_t *detail, struct buffer *out)
+void connect_describe(const json_t *detail, struct buffer *out)
 {
     const char *address = json_get_text(detail, "address");
     uint64_t port = json_get_quantity(detail, "port");
@@ -65,7 +70,7 @@ static void describe_connect(const json_t *detail, struct buffer *out)
         buffer_printf(out, "%s:%" PRIu64, bracketed ? "]" : "", port);
 }
 
-static void describe(const struct stored_event *event, struct buffer *out)
+void event_describe(const struct stored_event *event, struct buffer *out)
 {
     const json_t *detail = event->detail;
     const char *path = event->path ? event->path : "?";
@@ -90,7 +95,7 @@ static void describe(const struct stored_event *event, struct buffer *out)
         add_escaped(out, json_get_text(detail, "to"));
         break;
     case EVENT_CONNECT:
-        describe_connect(detail, out);
+        connect_describe(detail, out);
         break;
     default:
         if (lost != UNMEASURED)
@@ -113,5 +118,5 @@ void event_append_line(const struct stored_event *event, struct buffer *out)
                   count_format(event->actor.pid ? (uint64_t)event->actor.pid : UNMEASURED).text);
     cell_add(out, event->actor.comm, sizeof(event->actor.comm) - 1);
     buffer_printf(out, " %-7s ", event_kind_name(event->kind));
-    describe(event, out);
+    event_describe(event, out);
 }

@@ -84,6 +84,8 @@ json_t *event_detail(const struct event *event)
         detail = json_object();
     if (event->truncated)
         json_object_set_new(detail, "truncated", json_true());
+    if (event->masked)
+        json_object_set_new(detail, "masked", json_true());
     if (event->found)
         json_object_set_new(detail, "found", json_true());
     return detail;

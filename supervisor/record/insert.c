@@ -1,34 +1,34 @@
-/* From a batch to rows. */
-#include "record/batch.h"
+/* From a batch to rows, each of which goes into the hash chain too. */
+#include "record/insert.h"
 
+#include "record/batch.h"
 #include "record/intern.h"
 #include "util/text.h"
 
 #define ACTOR_SLOTS 1024
+/* Fills a table of 16 MiB. */
+#define TEXTS_MAX 786000
+#define SIZE_CHECK_BYTES (64 * KIB)
 
-enum table {
-    STRINGS,
-    ACTORS,
-    EVENTS,
-    SAMPLES,
-    PROCESSES,
-    OUTPUT,
-    TABLES
-};
+/* The ways in which a path has been used so far. Each, when refused, is the next bit up. */
+#define USE_READ (1U << 0)
+#define USE_WRITE (1U << 2)
+#define USE_DELETE (1U << 4)
+#define USE_RUN (1U << 6)
 
-static const char *const inserts[TABLES] = {
-    [STRINGS] = "INSERT INTO strings VALUES(NULL, ?)",
-    [ACTORS] = "INSERT INTO actors VALUES(NULL, ?, ?, ?, ?)",
-    [EVENTS] = "INSERT INTO event_rows VALUES(NULL, ?, ?, ?, ?, ?, ?, ?)",
-    [SAMPLES] = "INSERT INTO sample_rows VALUES(NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-    [PROCESSES] = "INSERT INTO process_rows VALUES(?, ?, ?, ?, ?, ?, ?, ?)",
-    [OUTPUT] = "INSERT INTO output VALUES(NULL, ?, ?)",
+static const char *const inserts[TABLE_COUNT] = {
+    [TABLE_STRINGS] = "INSERT INTO strings VALUES(NULL,?)",
+    [TABLE_ACTORS] = "INSERT INTO actors VALUES(NULL,?,?,?,?)",
+    [TABLE_EVENTS] = "INSERT INTO event_rows VALUES(NULL,?,?,?,?,?,?,?,?)",
+    [TABLE_SAMPLES] = "INSERT INTO sample_rows VALUES(NULL,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+    [TABLE_OUTPUT] = "INSERT INTO output VALUES(NULL,?,?)",
+    [TABLE_PROCESSES] = "INSERT INTO process_rows VALUES(?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
 };
 
 struct inserter {
     sqlite3 *db;
-    sqlite3_stmt *statements[TABLES];
-    struct intern_table strings;
+    sqlite3_stmt *statements[TABLE_COUNT];
+    struct intern_table texts;
     /* By pid. An actor that is pushed out just gets a second row. */
     struct {
         struct actor actor;
@@ -36,72 +36,85 @@ struct inserter {
     } actors[ACTOR_SLOTS];
     int64_t sample_row;
     struct buffer encoded;
+    struct chain chain;
+    uint64_t max_bytes;
+    uint64_t unchecked_bytes;
+    bool full;
+    struct inserted done; /* as of the last commit */
+    struct overflow overflow;
+    struct error *error;
 };
 
-int inserter_new(struct inserter **result, sqlite3 *db, struct error *error)
+struct inserter *inserter_new(sqlite3 *db, uint64_t max_bytes)
 {
     struct inserter *inserter = calloc(1, sizeof(*inserter));
-    int r = 0;
 
-    if (!inserter)
-        return error_memory(error);
-    inserter->db = db;
-    for (size_t table = 0; r == 0 && table < TABLES; table++)
-        r = database_prepare(db, inserts[table], &inserter->statements[table], error);
-    if (r < 0)
-        inserter_free(inserter);
-    else
-        *result = inserter;
-    return r;
-}
-
-void inserter_forget(struct inserter *inserter)
-{
-    intern_clear(&inserter->strings);
-    memset(inserter->actors, 0, sizeof(inserter->actors));
+    if (inserter) {
+        inserter->db = db;
+        inserter->max_bytes = max_bytes;
+        inserter->texts.most = TEXTS_MAX;
+    }
+    return inserter;
 }
 
 void inserter_free(struct inserter *inserter)
 {
     if (!inserter)
         return;
-    for (size_t table = 0; table < TABLES; table++)
+    for (size_t table = 0; table < TABLE_COUNT; table++)
         statement_free(&inserter->statements[table]);
-    intern_clear(&inserter->strings);
+    intern_clear(&inserter->texts);
     buffer_free(&inserter->encoded);
+    chain_free(&inserter->chain);
     free(inserter);
 }
 
-/* Binds the numbers from the first position on, inserts, and returns the new row or -1. */
-static int64_t insert(struct inserter *inserter, enum table table, const uint64_t *numbers,
+/* These return the new row, or a negative errno. */
+static int64_t insert(struct inserter *inserter, enum table table, const struct value *values,
                       size_t count)
 {
-    sqlite3_stmt *statement = inserter->statements[table];
+    sqlite3_stmt **statement = &inserter->statements[table];
+    int r =
+        *statement ? 0 : database_prepare(inserter->db, inserts[table], statement, inserter->error);
 
-    for (size_t i = 0; i < count; i++)
-        statement_bind_quantity(statement, (int)i + 1, numbers[i]);
-    sqlite3_step(statement);
-    return sqlite3_reset(statement) == SQLITE_OK ? sqlite3_last_insert_rowid(inserter->db) : -1;
+    if (r < 0)
+        return r;
+    if (inserter->encoded.failed)
+        return error_memory(inserter->error);
+    if (values_insert(*statement, values, count) < 0)
+        return database_failure(inserter->db, inserter->error);
+    chain_add(&inserter->chain, table, values, count);
+    return sqlite3_last_insert_rowid(inserter->db);
 }
 
-static void bind_bytes(struct inserter *inserter, enum table table, int position, const char *bytes)
+static struct value encoded_text(struct inserter *inserter, const char *bytes)
 {
     buffer_clear(&inserter->encoded);
     text_encode(&inserter->encoded, bytes, strlen(bytes));
-    sqlite3_bind_text(inserter->statements[table], position, buffer_text(&inserter->encoded),
-                      (int)inserter->encoded.length, SQLITE_STATIC);
+    return value_bytes(SQLITE_TEXT, buffer_text(&inserter->encoded), inserter->encoded.length);
 }
 
-static int64_t string_row(struct inserter *inserter, const char *text, size_t length)
+static struct value detail_text(const char *text, size_t length)
 {
-    int64_t row = intern_find(&inserter->strings, text, length);
+    return value_bytes(SQLITE_TEXT, length > 0 ? text : NULL, length);
+}
 
-    if (row)
-        return row;
-    bind_bytes(inserter, STRINGS, 1, text);
-    row = insert(inserter, STRINGS, NULL, 0);
-    if (row > 0)
-        intern_add(&inserter->strings, text, length, row);
+static struct value unless_zero(int64_t number)
+{
+    return value_number(number ? (uint64_t)number : UNMEASURED);
+}
+
+/* A string that cannot be remembered is simply stored again next time. */
+static int64_t string_row(struct inserter *inserter, struct intern_entry *known, const char *text)
+{
+    if (known && known->value)
+        return known->value;
+
+    struct value value = encoded_text(inserter, text);
+    int64_t row = insert(inserter, TABLE_STRINGS, &value, 1);
+
+    if (known && row > 0 && row <= UINT32_MAX)
+        known->value = (uint32_t)row;
     return row;
 }
 
@@ -109,20 +122,101 @@ static int64_t actor_row(struct inserter *inserter, const struct actor *actor)
 {
     size_t slot = (size_t)actor->pid % ACTOR_SLOTS;
     const struct actor *known = &inserter->actors[slot].actor;
-    uint64_t numbers[] = {(uint64_t)actor->pid, (uint64_t)actor->ppid, actor->born_usec};
 
     if (known->pid != actor->pid || known->ppid != actor->ppid ||
         known->born_usec != actor->born_usec || !text_equal(known->comm, actor->comm)) {
-        bind_bytes(inserter, ACTORS, 4, actor->comm);
+        struct value values[] = {
+            value_number((uint64_t)actor->pid), value_number((uint64_t)actor->ppid),
+            value_number(actor->born_usec), encoded_text(inserter, actor->comm)};
+
         inserter->actors[slot].actor = *actor;
-        inserter->actors[slot].row = insert(inserter, ACTORS, numbers, ARRAY_SIZE(numbers));
+        inserter->actors[slot].row = insert(inserter, TABLE_ACTORS, values, ARRAY_SIZE(values));
     }
     return inserter->actors[slot].row;
 }
 
-static uint64_t unless_zero(int64_t value)
+/* Returns whether that is new for the text. What has been written is a new program when it runs. */
+static bool note_use(struct intern_entry *entry, unsigned use)
 {
-    return value ? (uint64_t)value : UNMEASURED;
+    if (!entry)
+        return true;
+
+    unsigned before = entry->flags;
+
+    entry->flags = (unsigned char)((before | use) & ~(use == USE_WRITE ? USE_RUN : 0U));
+    return !(before & use);
+}
+
+/* Whether a review that wants each act only once needs this event. */
+static bool is_novel(struct inserter *inserter, const struct event_item *item,
+                     struct intern_entry *path, const char *file, struct value detail)
+{
+    unsigned refused = errno_is_refusal(item->error);
+
+    if (item->kind == EVENT_CONNECT)
+        return note_use(intern_get(&inserter->texts, detail.bytes, detail.length),
+                        item->error ? USE_DELETE << refused : USE_READ);
+    if (!item->path_size || (item->error && !refused))
+        return false;
+    if (item->kind == EVENT_OPEN)
+        return note_use(path, (item->write ? USE_WRITE : USE_READ) << refused);
+    if (item->kind == EVENT_DELETE)
+        return note_use(path, USE_DELETE << refused);
+    if (item->kind != EVENT_EXEC && item->kind != EVENT_RENAME)
+        return false;
+
+    unsigned use = (item->kind == EVENT_EXEC ? USE_RUN : USE_WRITE) << refused;
+    bool novel = item->kind == EVENT_RENAME || note_use(path, use);
+
+    if (item->file_size)
+        novel |= note_use(intern_get(&inserter->texts, file, item->file_size - 1), use);
+    return novel;
+}
+
+static int64_t store_event(struct inserter *inserter, const char *data, size_t size)
+{
+    struct event_item item;
+
+    memcpy(&item, data, sizeof(item));
+
+    const char *path = data + sizeof(item);
+    const char *file = path + item.path_size;
+    struct value detail =
+        detail_text(file + item.file_size, size - sizeof(item) - item.path_size - item.file_size);
+    struct intern_entry *known =
+        item.path_size ? intern_get(&inserter->texts, path, item.path_size - 1) : NULL;
+    int64_t actor = item.actor.pid ? actor_row(inserter, &item.actor) : 0;
+    int64_t string = item.path_size && actor >= 0 ? string_row(inserter, known, path) : 0;
+
+    if (actor < 0 || string < 0 || item.kind == EVENT_FORK)
+        return MIN(actor, string);
+
+    struct value values[] = {value_number(item.time_usec),
+                             value_number(item.kind),
+                             unless_zero(actor),
+                             unless_zero(string),
+                             unless_zero(item.error),
+                             unless_zero(item.write),
+                             detail,
+                             unless_zero(is_novel(inserter, &item, known, file, detail))};
+
+    return insert(inserter, TABLE_EVENTS, values, ARRAY_SIZE(values));
+}
+
+/* The first event that is left out has a gap in its place. The journal reports the rest. */
+static int64_t leave_out(struct inserter *inserter, const struct event_item *item)
+{
+    cleanup_buffer struct buffer gap = {0};
+
+    inserter->overflow.kinds[item->kind]++;
+    if (inserter->overflow.total++ > 0)
+        return 0;
+    if (batch_add_event(&gap, &(struct event){.kind = EVENT_GAP,
+                                              .time_usec = item->time_usec,
+                                              .gap = {1, RECORD_FULL_REASON}}) < 0)
+        return error_memory(inserter->error);
+    return store_event(inserter, gap.data + sizeof(struct item_header),
+                       gap.length - sizeof(struct item_header));
 }
 
 static int64_t insert_event(struct inserter *inserter, const char *data, size_t size)
@@ -130,23 +224,9 @@ static int64_t insert_event(struct inserter *inserter, const char *data, size_t 
     struct event_item item;
 
     memcpy(&item, data, sizeof(item));
-
-    const char *path = data + sizeof(item);
-    size_t detail_length = size - sizeof(item) - item.path_size;
-    int64_t actor = item.actor.pid ? actor_row(inserter, &item.actor) : 0;
-    int64_t string = item.path_size ? string_row(inserter, path, item.path_size - 1) : 0;
-    uint64_t numbers[] = {item.time_usec,          item.kind,
-                          unless_zero(actor),      unless_zero(string),
-                          unless_zero(item.error), unless_zero(item.write)};
-
-    if (actor < 0 || string < 0)
-        return -1;
-    if (item.kind == EVENT_FORK)
-        return 0;
-    sqlite3_bind_text(inserter->statements[EVENTS], ARRAY_SIZE(numbers) + 1,
-                      detail_length ? path + item.path_size : NULL, (int)detail_length,
-                      SQLITE_STATIC);
-    return insert(inserter, EVENTS, numbers, ARRAY_SIZE(numbers));
+    return inserter->full && item.kind >= EVENT_OPEN && item.kind <= EVENT_CONNECT
+               ? leave_out(inserter, &item)
+               : store_event(inserter, data, size);
 }
 
 static int64_t insert_sample(struct inserter *inserter, const char *data, size_t size)
@@ -156,14 +236,23 @@ static int64_t insert_sample(struct inserter *inserter, const char *data, size_t
     memcpy(&item, data, sizeof(item));
 
     const struct sample *sample = &item.sample;
-    uint64_t numbers[] = {sample->time_usec, sample->cpu_usec,     sample->cpu_rate,
-                          sample->rss_bytes, sample->memory_bytes, sample->process_count,
-                          sample->threads,   item.complete};
+    struct value values[] = {value_number(sample->time_usec),
+                             value_number(sample->cpu_usec),
+                             value_number(sample->cpu_rate),
+                             value_number(sample->rss_bytes),
+                             value_number(sample->memory_bytes),
+                             value_number(sample->process_count),
+                             value_number(sample->threads),
+                             value_number(item.complete),
+                             detail_text(data + sizeof(item), size - sizeof(item)),
+                             value_number(sample->held_bytes),
+                             value_number(sample->files),
+                             value_number(sample->read_bytes),
+                             value_number(sample->written_bytes),
+                             value_number(sample->pressure),
+                             value_number(sample->idle_usec)};
 
-    sqlite3_bind_text(inserter->statements[SAMPLES], ARRAY_SIZE(numbers) + 1,
-                      size > sizeof(item) ? data + sizeof(item) : NULL, (int)(size - sizeof(item)),
-                      SQLITE_STATIC);
-    inserter->sample_row = insert(inserter, SAMPLES, numbers, ARRAY_SIZE(numbers));
+    inserter->sample_row = insert(inserter, TABLE_SAMPLES, values, ARRAY_SIZE(values));
     return inserter->sample_row;
 }
 
@@ -173,16 +262,22 @@ static int64_t insert_process(struct inserter *inserter, const char *data, size_
 
     memcpy(&process, data, size);
 
-    uint64_t numbers[] = {(uint64_t)inserter->sample_row,
-                          (uint64_t)process.pid,
-                          (uint64_t)process.ppid,
-                          process.start_ticks,
-                          process.threads,
-                          process.cpu_rate,
-                          process.rss_bytes};
+    struct value values[] = {value_number((uint64_t)inserter->sample_row),
+                             value_number((uint64_t)process.pid),
+                             value_number((uint64_t)process.ppid),
+                             value_number(process.start_ticks),
+                             value_number(process.threads),
+                             value_number(process.cpu_rate),
+                             value_number(process.rss_bytes),
+                             encoded_text(inserter, process.comm),
+                             value_number(process.cpu_usec),
+                             value_number(process.held_bytes),
+                             value_number(process.children),
+                             value_number(process.files),
+                             value_number(process.written_bytes),
+                             value_number(process.idle_usec)};
 
-    bind_bytes(inserter, PROCESSES, ARRAY_SIZE(numbers) + 1, process.comm);
-    return insert(inserter, PROCESSES, numbers, ARRAY_SIZE(numbers));
+    return insert(inserter, TABLE_PROCESSES, values, ARRAY_SIZE(values));
 }
 
 static int64_t insert_output(struct inserter *inserter, const char *data, size_t size)
@@ -190,12 +285,25 @@ static int64_t insert_output(struct inserter *inserter, const char *data, size_t
     int stream;
 
     memcpy(&stream, data, sizeof(stream));
-    sqlite3_bind_blob(inserter->statements[OUTPUT], 2, data + sizeof(stream),
-                      (int)(size - sizeof(stream)), SQLITE_STATIC);
-    return insert(inserter, OUTPUT, &(uint64_t){(uint64_t)stream}, 1);
+
+    struct value values[] = {
+        value_number((uint64_t)stream),
+        value_bytes(SQLITE_BLOB, data + sizeof(stream), size - sizeof(stream))};
+
+    return insert(inserter, TABLE_OUTPUT, values, ARRAY_SIZE(values));
 }
 
-int inserter_run(struct inserter *inserter, const struct buffer *batch, struct error *error)
+static int check_size(struct inserter *inserter)
+{
+    uint64_t bytes;
+    int r = database_size(inserter->db, &bytes, inserter->error);
+
+    inserter->unchecked_bytes = 0;
+    inserter->full = r == 0 && bytes >= inserter->max_bytes;
+    return r;
+}
+
+static int insert_batch(struct inserter *inserter, const struct buffer *batch)
 {
     static int64_t (*const handlers[])(struct inserter *, const char *, size_t) = {
         [ITEM_EVENT] = insert_event,
@@ -204,11 +312,49 @@ int inserter_run(struct inserter *inserter, const struct buffer *batch, struct e
         [ITEM_OUTPUT] = insert_output,
     };
     struct item_header header;
+    int64_t r = 0;
 
-    for (size_t at = 0; at < batch->length; at += sizeof(header) + header.size) {
+    for (size_t at = 0; r >= 0 && at < batch->length; at += sizeof(header) + header.size) {
         memcpy(&header, batch->data + at, sizeof(header));
-        if (handlers[header.type](inserter, batch->data + at + sizeof(header), header.size) < 0)
-            return database_failure(inserter->db, error);
+        inserter->unchecked_bytes += header.size;
+        if (!inserter->full && inserter->unchecked_bytes >= SIZE_CHECK_BYTES)
+            r = check_size(inserter);
+        if (r >= 0 && header.type != ITEM_PROCESS && chain_is_due(&inserter->chain))
+            r = chain_write(&inserter->chain, inserter->db, NULL, false, inserter->error);
+        if (r >= 0)
+            r = handlers[header.type](inserter, batch->data + at + sizeof(header), header.size);
     }
-    return 0;
+    return (int)MIN(r, 0);
+}
+
+int inserter_commit(struct inserter *inserter, const struct buffer *batch, const char *summary,
+                    bool final, struct error *error)
+{
+    sqlite3 *db = inserter->db;
+    int r = sqlite3_get_autocommit(db) ? database_run(db, "BEGIN IMMEDIATE", error) : 0;
+
+    inserter->error = error;
+    if (r == 0)
+        r = insert_batch(inserter, batch);
+    if (r == 0)
+        r = chain_write(&inserter->chain, db, summary, final, error);
+    if (r == 0)
+        r = database_run(db, "COMMIT", error);
+    if (r == 0) {
+        inserter->done = (struct inserted){inserter->chain.head, inserter->overflow};
+        return 0;
+    }
+    sqlite3_exec(db, "ROLLBACK", NULL, NULL, NULL);
+    intern_clear(&inserter->texts);
+    memset(inserter->actors, 0, sizeof(inserter->actors));
+    buffer_clear(&inserter->encoded);
+    chain_resume(&inserter->chain, &inserter->done.head);
+    inserter->overflow = inserter->done.overflow;
+    inserter->full = inserter->overflow.total > 0;
+    return r;
+}
+
+const struct inserted *inserter_state(const struct inserter *inserter)
+{
+    return &inserter->done;
 }

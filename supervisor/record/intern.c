@@ -1,63 +1,77 @@
 #include "record/intern.h"
 
+#include <sodium.h>
 #include <string.h>
+#include <sys/random.h>
 
-#include "util/hash.h"
-#include "util/units.h"
+#define SLOTS_MIN 256
 
-#define SLOTS 131072
-#define TEXTS_MAX_BYTES (8 * MIB)
-/* A job chooses its paths, and must not be able to make one search long. */
-#define PROBES_MAX 16
-
-struct intern_slot {
-    int64_t row;
-    uint32_t offset;
-    uint32_t length;
-};
-
-/* The slot that holds the text, or else a free one, or NULL. */
-static struct intern_slot *search(const struct intern_table *table, const char *text, size_t length)
+/* A job chooses its paths, but without the key it can neither crowd the table nor collide. */
+static struct intern_entry entry_of(const struct intern_table *table, const void *text,
+                                    size_t length)
 {
-    uint64_t hash = hash_bytes(text, length);
+    uint64_t hash[2];
 
-    for (size_t probe = 0; table->slots && probe < PROBES_MAX; probe++) {
-        struct intern_slot *slot = &table->slots[(hash + probe) % SLOTS];
+    crypto_shorthash_siphashx24((unsigned char *)hash, text, length, table->key);
+    return (struct intern_entry){.hash_low = hash[0], .hash_high = (hash[1] | 1) & 0xFFFFFF};
+}
 
-        if (!slot->row ||
-            (slot->length == length && memcmp(table->texts.data + slot->offset, text, length) == 0))
+/* The slot that holds the entry, or else a free one. */
+static struct intern_entry *search(const struct intern_table *table, struct intern_entry wanted)
+{
+    for (uint64_t at = wanted.hash_low;; at++) {
+        struct intern_entry *slot = &table->slots[at & (table->slot_count - 1)];
+
+        if (!slot->hash_high ||
+            (slot->hash_low == wanted.hash_low && slot->hash_high == wanted.hash_high))
             return slot;
     }
-    return NULL;
 }
 
-int64_t intern_find(const struct intern_table *table, const char *text, size_t length)
+static int grow(struct intern_table *table)
 {
-    const struct intern_slot *slot = search(table, text, length);
+    struct intern_table grown = *table;
 
-    return slot ? slot->row : 0;
+    if (!table->slots && getrandom(grown.key, sizeof(grown.key), GRND_INSECURE) < 0)
+        randombytes_buf(grown.key, sizeof(grown.key));
+    grown.slot_count = MAX(table->slot_count * 2, SLOTS_MIN);
+    grown.slots = calloc(grown.slot_count, sizeof(*grown.slots));
+    if (!grown.slots)
+        return -ENOMEM;
+    for (size_t i = 0; table->slots && i < table->slot_count; i++)
+        if (table->slots[i].hash_high)
+            *search(&grown, table->slots[i]) = table->slots[i];
+    free(table->slots);
+    *table = grown;
+    return 0;
 }
 
-void intern_add(struct intern_table *table, const char *text, size_t length, int64_t row)
+struct intern_entry *intern_get(struct intern_table *table, const void *text, size_t length)
 {
-    if (table->count >= SLOTS / 2 || table->texts.length >= TEXTS_MAX_BYTES || table->texts.failed)
+    if (table->most && table->count >= table->most)
         intern_clear(table);
-    if (!table->slots)
-        table->slots = calloc(SLOTS, sizeof(struct intern_slot));
+    if (table->count * 4 >= table->slot_count * 3 && grow(table) < 0)
+        return NULL;
 
-    struct intern_slot *slot = search(table, text, length);
-    size_t offset = table->texts.length;
+    struct intern_entry wanted = entry_of(table, text, length);
+    struct intern_entry *slot = search(table, wanted);
 
-    buffer_add(&table->texts, text, length);
-    if (slot && !table->texts.failed) {
-        *slot = (struct intern_slot){row, (uint32_t)offset, (uint32_t)length};
+    if (!slot->hash_high) {
+        *slot = wanted;
         table->count++;
     }
+    return slot;
+}
+
+struct intern_entry *intern_find(const struct intern_table *table, const void *text, size_t length)
+{
+    struct intern_entry *slot = table->slots ? search(table, entry_of(table, text, length)) : NULL;
+
+    return slot && slot->hash_high ? slot : NULL;
 }
 
 void intern_clear(struct intern_table *table)
 {
     free(table->slots);
-    buffer_free(&table->texts);
-    *table = (struct intern_table){0};
+    *table = (struct intern_table){.most = table->most};
 }

@@ -1,16 +1,27 @@
-/* Remembers which row holds a string. Its memory is bounded: when full, it forgets them all. */
+/* A table in memory from texts to numbers, which keeps a keyed hash in place of each text. */
 #pragma once
 
-#include "util/buffer.h"
+#include "util/base.h"
 
-struct intern_table {
-    struct intern_slot *slots;
-    size_t count;
-    struct buffer texts;
+struct intern_entry {
+    uint64_t hash_low;
+    uint32_t hash_high : 24;
+    uint32_t flags : 8; /* the caller's, like `value`; both start as 0 */
+    uint32_t value;
 };
 
-/* The row, or 0. */
-int64_t intern_find(const struct intern_table *table, const char *text, size_t length);
-/* A string that cannot be remembered is simply stored again next time. */
-void intern_add(struct intern_table *table, const char *text, size_t length, int64_t row);
+struct intern_table {
+    size_t most; /* with so many entries it forgets them all; 0 for no bound */
+    struct intern_entry *slots;
+    size_t slot_count;
+    size_t count;
+    unsigned char key[16];
+};
+
+#define cleanup_intern CLEANUP(intern_clear)
+
+/* Finds or adds the entry, which is valid until the next call. NULL for want of memory. */
+struct intern_entry *intern_get(struct intern_table *table, const void *text, size_t length);
+/* NULL if there is none. */
+struct intern_entry *intern_find(const struct intern_table *table, const void *text, size_t length);
 void intern_clear(struct intern_table *table);

@@ -1,5 +1,8 @@
 #include "record/lost.h"
 
+#include "record/announce.h"
+#include "record/chain.h"
+
 static void recount(json_t *summary, sqlite3 *db)
 {
     cleanup_statement sqlite3_stmt *statement = NULL;
@@ -40,19 +43,57 @@ void summary_make_lost(json_t *summary, sqlite3 *db)
     recount(summary, db);
 }
 
+/* A summary that someone has changed is left for `verify` to find, and not given a link. */
+static int store_verdict(sqlite3 *db, json_t *summary, struct error *error)
+{
+    CLEANUP(chain_free) struct chain chain = {0};
+    cleanup_statement sqlite3_stmt *stored = NULL;
+    cleanup_buffer struct buffer text = {0};
+    struct link head;
+
+    json_append(&text, summary);
+    if (text.failed)
+        return error_memory(error);
+    if (database_format(db) < CHAINED_VERSION)
+        return database_write_summary(db, text.data, error);
+
+    int r = link_read_last(db, &head, error);
+
+    if (r == 0)
+        r = database_prepare(db, "SELECT summary FROM job", &stored, error);
+    if (r == 0)
+        r = database_step(stored, error);
+    if (r < 0)
+        return r;
+
+    struct value before = value_of_column(stored, 0);
+
+    if (head.final || !link_covers_summary(&head, before.bytes, before.length))
+        return error_set(error, -EBADMSG, "the job's description was changed");
+    sqlite3_reset(stored);
+    chain_resume(&chain, &head);
+    r = database_run(db, "BEGIN IMMEDIATE", error);
+    if (r == 0)
+        r = chain_write(&chain, db, text.data, true, error);
+    if (r == 0)
+        r = database_run(db, "COMMIT", error);
+    if (r == 0)
+        link_put_digest(&chain.head, summary);
+    return r;
+}
+
 int record_mark_lost(const char *path, struct error *error)
 {
     cleanup_database sqlite3 *db = NULL;
     cleanup_json json_t *summary = NULL;
-    cleanup_buffer struct buffer text = {0};
     int r = database_open(&db, path, true, error);
 
     if (r == 0)
         r = database_read_summary(db, &summary, error);
     if (r == 0 && !summary_is_finished(summary)) {
         summary_make_lost(summary, db);
-        json_append(&text, summary);
-        r = text.failed ? error_memory(error) : database_write_summary(db, text.data, error);
+        r = store_verdict(db, summary, error);
+        announce_verdict(summary);
     }
     if (r == 0)
         database_settle(db);

@@ -1,15 +1,23 @@
 supervisor_sources += files(
+  'announce.c',
   'batch.c',
   'catalog.c',
+  'chain.c',
   'database.c',
   'describe.c',
   'event_json.c',
+  'events.c',
+  'index.c',
   'insert.c',
   'intern.c',
   'live.c',
   'lost.c',
+  'mask.c',
   'reader.c',
+  'samples.c',
+  'schema.c',
   'store.c',
+  'verify.c',
   'writer.c',
 )
 subdir('timeline')

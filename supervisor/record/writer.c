@@ -1,9 +1,11 @@
 #include "record/writer.h"
 
 #include <pthread.h>
+#include <sodium.h>
 #include <time.h>
 
 #include "record/batch.h"
+#include "record/insert.h"
 #include "util/clock.h"
 #include "util/units.h"
 
@@ -19,6 +21,7 @@
 struct load {
     struct buffer batch;
     struct buffer summary;
+    bool final; /* the summary has the verdict */
     uint64_t events;
 };
 
@@ -35,6 +38,7 @@ struct record_writer {
     pthread_cond_t wake;
     pthread_cond_t written;
     struct load waiting;
+    struct overflow overflow;
     uint64_t attempts;
     unsigned hurrying; /* how many callers are waiting for the thread */
     bool busy;
@@ -50,19 +54,9 @@ static bool load_is_empty(const struct load *load)
 
 static int write_load(struct record_writer *writer, const struct load *load, struct error *error)
 {
-    int r = database_run(writer->db, "BEGIN IMMEDIATE", error);
-
-    if (r == 0)
-        r = inserter_run(writer->inserter, &load->batch, error);
-    if (r == 0 && load->summary.length > 0)
-        r = database_write_summary(writer->db, load->summary.data, error);
-    if (r == 0)
-        r = database_run(writer->db, "COMMIT", error);
-    if (r < 0) {
-        sqlite3_exec(writer->db, "ROLLBACK", NULL, NULL, NULL);
-        inserter_forget(writer->inserter);
-    }
-    return r;
+    return inserter_commit(writer->inserter, &load->batch,
+                           load->summary.length > 0 ? load->summary.data : NULL, load->final,
+                           error);
 }
 
 /* Called with the lock held, and lets go of it meanwhile. A load that fails is kept. */
@@ -89,6 +83,7 @@ static void attempt(struct record_writer *writer)
     }
     pthread_mutex_lock(&writer->lock);
     writer->writing.events = r < 0 ? writer->writing.events : 0;
+    writer->overflow = inserter_state(writer->inserter)->overflow;
     writer->busy = r < 0;
     writer->failure = r;
     if (r < 0)
@@ -115,7 +110,10 @@ static void rest(struct record_writer *writer)
 static void *write_until_closed(void *argument)
 {
     struct record_writer *writer = argument;
+    /* This only picks the fastest code for the CPU: the hashes are the same if it fails. */
+    int ignored = sodium_init();
 
+    (void)ignored;
     pthread_mutex_lock(&writer->lock);
     for (;;) {
         while (!writer->closing && !has_work(writer))
@@ -144,7 +142,7 @@ static void writer_free(struct record_writer *writer)
 }
 
 static int create(struct record_writer *writer, const char *path, const json_t *summary,
-                  struct error *error)
+                  uint64_t max_bytes, struct error *error)
 {
     cleanup_buffer struct buffer text = {0};
 
@@ -152,12 +150,14 @@ static int create(struct record_writer *writer, const char *path, const json_t *
 
     int r = text.failed ? error_memory(error) : database_create(&writer->db, path, error);
 
+    if (r < 0)
+        return r;
+    writer->inserter = inserter_new(writer->db, max_bytes);
+    if (!writer->inserter)
+        return error_memory(error);
+    r = inserter_commit(writer->inserter, &(struct buffer){0}, text.data, false, error);
     if (r == 0)
-        r = database_write_summary(writer->db, text.data, error);
-    if (r == 0)
-        r = database_run(writer->db, "COMMIT; PRAGMA synchronous = NORMAL", error);
-    if (r == 0)
-        r = inserter_new(&writer->inserter, writer->db, error);
+        r = database_run(writer->db, "PRAGMA synchronous = NORMAL", error);
     if (r < 0)
         return r;
     r = -pthread_create(&writer->thread, NULL, write_until_closed, writer);
@@ -165,7 +165,7 @@ static int create(struct record_writer *writer, const char *path, const json_t *
 }
 
 int record_writer_open(struct record_writer **result, const char *path, const json_t *summary,
-                       struct error *error)
+                       uint64_t max_bytes, struct error *error)
 {
     struct record_writer *writer = malloc(sizeof(*writer));
 
@@ -175,7 +175,7 @@ int record_writer_open(struct record_writer **result, const char *path, const js
                                      .wake = PTHREAD_COND_INITIALIZER,
                                      .written = PTHREAD_COND_INITIALIZER};
 
-    int r = create(writer, path, summary, error);
+    int r = create(writer, path, summary, max_bytes, error);
     if (r < 0) {
         writer_free(writer);
         if (r != -EEXIST)
@@ -254,8 +254,10 @@ void record_set_summary(struct record_writer *writer, const json_t *summary)
     json_append(&text, summary);
     pthread_mutex_lock(&writer->lock);
     buffer_free(text.failed ? &text : &writer->waiting.summary);
-    if (text.length > 0)
+    if (text.length > 0) {
         writer->waiting.summary = text;
+        writer->waiting.final = summary_is_finished(summary);
+    }
     pthread_mutex_unlock(&writer->lock);
 }
 
@@ -301,21 +303,39 @@ uint64_t record_unwritten_events(struct record_writer *writer)
     return events;
 }
 
-void record_writer_close(struct record_writer *writer)
+struct overflow record_overflow(struct record_writer *writer)
+{
+    pthread_mutex_lock(&writer->lock);
+
+    struct overflow overflow = writer->overflow;
+
+    pthread_mutex_unlock(&writer->lock);
+    return overflow;
+}
+
+void record_writer_close(struct record_writer *writer, json_t *summary)
 {
     struct error ignored;
 
     if (!writer)
         return;
+    if (summary)
+        record_set_summary(writer, summary);
     pthread_mutex_lock(&writer->lock);
     writer->closing = true;
     pthread_cond_signal(&writer->wake);
     pthread_mutex_unlock(&writer->lock);
     pthread_join(writer->thread, NULL);
 
+    struct load *last = writer->waiting.summary.length > 0 ? &writer->waiting : &writer->writing;
+
     /* With no room for the events, there may still be room for the verdict. */
-    if (writer->failure && writer->waiting.summary.length > 0)
-        database_write_summary(writer->db, writer->waiting.summary.data, &ignored);
+    if (writer->failure && last->summary.length > 0) {
+        buffer_clear(&last->batch);
+        write_load(writer, last, &ignored);
+    }
+    if (summary)
+        link_put_digest(&inserter_state(writer->inserter)->head, summary);
     database_settle(writer->db);
     writer_free(writer);
 }

@@ -8,9 +8,15 @@
 
 struct record_writer;
 
+/* The events that were left out because the record had reached its size. */
+struct overflow {
+    uint64_t kinds[EVENT_KIND_COUNT];
+    uint64_t total; /* the first of them has a gap in the record already */
+};
+
 /* The file exists, with this summary, when the call returns. */
 int record_writer_open(struct record_writer **writer, const char *path, const json_t *summary,
-                       struct error *error);
+                       uint64_t max_bytes, struct error *error);
 
 /*
  * Returns false, and drops the event, while the writer is too far behind. Actions and gaps have
@@ -33,5 +39,11 @@ int record_check(struct record_writer *writer, struct error *error);
 /* How many events are in the backlog, after a record_sync that failed. */
 uint64_t record_unwritten_events(struct record_writer *writer);
 
-/* Writes the rest, and frees the writer. */
-void record_writer_close(struct record_writer *writer);
+/* As of what has been written. */
+struct overflow record_overflow(struct record_writer *writer);
+
+/*
+ * Writes the rest and, unless it is NULL, a last summary; and frees the writer. If the summary was
+ * stored, and has a verdict, it gets its `digest`.
+ */
+void record_writer_close(struct record_writer *writer, json_t *summary);

@@ -1,6 +1,5 @@
 #include "util/buffer.h"
 
-#include <stdarg.h>
 #include <string.h>
 
 int array_reserve(void *items, size_t *capacity, size_t wanted, size_t item_size)
@@ -47,12 +46,18 @@ void buffer_add_text(struct buffer *buffer, const char *text)
 
 void buffer_printf(struct buffer *buffer, const char *format, ...)
 {
-    char *text;
     va_list arguments;
 
     va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
+    buffer_vprintf(buffer, format, arguments);
     va_end(arguments);
+}
+
+void buffer_vprintf(struct buffer *buffer, const char *format, va_list arguments)
+{
+    char *text;
+    int length = vasprintf(&text, format, arguments);
+
     if (length < 0) {
         buffer->failed = true;
         return;

@@ -1,6 +1,8 @@
 /* Growing memory: a byte buffer, any array, and a list of strings. */
 #pragma once
 
+#include <stdarg.h>
+
 #include "util/base.h"
 
 /*
@@ -21,6 +23,8 @@ char *buffer_reserve(struct buffer *buffer, size_t extra);
 void buffer_add(struct buffer *buffer, const void *data, size_t length);
 void buffer_add_text(struct buffer *buffer, const char *text);
 void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2);
+void buffer_vprintf(struct buffer *buffer, const char *format, va_list arguments)
+    __attribute__((format(printf, 2, 0)));
 void buffer_truncate(struct buffer *buffer, size_t length);
 /* Empties the buffer, keeps its memory and forgets a failure. */
 void buffer_clear(struct buffer *buffer);

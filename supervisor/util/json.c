@@ -19,6 +19,14 @@ json_t *json_text(const char *text)
     return json_bytes(text, text ? strlen(text) : 0);
 }
 
+json_t *json_stored(const char *text, size_t length)
+{
+    cleanup_buffer struct buffer bytes = {0};
+
+    text_decode(&bytes, text, length);
+    return bytes.failed ? NULL : json_bytes(buffer_text(&bytes), bytes.length);
+}
+
 json_t *json_texts(char *const *texts, size_t count)
 {
     cleanup_json json_t *array = json_array();
@@ -49,6 +57,17 @@ const char *json_get_text(const json_t *object, const char *key)
     const char *text = json_string_value(json_object_get(object, key));
 
     return text ? text : "";
+}
+
+const char *json_get_bytes(const json_t *object, const char *key, struct buffer *out)
+{
+    const json_t *text = json_object_get(object, key);
+
+    if (!json_is_string(text))
+        return NULL;
+    buffer_clear(out);
+    text_decode(out, json_string_value(text), json_string_length(text));
+    return buffer_text(out);
 }
 
 static uint64_t get_scaled(const json_t *object, const char *key, double scale)

@@ -19,7 +19,7 @@ static struct record_writer *start_record(void)
     text_format(folder, sizeof(folder), "/tmp/halter-unit-XXXXXX");
     assert_non_null(mkdtemp(folder));
     text_format(path, sizeof(path), "%s/job.db", folder);
-    assert_int_equal(record_writer_open(&writer, path, summary, &error), 0);
+    assert_int_equal(record_writer_open(&writer, path, summary, UINT64_MAX, &error), 0);
     return writer;
 }
 
@@ -28,7 +28,7 @@ static struct record *finish_record(struct record_writer *writer)
 {
     struct record *record = NULL;
 
-    record_writer_close(writer);
+    record_writer_close(writer, NULL);
     assert_int_equal(record_open(&record, path, &error), 0);
     assert_int_equal(unlink(path), 0);
     assert_int_equal(rmdir(folder), 0);

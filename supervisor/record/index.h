@@ -1,0 +1,36 @@
+/*
+ * The summaries of a store's jobs. Those of finished jobs come from a cache, the file `index`,
+ * wherever it has a line for the record exactly as that is now; so nothing depends on the cache.
+ */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "halter/record.h"
+
+struct index_entry {
+    char id[JOB_ID_SIZE];
+    const char *summary; /* JSON on one line */
+    uint64_t started_usec;
+    uint64_t stamp; /* changes with the record's file */
+    bool settled;   /* the summary is final, and so is worth caching */
+    char *owned;
+};
+
+struct index {
+    struct index_entry *entries; /* oldest first */
+    size_t count;
+    struct buffer cache;
+};
+
+#define cleanup_index CLEANUP(index_free)
+
+/* Of the live jobs, or of all. Unreadable records go to `complain`, which may be NULL. */
+int index_load(struct index *index, const struct store *store, bool all,
+               void (*complain)(const struct error *error), struct error *error);
+void index_free(struct index *index);
+/* The caller's to release. */
+json_t *index_summary(const struct index_entry *entry);
+
+/* Spares the next reader from opening a record that has just been closed. */
+void index_add(const struct store *store, const json_t *summary);

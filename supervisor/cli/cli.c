@@ -10,9 +10,11 @@ static const struct command_group groups[] = {
     {"Control a live job",
      {&command_kill, &command_freeze, &command_thaw, &command_set, &command_wait, &command_detach}},
     {"Look at jobs", {&command_ls, &command_top, &command_logs}},
-    {"Review a record", {&command_show, &command_events, &command_replay, &command_verify}},
-    {"Write a policy", {&command_policy}},
-    {"Look after the host", {&command_doctor, &command_tracer}},
+    {"Review a record",
+     {&command_show, &command_tree, &command_events, &command_replay, &command_diff, &command_query,
+      &command_export, &command_verify}},
+    {"Write a policy", {&command_learn, &command_simulate, &command_policy}},
+    {"Look after the host", {&command_doctor, &command_metrics, &command_gc, &command_tracer}},
 };
 
 static const struct command *find_command(const char *name)

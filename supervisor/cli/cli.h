@@ -44,7 +44,8 @@ struct command {
 extern const struct command command_run, command_logs, command_ls, command_show, command_events,
     command_top, command_doctor, command_tracer, command_kill, command_freeze, command_thaw,
     command_wait, command_set, command_policy, command_attach, command_detach, command_watch,
-    command_replay, command_verify;
+    command_replay, command_verify, command_tree, command_diff, command_query, command_export,
+    command_learn, command_simulate, command_gc, command_metrics;
 
 /* `words` follow the program's name, and end with NULL. */
 int cli_main(char **words);
@@ -69,6 +70,7 @@ int cli_open_record(const char *reference, struct record **record, struct error 
 int cli_open_job(const char *reference, struct record **record, json_t **job, struct error *error);
 /* Says so if the job was not traced: an empty list must not pass for a job that did nothing. */
 void cli_note_untraced(const json_t *job, const char *consequence);
+int cli_parse_pid(const char *text, pid_t *pid, struct error *error);
 /* For the records that a look at the whole store cannot read. */
 void cli_complain(const struct error *error);
 

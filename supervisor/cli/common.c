@@ -38,6 +38,16 @@ void cli_note_untraced(const json_t *job, const char *consequence)
         log_notice("job %s was not traced, so %s", json_get_text(job, "id"), consequence);
 }
 
+int cli_parse_pid(const char *text, pid_t *pid, struct error *error)
+{
+    uint64_t number;
+
+    if (text_to_number(text, &number) < 0 || number == 0 || number > INT32_MAX)
+        return error_set(error, -EINVAL, "--pid: '%s' is not a process id such as 4242", text);
+    *pid = (pid_t)number;
+    return 0;
+}
+
 void cli_complain(const struct error *error)
 {
     log_error("%s", error->text);

@@ -38,16 +38,6 @@ static int parse_kinds(char *list, unsigned *kinds, struct error *error)
     return 0;
 }
 
-static int parse_pid(const char *text, pid_t *pid, struct error *error)
-{
-    uint64_t number;
-
-    if (text_to_number(text, &number) < 0 || number == 0 || number > INT32_MAX)
-        return error_set(error, -EINVAL, "--pid: '%s' is not a process id such as 4242", text);
-    *pid = (pid_t)number;
-    return 0;
-}
-
 static int parse_moment(const char *flag, const char *text, uint64_t started, uint64_t *usec,
                         struct error *error)
 {
@@ -85,7 +75,7 @@ static int parse_filter(char **flags, struct listing *listing, struct glob *glob
     filter->until_usec = USEC_NEVER;
     filter->path = flags[PATH] ? glob : NULL;
     if (r == 0 && flags[PID])
-        r = parse_pid(flags[PID], &filter->pid, error);
+        r = cli_parse_pid(flags[PID], &filter->pid, error);
     if (r == 0 && flags[PATH])
         r = parse_path(flags[PATH], glob, error);
     if (r == 0 && flags[SINCE])

@@ -1,171 +1,149 @@
-#include <stdarg.h>
+#include <langinfo.h>
+#include <locale.h>
 
 #include "cli/cli.h"
-#include "util/clock.h"
+#include "review/facts.h"
+#include "review/overview.h"
+#include "util/cell.h"
 #include "util/text.h"
 
 enum {
-    JSON
+    JSON,
+    OVERVIEW
 };
 
-/* Everything in a record may come from the job, so each whole line is escaped. */
-PRINTF_LIKE(3) static void add_line(struct buffer *out, const char *label, const char *format, ...)
-{
-    cleanup_free char *text = NULL;
-    va_list arguments;
+#define LABEL_WIDTH 10
+#define ITEMS_SHOWN 8
+#define COSTS_SHOWN 5
+#define CHART_STEPS 48
+/* For a command line, of which a pipe would else get up to 64 KiB. */
+#define COMMAND_WIDTH_MAX 200
 
-    va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
-    va_end(arguments);
-    if (length < 0) {
-        text = NULL;
-        out->failed = true;
+static void add_fact(struct buffer *out, const char *label, const char *text)
+{
+    buffer_printf(out, "%-*s%s\n", LABEL_WIDTH, label, text);
+}
+
+/* Returns the top of its scale, or -1 if there is nothing to draw. */
+static double add_chart(struct buffer *out, const char *label, const json_t *steps)
+{
+    static const char *const blocks[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+    static const char *const plain[] = {"_", ".", ":", "-", "=", "+", "*", "#"};
+    const char *const *levels = text_equal(nl_langinfo(CODESET), "UTF-8") ? blocks : plain;
+    double top = 0;
+
+    if (!json_is_number(json_array_get(steps, 0)))
+        return -1;
+    for (size_t i = 0; i < json_array_size(steps); i++)
+        top = MAX(top, json_number_value(json_array_get(steps, i)));
+    buffer_printf(out, "%-*s", LABEL_WIDTH, label);
+    for (size_t i = 0; i < json_array_size(steps); i++) {
+        const json_t *step = json_array_get(steps, i);
+        double share = top > 0 ? MAX(json_number_value(step), 0) / top : 0;
+
+        buffer_add_text(out, json_is_number(step) ? levels[(size_t)(share * 7.49)] : " ");
+    }
+    return top;
+}
+
+static void add_charts(struct buffer *out, const json_t *chart)
+{
+    double cpu = add_chart(out, "CPU", json_object_get(chart, "cpu_percent"));
+
+    if (cpu >= 0)
+        buffer_printf(out, " up to %.0f%%\n", cpu);
+
+    double rss = add_chart(out, "RSS", json_object_get(chart, "rss_bytes"));
+
+    if (rss >= 0)
+        buffer_printf(out, " up to %s\n", size_format((uint64_t)rss).text);
+}
+
+static void add_section(struct buffer *out, const json_t *overview, enum section section,
+                        const char *reference)
+{
+    const struct section_spec *spec = &section_specs[section];
+    const json_t *found = json_object_get(overview, spec->key);
+    const json_t *items = json_object_get(found, "items");
+    bool costs = section == SECTION_COSTLIEST || section == SECTION_PROGRAMS;
+    size_t shown = MIN(json_array_size(items), costs ? COSTS_SHOWN : ITEMS_SHOWN);
+    int width = MIN(terminal_columns(), COMMAND_WIDTH_MAX) - LABEL_WIDTH;
+
+    for (size_t i = 0; i < shown; i++) {
+        const json_t *item = json_array_get(items, i);
+        uint64_t seq = json_get_quantity(item, "seq");
+
+        buffer_printf(out, "%-*s", LABEL_WIDTH, i == 0 ? spec->label : "");
+        if (costs)
+            cell_add_cut(out, json_get_text(item, "text"), MAX(width, LABEL_WIDTH));
+        else
+            buffer_add_text(out, json_get_text(item, "text"));
+        if (seq != UNMEASURED)
+            buffer_printf(out, "  [event %ju at %s]", (uintmax_t)seq,
+                          duration_format(json_get_usec(item, "elapsed_seconds")).text);
+        buffer_add_text(out, "\n");
+    }
+    if (costs || section_unlisted(found) == 0)
         return;
-    }
-    buffer_printf(out, "%-10s", label);
-    text_escape(out, text, (size_t)length, ESCAPE_ALL_CONTROLS);
-    buffer_add_text(out, "\n");
+    buffer_printf(out, "%*sand %ju more: halter %s ", LABEL_WIDTH, "",
+                  (uintmax_t)section_unlisted(found), spec->command);
+    text_quote(out, reference);
+    buffer_printf(out, " %s\n", spec->options);
 }
 
-static void add_list(struct buffer *out, const char *label, const json_t *texts)
+static int print_report(const json_t *job, const json_t *overview, const char *reference,
+                        struct error *error)
 {
-    for (size_t i = 0; i < json_array_size(texts); i++) {
-        const char *text = json_string_value(json_array_get(texts, i));
+    cleanup_buffer struct buffer out = {0};
+    struct fact_sink sink = {add_fact, &out};
 
-        add_line(out, i == 0 ? label : "", "%s", text ? text : "");
-    }
-}
-
-static void add_outcome(struct buffer *out, const json_t *job)
-{
-    cleanup_buffer struct buffer command = {0};
-
-    summary_command(job, &command);
-    add_line(out, "Job", "%s (%s)", json_get_text(job, "id"), json_get_text(job, "name"));
-    if (*json_get_text(job, "parent"))
-        add_line(out, "Inside", "%s", json_get_text(job, "parent"));
-    if (*json_get_text(job, "adopted"))
-        add_line(out, "Adopted", "%s", json_get_text(job, "adopted"));
-    add_line(out, "Command", "%s", buffer_text(&command));
-    if (summary_is_finished(job))
-        add_line(out, "Verdict", "%s. %s", summary_status(job), json_get_text(job, "reason"));
-    else
-        add_line(out, "State", "%s as process %s", summary_status(job),
-                 count_format(json_get_quantity(job, "pid")).text);
-    add_line(out, "Started", "%s", timestamp_local(summary_started_usec(job), false).text);
-}
-
-static void add_usage(struct buffer *out, const json_t *job)
-{
-    uint64_t memory = json_get_quantity(job, "peak_memory_bytes");
-    const json_t *events = json_object_get(job, "events");
-
-    add_line(out, "Time", "%s, with %s of CPU",
-             duration_format(json_get_usec(job, "wall_seconds")).text,
-             duration_format(json_get_usec(job, "cpu_seconds")).text);
-    add_line(out, "Peak", "%s RSS%s%s%s",
-             size_format(json_get_quantity(job, "peak_rss_bytes")).text,
-             memory == UNMEASURED ? "" : ", ", memory == UNMEASURED ? "" : size_format(memory).text,
-             memory == UNMEASURED ? "" : " charged to the cgroup");
-    if (!summary_is_finished(job))
-        add_line(out, "Now", "%s CPU, %s RSS, processes: %s",
-                 percent_format(json_get_percent(job, "cpu_percent")).text,
-                 size_format(json_get_quantity(job, "rss_bytes")).text,
-                 count_format(json_get_quantity(job, "processes")).text);
-    if (json_get_quantity(events, "exec") == UNMEASURED) {
-        add_line(out, "Events", "not traced");
-        return;
-    }
-
-    cleanup_buffer struct buffer counts = {0};
-    const char *kind;
-    json_t *count;
-
-    json_object_foreach ((json_t *)events, kind, count)
-        buffer_printf(&counts, "%s%" JSON_INTEGER_FORMAT " %s", counts.length ? ", " : "",
-                      json_integer_value(count), kind);
-    add_line(out, "Events", "%s", buffer_text(&counts));
-}
-
-static void add_enforcement(struct buffer *out, const json_t *job)
-{
-    const json_t *enforced = json_object_get(job, "enforced");
-    cleanup_buffer struct buffer limits = {0};
-
-    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
-        uint64_t value = limit_from_json(json_object_get(job, "limits"), limit);
-
-        if (value != UNLIMITED)
-            buffer_printf(&limits, "%s%s %s", limits.length ? ", " : "", limit_name(limit),
-                          limit_format(limit, value).text);
-    }
-    add_line(out, "Limits", "%s", limits.length ? limits.data : "none");
-    add_list(out, "Rules", json_object_get(job, "rules"));
-    add_list(out, "Allowed", json_object_get(job, "allow_exec"));
-    add_line(out, "Enforced", "cgroup %s, trace %s", json_get_text(enforced, "cgroup"),
-             json_get_text(enforced, "trace"));
-    add_list(out, "Degraded", json_object_get(enforced, "degraded"));
-}
-
-#define ACTIONS_SHOWN 10
-
-struct actions {
-    struct buffer *out;
-    size_t count;
-};
-
-static int add_action(void *userdata, const struct stored_event *event)
-{
-    struct actions *actions = userdata;
-
-    if (actions->count++ < ACTIONS_SHOWN)
-        add_line(actions->out, actions->count == 1 ? "Actions" : "", "at %s: %s",
-                 duration_format(event->time_usec).text, json_get_text(event->detail, "reason"));
-    return 0;
-}
-
-static int add_actions(struct buffer *out, struct record *record, const json_t *job,
-                       struct error *error)
-{
-    struct event_filter filter = {.kinds = 1U << EVENT_ACTION, .until_usec = USEC_NEVER};
-    struct actions actions = {out, 0};
-    int r = json_get_quantity(job, "actions") == 0
-                ? 0
-                : record_events(record, &filter, add_action, &actions, error);
-
-    if (actions.count > ACTIONS_SHOWN)
-        add_line(out, "", "and %zu more: halter events %s --kind action",
-                 actions.count - ACTIONS_SHOWN, json_get_text(job, "id"));
-    return r;
+    setlocale(LC_CTYPE, "");
+    facts_of_outcome(job, &sink);
+    for (enum section section = 0; section < SECTION_COSTLIEST; section++)
+        add_section(&out, overview, section, reference);
+    buffer_add_text(&out, "\n");
+    facts_of_usage(job, &sink);
+    add_charts(&out, json_object_get(overview, "chart"));
+    for (enum section section = SECTION_COSTLIEST; section < SECTION_COUNT; section++)
+        add_section(&out, overview, section, reference);
+    buffer_add_text(&out, "\n");
+    facts_of_enforcement(job, &sink);
+    return cli_print(&out, error);
 }
 
 static int run(struct arguments *arguments, struct error *error)
 {
+    const char *reference = arguments->operands.items[0];
     cleanup_record struct record *record = NULL;
     cleanup_json json_t *job = NULL;
-    cleanup_buffer struct buffer out = {0};
-    int r = cli_open_record(arguments->operands.items[0], &record, error);
+    cleanup_json json_t *overview = NULL;
+    cleanup_family struct family family = {0};
+    int r = cli_open_job(reference, &record, &job, error);
 
+    if (r == 0 && arguments->flags[JSON] && !arguments->flags[OVERVIEW])
+        return cli_print_json(job, error);
     if (r == 0)
-        r = record_summary(record, &job, error);
+        r = family_load(&family, record, job, error);
+    if (r == 0)
+        r = overview_make(&family, job, (struct overview_size){ITEMS_SHOWN, CHART_STEPS}, &overview,
+                          error);
     if (r < 0)
         return r;
-    if (arguments->flags[JSON])
-        return cli_print_json(job, error);
-    add_outcome(&out, job);
-    add_usage(&out, job);
-    add_enforcement(&out, job);
-    r = add_actions(&out, record, job, error);
-    add_line(&out, "Record", "%s", json_get_text(job, "record"));
-    return r < 0 ? r : cli_print(&out, error);
+    if (!arguments->flags[JSON])
+        return print_report(job, overview,
+                            text_equal(reference, "last") ? json_get_text(job, "id") : reference,
+                            error);
+    return json_object_set(job, "overview", overview) < 0 ? error_memory(error)
+                                                          : cli_print_json(job, error);
 }
 
 const struct command command_show = {
     .name = "show",
-    .usage = "JOB [--json]",
-    .summary = "Say how a job ended, what it used and what was enforced",
+    .usage = "JOB [--json [--overview]]",
+    .summary = "Say how a job ended, what it used and did, and what deserves a look",
     .example = "halter show last",
-    .flags = {[JSON] = {"json", NULL, "the result object"}},
+    .flags = {[JSON] = {"json", NULL, "the result object"},
+              [OVERVIEW] = {"overview", NULL, "add to that object what the job did"}},
     .least_operands = 1,
     .most_operands = 1,
     .run = run,

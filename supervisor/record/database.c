@@ -287,7 +287,8 @@ void statement_bind_quantity(sqlite3_stmt *statement, int position, uint64_t val
 
 uint64_t statement_quantity(sqlite3_stmt *statement, int column)
 {
-    if (sqlite3_column_type(statement, column) == SQLITE_NULL)
+    if (column >= sqlite3_column_count(statement) ||
+        sqlite3_column_type(statement, column) == SQLITE_NULL)
         return UNMEASURED;
     return (uint64_t)sqlite3_column_int64(statement, column);
 }

@@ -48,7 +48,7 @@ int database_read_summary(sqlite3 *db, json_t **summary, struct error *error);
 int database_write_summary(sqlite3 *db, const char *text, struct error *error);
 
 void statement_free(sqlite3_stmt **statement);
-/* UNMEASURED and NULL stand for each other. */
+/* UNMEASURED stands for NULL, and for a column that an older format does not have. */
 void statement_bind_quantity(sqlite3_stmt *statement, int position, uint64_t value);
 uint64_t statement_quantity(sqlite3_stmt *statement, int column);
 /* The bytes that a column's text stands for, in `out`; or NULL. */

@@ -219,10 +219,13 @@ int index_load(struct index *index, const struct store *store, bool all,
     for (size_t i = 0; r == 0 && i < ids.count; i++) {
         int loaded = load_entry(&loader, ids.items[i], all, error);
 
+        /* A job that is just starting has no record yet, or an empty one. */
+        bool unreadable = loaded < 0 && loaded != -ENODATA && loaded != -ENOENT;
+
+        index->unreadable += unreadable;
         if (loaded == -ENOMEM)
             r = loaded;
-        /* A job that is just starting has no record yet, or an empty one. */
-        else if (loaded < 0 && loaded != -ENODATA && loaded != -ENOENT && complain)
+        else if (unreadable && complain)
             complain(error);
     }
     intern_clear(&loader.lines);

@@ -20,6 +20,7 @@ struct index_entry {
 struct index {
     struct index_entry *entries; /* oldest first */
     size_t count;
+    size_t unreadable;
     struct buffer cache;
 };
 

@@ -39,7 +39,6 @@ void sample_reader_free(struct sample_reader **reader)
     free(pointer_take(reader));
 }
 
-/* A column that the record's format does not have reads as NULL, and so as not measured. */
 static struct process_sample read_process(sqlite3_stmt *row)
 {
     struct process_sample process = {.pid = sqlite3_column_int(row, 1),

@@ -1,1 +1,18 @@
-supervisor_sources += files()
+supervisor_sources += files(
+  'acts.c',
+  'facts.c',
+  'findings.c',
+  'footprint.c',
+  'generalize.c',
+  'html.c',
+  'http.c',
+  'learn.c',
+  'metrics.c',
+  'overview.c',
+  'perfetto.c',
+  'rows.c',
+  'sensitive.c',
+  'simulate.c',
+  'simulate_usage.c',
+  'sink.c',
+)

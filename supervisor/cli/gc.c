@@ -1,0 +1,106 @@
+#include "cli/cli.h"
+#include "record/prune.h"
+#include "util/clock.h"
+#include "util/log.h"
+#include "util/text.h"
+
+enum {
+    MAX_AGE,
+    MAX_SIZE,
+    DRY_RUN,
+    JSON
+};
+
+#define DEFAULT_MAX_AGE_USEC (USEC_PER_SEC * 86400 * 30)
+#define DEFAULT_MAX_BYTES (10 * GIB)
+
+struct removals {
+    json_t *list;
+    uint64_t bytes;
+};
+
+static void note_removal(void *userdata, const char *id, uint64_t bytes, bool for_age)
+{
+    struct removals *removals = userdata;
+
+    removals->bytes += bytes;
+    json_array_append_new(removals->list,
+                          json_pack("{ss so ss}", "id", id, "bytes", json_quantity(bytes), "reason",
+                                    for_age ? "age" : "size"));
+}
+
+/* Someone who names one bound does not expect the other to remove anything. */
+static int parse_bounds(char **flags, struct retention *retention, struct error *error)
+{
+    bool given = flags[MAX_AGE] || flags[MAX_SIZE];
+
+    retention->max_age_usec = given ? UINT64_MAX : DEFAULT_MAX_AGE_USEC;
+    retention->max_bytes = given ? UINT64_MAX : DEFAULT_MAX_BYTES;
+    if (flags[MAX_AGE] && duration_parse(flags[MAX_AGE], &retention->max_age_usec, error) < 0)
+        return error_wrap(error, -EINVAL, "--max-age");
+    if (flags[MAX_SIZE] && size_parse(flags[MAX_SIZE], &retention->max_bytes, error) < 0)
+        return error_wrap(error, -EINVAL, "--max-size");
+    return 0;
+}
+
+static int print_report(const struct removals *removals, const struct store_usage *left,
+                        char **flags, struct error *error)
+{
+    size_t count = json_array_size(removals->list);
+    cleanup_buffer struct buffer out = {0};
+
+    if (flags[JSON]) {
+        cleanup_json json_t *object =
+            json_pack("{sO so so so sb}", "removed", removals->list, "removed_bytes",
+                      json_quantity(removals->bytes), "kept", json_quantity(left->records),
+                      "kept_bytes", json_quantity(left->bytes), "dry_run", flags[DRY_RUN] != NULL);
+
+        return cli_print_json(object, error);
+    }
+    for (size_t i = 0; i < count; i++) {
+        const json_t *removal = json_array_get(removals->list, i);
+
+        cli_add_line(&out, "%s %7s  for %s", json_get_text(removal, "id"),
+                     size_format(json_get_quantity(removal, "bytes")).text,
+                     json_get_text(removal, "reason"));
+    }
+    cli_add_line(&out, "%s %zu record%s (%s), leaving %ju (%s).",
+                 flags[DRY_RUN] ? "Would remove" : "Removed", count, count == 1 ? "" : "s",
+                 size_format(removals->bytes).text, (uintmax_t)left->records,
+                 size_format(left->bytes).text);
+    return cli_print(&out, error);
+}
+
+static int run(struct arguments *arguments, struct error *error)
+{
+    cleanup_json json_t *list = json_array();
+    struct removals removals = {list};
+    struct retention retention = {.dry_run = arguments->flags[DRY_RUN],
+                                  .report = note_removal,
+                                  .complain = cli_complain,
+                                  .userdata = &removals};
+    struct store_usage left;
+    struct store store;
+    int r = parse_bounds(arguments->flags, &retention, error);
+
+    if (r == 0)
+        r = cli_open_store(&store, error);
+    if (r == 0)
+        r = store_prune(&store, &retention, &left, error);
+    if (r == 0 && left.bytes > retention.max_bytes)
+        log_notice("the records still take %s, as those left are live or cannot be read",
+                   size_format(left.bytes).text);
+    return r < 0 ? r : print_report(&removals, &left, arguments->flags, error);
+}
+
+const struct command command_gc = {
+    .name = "gc",
+    .usage = "[--max-age DURATION] [--max-size SIZE] [OPTIONS]",
+    .summary = "Remove old records: with no options, past 30 days or 10G in all",
+    .example = "halter gc --max-age 7d --max-size 2G --dry-run",
+    .flags = {[MAX_AGE] = {"max-age", "DURATION", "remove records last written longer ago"},
+              [MAX_SIZE] = {"max-size", "SIZE", "remove the oldest until the rest fit in this"},
+              [DRY_RUN] = {"dry-run", NULL, "only say what would go", 'n'},
+              [JSON] = {"json", NULL, "as one object"}},
+    .run = run,
+};

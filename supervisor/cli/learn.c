@@ -1,0 +1,43 @@
+#include "review/learn.h"
+
+#include "cli/cli.h"
+
+enum {
+    JSON
+};
+
+static int run(struct arguments *arguments, struct error *error)
+{
+    cleanup_lesson struct lesson lesson = {0};
+    cleanup_buffer struct buffer text = {0};
+
+    for (size_t i = 0; i < arguments->operands.count; i++) {
+        cleanup_record struct record *record = NULL;
+        cleanup_json json_t *job = NULL;
+        int r = cli_open_job(arguments->operands.items[i], &record, &job, error);
+
+        if (r == 0)
+            r = lesson_add(&lesson, record, job, error);
+        if (r < 0)
+            return r;
+        cli_note_untraced(job, "the policy has limits only");
+    }
+    if (arguments->flags[JSON]) {
+        cleanup_json json_t *object = lesson_json(&lesson);
+
+        return cli_print_json(object, error);
+    }
+    lesson_write(&lesson, &text);
+    return cli_print(&text, error);
+}
+
+const struct command command_learn = {
+    .name = "learn",
+    .usage = "JOB... [--json]",
+    .summary = "Print a policy that these runs would pass",
+    .example = "halter learn last > build.conf",
+    .flags = {[JSON] = {"json", NULL, "as one object"}},
+    .least_operands = 1,
+    .most_operands = SIZE_MAX,
+    .run = run,
+};

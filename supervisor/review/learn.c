@@ -1,0 +1,306 @@
+#include "review/learn.h"
+
+#include <ctype.h>
+
+#include "policy/options.h"
+#include "record/family.h"
+#include "record/samples.h"
+#include "review/acts.h"
+#include "review/generalize.h"
+#include "util/clock.h"
+#include "util/path.h"
+#include "util/text.h"
+
+#define RUNS_NAMED 5
+#define COMMAND_QUOTED_BYTES 60
+/* With more programs than this, those of one folder share a line. */
+#define LINES_MAX 12
+#define LINE_BYTES 84
+
+/* Time varies with the machine and its load far more than memory does. */
+static const struct headroom {
+    enum limit limit;
+    uint64_t percent;
+    uint64_t least;
+    uint64_t unit; /* the limit is rounded up to a multiple, or to a coarser one if it is large */
+    const char *measure;
+} headrooms[] = {
+    {LIMIT_MEMORY, 150, 64 * MIB, 16 * MIB, "at the peak"},
+    {LIMIT_PIDS, 200, 32, 8, "processes and threads at once"},
+    {LIMIT_CPU_TIME, 300, 10 * USEC_PER_SEC, 5 * USEC_PER_SEC, "of CPU"},
+    {LIMIT_TIMEOUT, 300, 30 * USEC_PER_SEC, 15 * USEC_PER_SEC, "by the clock"},
+};
+
+struct study {
+    struct lesson *lesson;
+    const struct family *family;
+    struct intern_table files; /* with a flag for each act that they have had */
+};
+
+static void raise_peak(struct lesson *lesson, enum limit limit, uint64_t value)
+{
+    if (value != UNMEASURED)
+        lesson->peaks[limit] = MAX(lesson->peaks[limit], MIN(value, UINT64_C(1) << 50));
+}
+
+static int add_once(struct strings *list, const struct buffer *text)
+{
+    if (text->failed)
+        return -ENOMEM;
+    return strings_contain(list, buffer_text(text)) ? 0 : strings_add(list, buffer_text(text));
+}
+
+/* What a line of a policy cannot hold, or would read as something else, matches as a wildcard. */
+static void add_writable(struct buffer *out, const char *pattern)
+{
+    cleanup_buffer struct buffer shown = {0};
+
+    text_escape(&shown, pattern, strlen(pattern), ESCAPE_ALL_CONTROLS);
+
+    bool printable = text_equal(buffer_text(&shown), pattern);
+
+    for (const unsigned char *c = (const unsigned char *)pattern; *c; c++) {
+        if (*c >= 0x80 && !printable) {
+            buffer_add(out, "*", !text_ends_with(buffer_text(out), "*"));
+        } else if (*c < 0x80 && (iscntrl(*c) || strchr("\"'#;", *c) || (*c == ' ' && !c[1]))) {
+            buffer_add_text(out, "?");
+        } else {
+            buffer_add(out, "\\", *c == ',' || *c == '}');
+            buffer_add(out, c, 1);
+        }
+    }
+}
+
+static int take_act(void *userdata, enum act act, const char *path,
+                    const struct stored_event *event)
+{
+    struct study *study = userdata;
+    cleanup_buffer struct buffer pattern = {0};
+    cleanup_buffer struct buffer text = {0};
+
+    if (act != ACT_RUN && (act != ACT_WRITE || event->error))
+        return 0;
+
+    struct intern_entry *file = intern_get(&study->files, path, strlen(path));
+
+    if (!file)
+        return -ENOMEM;
+    if (act == ACT_WRITE) {
+        file->flags = 1;
+        return 0;
+    }
+    if (event->error) {
+        buffer_printf(&text, "%s was refused when it was tried, and is not allowed here.", path);
+        return event->error == EPERM ? add_once(&study->lesson->caveats, &text) : 0;
+    }
+    /* Only a program that the job made itself can have another name next time. */
+    if (file->flags)
+        path_generalize(path, &(struct path_facts){&study->family->pids}, &pattern);
+    else
+        glob_escape(&pattern, path);
+    add_writable(&text, buffer_text(&pattern));
+    if (add_once(&study->lesson->programs, &text) < 0)
+        return -ENOMEM;
+    buffer_add_text(&text, " is written by the job, which could put any program there.");
+    return file->flags ? add_once(&study->lesson->caveats, &text) : 0;
+}
+
+static int compare_times(const void *a, const void *b)
+{
+    return (*(const uint64_t *)a > *(const uint64_t *)b) -
+           (*(const uint64_t *)a < *(const uint64_t *)b);
+}
+
+/* A burst of short processes falls between samples, but not out of the trace. */
+static int measure_crowd(struct lesson *lesson, const struct family *family)
+{
+    size_t count = 2 * (family->count - 1);
+    cleanup_free uint64_t *changes = calloc(count + 1, sizeof(*changes));
+    uint64_t alive = 0;
+
+    if (!changes)
+        return -ENOMEM;
+    for (uint32_t member = 1; member < family->count; member++) {
+        uint64_t born_usec = family->members[member].actor.born_usec;
+
+        changes[2 * (size_t)member - 2] = born_usec << 1;
+        changes[2 * (size_t)member - 1] =
+            (born_usec + family_lifetime_usec(family, member)) << 1 | 1;
+    }
+    qsort(changes, count, sizeof(*changes), compare_times);
+    for (size_t i = 0; i < count; i++) {
+        alive = changes[i] & 1 ? alive - (alive > 0) : alive + 1;
+        raise_peak(lesson, LIMIT_PIDS, alive);
+    }
+    return 0;
+}
+
+static int measure(struct lesson *lesson, const struct family *family, const json_t *job,
+                   struct error *error)
+{
+    cleanup_sample_reader struct sample_reader *reader = NULL;
+    struct sample *sample;
+    int r = sample_reader_open(&reader, family->record, false, error);
+
+    /* The charge has page cache that could be given back, but also tmpfs, which could not. */
+    raise_peak(lesson, LIMIT_MEMORY, json_get_quantity(job, "peak_memory_bytes"));
+    raise_peak(lesson, LIMIT_MEMORY, json_get_quantity(job, "peak_rss_bytes"));
+    raise_peak(lesson, LIMIT_CPU_TIME, json_get_usec(job, "cpu_seconds"));
+    raise_peak(lesson, LIMIT_TIMEOUT, json_get_usec(job, "wall_seconds"));
+    while (r >= 0 && (r = sample_reader_next(reader, &sample, error)) > 0) {
+        raise_peak(lesson, LIMIT_MEMORY, sample->held_bytes);
+        raise_peak(lesson, LIMIT_PIDS, sample->threads);
+    }
+    return r == 0 && measure_crowd(lesson, family) < 0 ? error_memory(error) : r;
+}
+
+static int note_run(struct lesson *lesson, const json_t *job)
+{
+    const char *id = json_get_text(job, "id"), *status = summary_status(job);
+    cleanup_buffer struct buffer command = {0};
+    cleanup_buffer struct buffer run = {0};
+    cleanup_buffer struct buffer caveat = {0};
+
+    summary_command(job, &command);
+    buffer_printf(&run, "%s: %.*s%s", id, COMMAND_QUOTED_BYTES, buffer_text(&command),
+                  command.length > COMMAND_QUOTED_BYTES ? "..." : "");
+    if (!summary_is_traced(job))
+        buffer_printf(&caveat, "Job %s was not traced, so no programs are listed.", id);
+    else if (!text_equal(status, "ok") && !text_equal(status, "failed"))
+        buffer_printf(&caveat, "Job %s did not run to its end (%s), so it may need more.", id,
+                      status);
+    else if (json_get_quantity(json_object_get(job, "events"), "gaps") > 0)
+        buffer_printf(&caveat, "The record of job %s has gaps, so a program may be missing.", id);
+    lesson->untraced |= !summary_is_traced(job);
+    if (caveat.length > 0 && add_once(&lesson->caveats, &caveat) < 0)
+        return -ENOMEM;
+    return add_once(&lesson->runs, &run);
+}
+
+int lesson_add(struct lesson *lesson, struct record *record, const json_t *job, struct error *error)
+{
+    cleanup_family struct family family = {0};
+    struct study study = {lesson, &family};
+    int r =
+        note_run(lesson, job) < 0 ? error_memory(error) : family_load(&family, record, job, error);
+
+    if (r == 0)
+        r = measure(lesson, &family, job, error);
+    if (r == 0)
+        r = acts_walk(record, take_act, &study, error);
+    intern_clear(&study.files);
+    return r;
+}
+
+static struct unit_text learned_limit(const struct lesson *lesson, const struct headroom *headroom)
+{
+    uint64_t value = MAX(lesson->peaks[headroom->limit] * headroom->percent / 100, headroom->least);
+    uint64_t unit = headroom->unit;
+
+    while (unit * 32 < value)
+        unit *= 4;
+    value = (value + unit - 1) / unit * unit;
+    if (headroom->limit == LIMIT_PIDS)
+        return count_format(value);
+    return headroom->limit == LIMIT_MEMORY ? size_format_exactly(value)
+                                           : duration_format_exactly(value);
+}
+
+static size_t folder_length(const char *pattern)
+{
+    return (size_t)(path_base(pattern) - pattern);
+}
+
+static int compare_programs(const void *first, const void *second)
+{
+    const char *a = *(char *const *)first, *b = *(char *const *)second;
+    int order = strncmp(a, b, MIN(folder_length(a), folder_length(b)));
+
+    if (order == 0)
+        order = (folder_length(a) > folder_length(b)) - (folder_length(a) < folder_length(b));
+    return order != 0 ? order : strcmp(a, b);
+}
+
+/* A list with a run's programs missing would deny them. */
+static size_t sort_programs(struct lesson *lesson)
+{
+    if (lesson->untraced || lesson->programs.count == 0)
+        return 0;
+    qsort(lesson->programs.items, lesson->programs.count, sizeof(char *), compare_programs);
+    return lesson->programs.count;
+}
+
+/* Appends a line for the first of the programs and those that can share it. Returns how many. */
+static size_t add_programs(struct buffer *out, char *const *programs, size_t most)
+{
+    size_t folder = folder_length(*programs), length = strlen(*programs), count = 1;
+
+    for (; count < most && folder_length(programs[count]) == folder; count++) {
+        length += strlen(programs[count]) - folder + 1;
+        if (length > LINE_BYTES || strncmp(*programs, programs[count], folder) != 0)
+            break;
+    }
+    buffer_printf(out, "allow-exec = %.*s%s", (int)folder, *programs, count > 1 ? "{" : "");
+    for (size_t i = 0; i < count; i++)
+        buffer_printf(out, "%s%s", i > 0 ? "," : "", programs[i] + folder);
+    buffer_add_text(out, count > 1 ? "}\n" : "\n");
+    return count;
+}
+
+static void add_comments(struct buffer *out, const char *lead, const struct strings *lines,
+                         size_t most)
+{
+    for (size_t i = 0; i < MIN(lines->count, most); i++) {
+        buffer_add_text(out, lead);
+        text_escape(out, lines->items[i], strlen(lines->items[i]), ESCAPE_ALL_CONTROLS);
+        buffer_add_text(out, "\n");
+    }
+    if (lines->count > most)
+        buffer_printf(out, "%s%zu more.\n", lead, lines->count - most);
+}
+
+void lesson_write(struct lesson *lesson, struct buffer *out)
+{
+    size_t count = sort_programs(lesson);
+
+    buffer_add_text(out,
+                    "# Learned from what follows. It allows all that they did, so review it.\n");
+    add_comments(out, "#   ", &lesson->runs, RUNS_NAMED);
+    add_comments(out, "# Note: ", &lesson->caveats, LINES_MAX);
+    buffer_add_text(out, "[job]\n");
+    for (const struct headroom *room = headrooms; room < headrooms + ARRAY_SIZE(headrooms);
+         room++) {
+        char setting[64];
+
+        text_format(setting, sizeof(setting), "%s = %s", limit_name(room->limit),
+                    learned_limit(lesson, room).text);
+        buffer_printf(out, "%-20s # seen: %s %s\n", setting,
+                      limit_format(room->limit, lesson->peaks[room->limit]).text, room->measure);
+    }
+    if (count > 0)
+        buffer_add_text(out,
+                        "\n# The programs that ran, by their real files. Any other is denied.\n");
+    for (size_t i = 0; i < count;)
+        i += add_programs(out, lesson->programs.items + i, count > LINES_MAX ? count - i : 1);
+}
+
+json_t *lesson_json(struct lesson *lesson)
+{
+    size_t count = sort_programs(lesson);
+    json_t *object = json_object();
+
+    for (const struct headroom *room = headrooms; room < headrooms + ARRAY_SIZE(headrooms); room++)
+        json_object_set_new(object, limit_name(room->limit),
+                            json_string(learned_limit(lesson, room).text));
+    if (count > 0)
+        json_object_set_new(object, "allow-exec", json_texts(lesson->programs.items, count));
+    json_object_set_new(object, "notes", json_texts(lesson->caveats.items, lesson->caveats.count));
+    return object;
+}
+
+void lesson_free(struct lesson *lesson)
+{
+    strings_free(&lesson->programs);
+    strings_free(&lesson->runs);
+    strings_free(&lesson->caveats);
+}

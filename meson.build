@@ -72,4 +72,5 @@ executable(
 )
 
 subdir('units')
+subdir('tests/bench')
 subdir('tests/unit')

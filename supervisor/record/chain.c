@@ -207,7 +207,7 @@ static bool read_hash(sqlite3_stmt *row, int column, unsigned char hash[HASH_BYT
     return true;
 }
 
-bool link_read(sqlite3_stmt *row, struct link *link)
+bool chain_read_link(sqlite3_stmt *row, struct link *link)
 {
     int column = 0;
     uint64_t final = 0;
@@ -222,14 +222,14 @@ bool link_read(sqlite3_stmt *row, struct link *link)
            sqlite3_column_type(row, LINK_MARKS_COLUMN) == SQLITE_BLOB;
 }
 
-int link_read_last(sqlite3 *db, struct link *link, struct error *error)
+int chain_read_head(sqlite3 *db, struct link *link, struct error *error)
 {
     cleanup_statement sqlite3_stmt *query = NULL;
     int r = database_prepare(db, LINK_QUERY " ORDER BY id DESC LIMIT 1", &query, error);
 
     if (r < 0)
         return r;
-    if (sqlite3_step(query) != SQLITE_ROW || !link_read(query, link))
+    if (sqlite3_step(query) != SQLITE_ROW || !chain_read_link(query, link))
         return error_set(error, -ENOENT, "the record's hash chain has no end");
     return 0;
 }

@@ -70,9 +70,9 @@ int chain_write(struct chain *chain, sqlite3 *db, const char *summary, bool fina
 #define LINK_MARKS_COLUMN 9
 
 /* From a row of LINK_QUERY. Returns false if it has values that no link has. */
-bool link_read(sqlite3_stmt *row, struct link *link);
+bool chain_read_link(sqlite3_stmt *row, struct link *link);
 /* Gives -ENOENT if the record has no link. */
-int link_read_last(sqlite3 *db, struct link *link, struct error *error);
+int chain_read_head(sqlite3 *db, struct link *link, struct error *error);
 bool link_covers_summary(const struct link *link, const void *summary, size_t length);
 /* Sets the summary's `digest`, if this link ends the chain. */
 void link_put_digest(const struct link *link, json_t *summary);

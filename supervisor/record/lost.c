@@ -57,7 +57,7 @@ static int store_verdict(sqlite3 *db, json_t *summary, struct error *error)
     if (database_format(db) < CHAINED_VERSION)
         return database_write_summary(db, text.data, error);
 
-    int r = link_read_last(db, &head, error);
+    int r = chain_read_head(db, &head, error);
 
     if (r == 0)
         r = database_prepare(db, "SELECT summary FROM job", &stored, error);

@@ -17,6 +17,7 @@ supervisor_sources += files(
   'prune.c',
   'query.c',
   'reader.c',
+  'revive.c',
   'samples.c',
   'schema.c',
   'store.c',

@@ -47,7 +47,7 @@ int record_summary(struct record *record, json_t **summary, struct error *error)
     if (r < 0)
         return r;
     /* The digest covers the summary, so it cannot be stored in it. */
-    if (summary_is_finished(*summary) && link_read_last(record->db, &last, &ignored) == 0)
+    if (summary_is_finished(*summary) && chain_read_head(record->db, &last, &ignored) == 0)
         link_put_digest(&last, *summary);
     if (!alive && !summary_is_finished(*summary))
         summary_make_lost(*summary, record->db);

@@ -190,7 +190,7 @@ static int check_link(struct verifier *verifier, sqlite3_stmt *row)
     const struct link *head = &verifier->chain.head;
     cleanup_buffer struct buffer marks = {0};
     struct link link;
-    bool valid = link_read(row, &link);
+    bool valid = chain_read_link(row, &link);
     struct value stored = value_of_column(row, LINK_MARKS_COLUMN);
     int r = 0;
 

@@ -1,5 +1,6 @@
 #include "review/simulate.h"
 
+#include "record/revive.h"
 #include "record/samples.h"
 #include "util/clock.h"
 #include "util/text.h"
@@ -15,7 +16,7 @@ struct player {
     struct simulation simulation;
     struct sample_reader *samples;
     struct sample *next_sample; /* NULL after the last */
-    struct buffer texts[4];
+    struct reviver reviver;
 };
 
 static void note_failure(struct simulation *simulation, int code)
@@ -175,41 +176,6 @@ static int play_samples(struct player *player, uint64_t until_usec)
     return r;
 }
 
-static struct event revive(struct player *player, const struct stored_event *stored)
-{
-    const json_t *detail = stored->detail, *argv = json_object_get(detail, "argv");
-    struct event event = {stored->kind, stored->time_usec, stored->actor, .error = stored->error,
-                          .path = stored->path};
-    struct buffer *texts = player->texts;
-
-    if (event.kind == EVENT_OPEN)
-        event.open.write = stored->write;
-    if (event.kind == EVENT_CONNECT) {
-        event.connect.protocol = json_get_text(detail, "protocol");
-        event.connect.address = json_get_bytes(detail, "address", &texts[0]);
-        event.connect.port = (int)json_get_quantity(detail, "port");
-    }
-    if (event.kind != EVENT_EXEC)
-        return event;
-    buffer_clear(&texts[0]);
-    for (size_t i = 0; i < json_array_size(argv); i++) {
-        const char *word = json_string_value(json_array_get(argv, i));
-
-        text_decode(&texts[0], word ? word : "", word ? strlen(word) : 0);
-        buffer_add(&texts[0], "", 1);
-    }
-    note_failure(&player->simulation, texts[0].failed ? -ENOMEM : 0);
-    event.exec.arguments = buffer_text(&texts[0]);
-    event.exec.arguments_length = texts[0].failed ? 0 : texts[0].length;
-    event.exec.cwd = json_get_bytes(detail, "cwd", &texts[1]);
-    event.exec.exe = json_get_bytes(detail, "exe", &texts[2]);
-    event.exec.script = json_get_bytes(detail, "script", &texts[3]);
-    /* What the run's own policy denied is an attempt like any other. */
-    if (event.error == EPERM && event.exec.exe)
-        event.error = 0;
-    return event;
-}
-
 static bool can_be_denied(const struct event *event)
 {
     if (event->kind == EVENT_CONNECT)
@@ -238,11 +204,17 @@ static void doubt_arguments(struct simulation *simulation, const struct event *e
 static void judge(struct player *player, const struct stored_event *stored)
 {
     struct simulation *simulation = &player->simulation;
-    struct event event = revive(player, stored);
     const struct rule *denier = NULL;
+    struct event event;
 
-    if (json_is_true(json_object_get(stored->detail, "masked")) ||
-        json_is_true(json_object_get(stored->detail, "truncated")))
+    note_failure(simulation, event_revive(&player->reviver, stored, &event));
+    /* Live rules do not see what was already there at an adoption. */
+    if (simulation->failure < 0 || event.found)
+        return;
+    /* What the run's own policy denied is an attempt like any other. */
+    if (event.kind == EVENT_EXEC && event.error == EPERM && event.exec.exe)
+        event.error = 0;
+    if (event.masked || event.truncated)
         doubt_arguments(simulation, &event);
     if (can_be_denied(&event))
         note_failure(simulation, engine_judge(simulation->engine, &event, &denier));
@@ -295,7 +267,7 @@ static int play_event(void *userdata, const struct stored_event *event)
             set_fate(simulation, event->actor.pid, 0);
     } else if (event->kind == EVENT_EXIT) {
         usage_judge_exit(simulation, event);
-    } else if (!json_is_true(json_object_get(event->detail, "found"))) {
+    } else {
         judge(player, event);
     }
     simulation->event = NULL;
@@ -379,7 +351,6 @@ int simulate(struct record *record, const json_t *job, struct options *options,
     sample_reader_free(&player.samples);
     intern_clear(&simulation->fates);
     intern_clear(&simulation->fired);
-    for (size_t i = 0; i < ARRAY_SIZE(player.texts); i++)
-        buffer_free(&player.texts[i]);
+    reviver_free(&player.reviver);
     return r;
 }

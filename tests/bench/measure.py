@@ -1,0 +1,60 @@
+"""Timing halter, and holding the figures against their targets."""
+
+import contextlib
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+HALTER = CHECKOUT / "build/halter"
+
+missed: list[str] = []
+
+
+class Cost(NamedTuple):
+    seconds: float
+    peak_mib: float
+
+
+@contextlib.contextmanager
+def scratch_store() -> Iterator[Path]:
+    """A folder on a disk, with a store of its own in it for every halter that is started."""
+    with tempfile.TemporaryDirectory(prefix="halter-bench-", dir="/var/tmp") as folder:
+        os.environ["HALTER_STATE_DIR"] = f"{folder}/state"
+        try:
+            yield Path(folder).resolve()
+        finally:
+            del os.environ["HALTER_STATE_DIR"]
+
+
+def cost(*arguments: str | Path, runs: int = 5) -> Cost:
+    """The median time of one halter command, and its highest peak RSS."""
+    seconds, peaks = [], []
+    for _ in range(runs):
+        started = time.perf_counter()
+        # Through time(1): a child of this process would start with Python's RSS as its peak.
+        done = subprocess.run(
+            ["/usr/bin/time", "--format=%M", HALTER, *arguments],
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+        seconds.append(time.perf_counter() - started)
+        if done.returncode != 0:
+            raise RuntimeError(f"halter {arguments} failed: {done.stderr}")
+        peaks.append(int(done.stderr.split()[-1]) / 1024)
+    return Cost(statistics.median(seconds), max(peaks))
+
+
+def report(what: str, value: float, unit: str, target: float | None = None) -> None:
+    verdict = ""
+    if target is not None:
+        verdict = f"target {target:g}: {'met' if value <= target else 'MISSED'}"
+        if value > target:
+            missed.append(what)
+    print(f"{what:<58} {value:>9.2f} {unit:<6} {verdict}".rstrip(), flush=True)

@@ -79,6 +79,12 @@ int database_format(sqlite3 *db)
 
 static int connect_to(sqlite3 **db, const char *path, int flags, struct error *error)
 {
+    static bool configured;
+
+    /* Counting its memory costs SQLite a lock for each allocation. */
+    if (!configured)
+        sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
+    configured = true;
     if (sqlite3_open_v2(path, db, flags | SQLITE_OPEN_NOMUTEX, NULL) != SQLITE_OK)
         return error_system(error,
                             sqlite3_system_errno(*db) > 0 ? -sqlite3_system_errno(*db) : -EIO,

@@ -2,24 +2,22 @@
 #include "record/insert.h"
 
 #include "record/batch.h"
-#include "record/intern.h"
+#include "record/novelty.h"
 #include "util/text.h"
 
 #define ACTOR_SLOTS 1024
 /* Fills a table of 16 MiB. */
 #define TEXTS_MAX 786000
 #define SIZE_CHECK_BYTES (64 * KIB)
-
-/* The ways in which a path has been used so far. Each, when refused, is the next bit up. */
-#define USE_READ (1U << 0)
-#define USE_WRITE (1U << 2)
-#define USE_DELETE (1U << 4)
-#define USE_RUN (1U << 6)
+#define EVENT_COLUMNS 8
+#define EVENT_VALUES "(NULL,?,?,?,?,?,?,?,?)"
+/* Starting a statement, which opens the table and its indexes, costs more than the row does. */
+#define GROUP_EVENTS 32
 
 static const char *const inserts[TABLE_COUNT] = {
     [TABLE_STRINGS] = "INSERT INTO strings VALUES(NULL,?)",
     [TABLE_ACTORS] = "INSERT INTO actors VALUES(NULL,?,?,?,?)",
-    [TABLE_EVENTS] = "INSERT INTO event_rows VALUES(NULL,?,?,?,?,?,?,?,?)",
+    [TABLE_EVENTS] = "INSERT INTO event_rows VALUES" EVENT_VALUES,
     [TABLE_SAMPLES] = "INSERT INTO sample_rows VALUES(NULL,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
     [TABLE_OUTPUT] = "INSERT INTO output VALUES(NULL,?,?)",
     [TABLE_PROCESSES] = "INSERT INTO process_rows VALUES(?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
@@ -28,6 +26,9 @@ static const char *const inserts[TABLE_COUNT] = {
 struct inserter {
     sqlite3 *db;
     sqlite3_stmt *statements[TABLE_COUNT];
+    sqlite3_stmt *group_statement;
+    struct value group[GROUP_EVENTS * EVENT_COLUMNS]; /* events that are in the chain already */
+    size_t group_length;
     struct intern_table texts;
     /* By pid. An actor that is pushed out just gets a second row. */
     struct {
@@ -63,26 +64,53 @@ void inserter_free(struct inserter *inserter)
         return;
     for (size_t table = 0; table < TABLE_COUNT; table++)
         statement_free(&inserter->statements[table]);
+    statement_free(&inserter->group_statement);
     intern_clear(&inserter->texts);
     buffer_free(&inserter->encoded);
     chain_free(&inserter->chain);
     free(inserter);
 }
 
+static int execute(struct inserter *inserter, sqlite3_stmt **statement, const char *sql,
+                   const struct value *values, size_t count)
+{
+    int r = *statement ? 0 : database_prepare(inserter->db, sql, statement, inserter->error);
+
+    if (r == 0 && values_insert(*statement, values, count) < 0)
+        return database_failure(inserter->db, inserter->error);
+    return r;
+}
+
+static int flush_events(struct inserter *inserter)
+{
+    cleanup_buffer struct buffer sql = {0};
+    size_t length = inserter->group_length;
+    int r = 0;
+
+    inserter->group_length = 0;
+    if (length < ARRAY_SIZE(inserter->group)) {
+        for (size_t at = 0; r == 0 && at < length; at += EVENT_COLUMNS)
+            r = execute(inserter, &inserter->statements[TABLE_EVENTS], inserts[TABLE_EVENTS],
+                        inserter->group + at, EVENT_COLUMNS);
+        return r;
+    }
+    for (size_t i = 0; !inserter->group_statement && i < GROUP_EVENTS; i++)
+        buffer_add_text(&sql, i == 0 ? inserts[TABLE_EVENTS] : "," EVENT_VALUES);
+    return sql.failed
+               ? error_memory(inserter->error)
+               : execute(inserter, &inserter->group_statement, sql.data, inserter->group, length);
+}
+
 /* These return the new row, or a negative errno. */
 static int64_t insert(struct inserter *inserter, enum table table, const struct value *values,
                       size_t count)
 {
-    sqlite3_stmt **statement = &inserter->statements[table];
-    int r =
-        *statement ? 0 : database_prepare(inserter->db, inserts[table], statement, inserter->error);
+    int r = inserter->encoded.failed
+                ? error_memory(inserter->error)
+                : execute(inserter, &inserter->statements[table], inserts[table], values, count);
 
     if (r < 0)
         return r;
-    if (inserter->encoded.failed)
-        return error_memory(inserter->error);
-    if (values_insert(*statement, values, count) < 0)
-        return database_failure(inserter->db, inserter->error);
     chain_add(&inserter->chain, table, values, count);
     return sqlite3_last_insert_rowid(inserter->db);
 }
@@ -135,44 +163,7 @@ static int64_t actor_row(struct inserter *inserter, const struct actor *actor)
     return inserter->actors[slot].row;
 }
 
-/* Returns whether that is new for the text. What has been written is a new program when it runs. */
-static bool note_use(struct intern_entry *entry, unsigned use)
-{
-    if (!entry)
-        return true;
-
-    unsigned before = entry->flags;
-
-    entry->flags = (unsigned char)((before | use) & ~(use == USE_WRITE ? USE_RUN : 0U));
-    return !(before & use);
-}
-
-/* Whether a review that wants each act only once needs this event. */
-static bool is_novel(struct inserter *inserter, const struct event_item *item,
-                     struct intern_entry *path, const char *file, struct value detail)
-{
-    unsigned refused = errno_is_refusal(item->error);
-
-    if (item->kind == EVENT_CONNECT)
-        return note_use(intern_get(&inserter->texts, detail.bytes, detail.length),
-                        item->error ? USE_DELETE << refused : USE_READ);
-    if (!item->path_size || (item->error && !refused))
-        return false;
-    if (item->kind == EVENT_OPEN)
-        return note_use(path, (item->write ? USE_WRITE : USE_READ) << refused);
-    if (item->kind == EVENT_DELETE)
-        return note_use(path, USE_DELETE << refused);
-    if (item->kind != EVENT_EXEC && item->kind != EVENT_RENAME)
-        return false;
-
-    unsigned use = (item->kind == EVENT_EXEC ? USE_RUN : USE_WRITE) << refused;
-    bool novel = item->kind == EVENT_RENAME || note_use(path, use);
-
-    if (item->file_size)
-        novel |= note_use(intern_get(&inserter->texts, file, item->file_size - 1), use);
-    return novel;
-}
-
+/* `data` must last until the next flush_events. */
 static int64_t store_event(struct inserter *inserter, const char *data, size_t size)
 {
     struct event_item item;
@@ -191,16 +182,20 @@ static int64_t store_event(struct inserter *inserter, const char *data, size_t s
     if (actor < 0 || string < 0 || item.kind == EVENT_FORK)
         return MIN(actor, string);
 
-    struct value values[] = {value_number(item.time_usec),
-                             value_number(item.kind),
-                             unless_zero(actor),
-                             unless_zero(string),
-                             unless_zero(item.error),
-                             unless_zero(item.write),
-                             detail,
-                             unless_zero(is_novel(inserter, &item, known, file, detail))};
+    struct value values[] = {
+        value_number(item.time_usec),
+        value_number(item.kind),
+        unless_zero(actor),
+        unless_zero(string),
+        unless_zero(item.error),
+        unless_zero(item.write),
+        detail,
+        unless_zero(event_is_novel(&inserter->texts, &item, known, file, detail))};
 
-    return insert(inserter, TABLE_EVENTS, values, ARRAY_SIZE(values));
+    chain_add(&inserter->chain, TABLE_EVENTS, values, EVENT_COLUMNS);
+    memcpy(inserter->group + inserter->group_length, values, sizeof(values));
+    inserter->group_length += EVENT_COLUMNS;
+    return inserter->group_length == ARRAY_SIZE(inserter->group) ? flush_events(inserter) : 0;
 }
 
 /* The first event that is left out has a gap in its place. The journal reports the rest. */
@@ -215,8 +210,11 @@ static int64_t leave_out(struct inserter *inserter, const struct event_item *ite
                                               .time_usec = item->time_usec,
                                               .gap = {1, RECORD_FULL_REASON}}) < 0)
         return error_memory(inserter->error);
-    return store_event(inserter, gap.data + sizeof(struct item_header),
-                       gap.length - sizeof(struct item_header));
+
+    int64_t r = store_event(inserter, gap.data + sizeof(struct item_header),
+                            gap.length - sizeof(struct item_header));
+
+    return r < 0 ? r : flush_events(inserter);
 }
 
 static int64_t insert_event(struct inserter *inserter, const char *data, size_t size)
@@ -324,7 +322,7 @@ static int insert_batch(struct inserter *inserter, const struct buffer *batch)
         if (r >= 0)
             r = handlers[header.type](inserter, batch->data + at + sizeof(header), header.size);
     }
-    return (int)MIN(r, 0);
+    return r < 0 ? (int)r : flush_events(inserter);
 }
 
 int inserter_commit(struct inserter *inserter, const struct buffer *batch, const char *summary,
@@ -348,6 +346,7 @@ int inserter_commit(struct inserter *inserter, const struct buffer *batch, const
     intern_clear(&inserter->texts);
     memset(inserter->actors, 0, sizeof(inserter->actors));
     buffer_clear(&inserter->encoded);
+    inserter->group_length = 0;
     chain_resume(&inserter->chain, &inserter->done.head);
     inserter->overflow = inserter->done.overflow;
     inserter->full = inserter->overflow.total > 0;

@@ -14,6 +14,7 @@ supervisor_sources += files(
   'live.c',
   'lost.c',
   'mask.c',
+  'novelty.c',
   'prune.c',
   'query.c',
   'reader.c',

@@ -1,4 +1,4 @@
-/* The tables of each format of record. docs/format.md describes each column. */
+/* The tables of each format of record. docs/records.md describes each column. */
 #pragma once
 
 #include "record/database.h"

@@ -19,6 +19,8 @@ int array_reserve(void *items, size_t *capacity, size_t wanted, size_t item_size
 
 char *buffer_reserve(struct buffer *buffer, size_t extra)
 {
+    if (!buffer->failed && extra < buffer->capacity - buffer->length)
+        return buffer->data + buffer->length;
     if (buffer->failed ||
         array_reserve(&buffer->data, &buffer->capacity, buffer->length + extra + 1, 1) < 0) {
         buffer->failed = true;

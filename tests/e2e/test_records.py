@@ -11,6 +11,7 @@ import pytest
 from harness import processes
 from harness.halter import MIB, pick
 from harness.machine import AUTO_AS_USER, on_drivers
+from harness.records import READERS, SAMPLES, altered
 
 
 def connect(record):
@@ -22,7 +23,7 @@ def test_a_record_is_a_private_versioned_sqlite_file(halter):
 
     assert stat.S_IMODE(record.stat().st_mode) == 0o600
     with connect(record) as database:
-        assert database.execute("PRAGMA user_version").fetchall() == [(1,)]
+        assert database.execute("PRAGMA user_version").fetchall() == [(2,)]
         assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
 
 
@@ -155,7 +156,7 @@ def test_roots_records_are_in_var_lib(halter):
 
 
 def test_a_record_of_format_1_opens_whole(halter, work):
-    record = shutil.copy(Path(__file__).parent / "records/format-1.db", work)
+    record = shutil.copy(SAMPLES / "format-1.db", work)
 
     job, events = halter.show(record), halter.events(record)
 
@@ -180,3 +181,59 @@ def test_a_record_that_was_read_as_it_finished_opens_in_a_read_only_folder(halte
     copy.chmod(0o444)
 
     assert halter.show(copy)["id"] == job["id"]
+
+
+@pytest.mark.parametrize("sample", sorted(SAMPLES.glob("*.db")), ids=lambda path: path.stem)
+def test_every_command_reads_every_format(halter, work, sample):
+    record = shutil.copy(sample, work)
+
+    for name, *rest in READERS:
+        assert "sh" in halter.output(name, record, *rest)
+    assert Path(record).read_bytes() == sample.read_bytes()
+
+
+def test_a_cut_corrupt_or_newer_record_is_named_as_such_and_left_untouched(halter, work):
+    whole = (SAMPLES / "format-2.db").read_bytes()
+    newer = altered(
+        SAMPLES / "format-2.db", work / "bad.db", "PRAGMA user_version = 3"
+    ).read_bytes()
+
+    for content, cause, verify_status in [
+        (whole[: len(whole) // 2], "cut off", 1),
+        (whole[:-10], "cut off", 1),
+        (whole[:4096] + b"\xaa" * (len(whole) - 4096), "damaged", 1),
+        (b"", "empty", 1),
+        (newer, "use a newer one", 125),
+    ]:
+        (work / "bad.db").write_bytes(content)
+        for name, *rest in READERS:
+            refused = halter.call(name, "./bad.db", *rest)
+            assert (refused.returncode, refused.stdout) == (125, "") and cause in refused.stderr
+        checked = halter.call("verify", "./bad.db")
+        assert checked.returncode == verify_status and cause in checked.stdout + checked.stderr
+        assert [path.read_bytes() for path in work.iterdir()] == [content]
+
+
+def test_a_record_from_elsewhere_cannot_bring_its_own_sql(halter, work):
+    endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT i AS seq FROM n"
+    sample = SAMPLES / "format-2.db"
+    swapped = f"DROP TABLE event_rows; CREATE VIEW event_rows AS {endless}"
+    added = altered(sample, work / "added.db", f"CREATE VIEW events AS {endless}")
+
+    assert "damaged" in halter.call("show", altered(sample, work / "swapped.db", swapped)).stderr
+    count = halter.output("query", added, "SELECT count(*) FROM events").split()[-1]
+    assert int(count) == len(halter.events(sample))
+
+
+def test_a_record_with_senseless_values_hangs_and_crashes_nothing(halter, work):
+    script = """UPDATE actors SET ppid = pid, born_usec = -id, comm = x'ff1b';
+        UPDATE event_rows SET seq = seq << 55, time_usec = -1 WHERE seq BETWEEN 100 AND 200;
+        UPDATE event_rows SET kind = 77, actor = 'x', path = -1 WHERE seq % 7 = 0;
+        UPDATE event_rows SET detail = '{"argv":[1,[]],"exe":2,"signal":-9}' WHERE kind < 3;
+        UPDATE sample_rows SET time_usec = 1 << 62, cpu_usec = -2, rss_bytes = 'x';
+        UPDATE job SET summary = '{"state":"finished","command":7,"wall_seconds":1e300}'"""
+    record = altered(SAMPLES / "format-2.db", work / "odd.db", script)
+
+    for name, *rest in [*READERS, ("diff", record), ("verify",)]:
+        done = halter.call(name, record, *rest)
+        assert done.returncode in (0, 1, 125) and "\x1b" not in done.stdout, done

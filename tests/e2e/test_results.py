@@ -45,7 +45,8 @@ def test_the_result_describes_the_job(halter):
     assert (job["name"], job["parent"], job["state"]) == ("build", None, "finished")
     assert job["command"] == ["sh", "-c", "echo $$; spin 200"]
     assert (job["exit_code"], job["signal"], job["pid"]) == (0, None, int(job.stdout))
-    assert (job["oom_kills"] or 0, job["actions"], job["digest"]) == (0, 0, None)
+    assert (job["oom_kills"] or 0, job["actions"]) == (0, 0)
+    assert re.fullmatch("[0-9a-f]{64}", job["digest"])
     assert job["record"] == f"{halter.state}/{job['id']}.db"
     assert job["enforced"]["isolation"] == "none"
     assert job["wall_seconds"] >= 0.2

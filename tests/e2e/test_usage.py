@@ -21,6 +21,7 @@ RULE = r"kill if|ACTION"
         ("--file-size", "big", SIZE),
         ("--io-write", "fast", SIZE),
         ("--max-output", "nan", SIZE),
+        ("--max-record", "huge", SIZE),
         ("--timeout", "soon", DURATION),
         ("--timeout", "5parsecs", DURATION),
         ("--grace", "inf", DURATION),
@@ -95,9 +96,10 @@ def test_options_after_the_separator_belong_to_the_command(halter):
 
 def test_help_lists_the_commands_and_the_options(halter):
     commands = "run logs ls show events top doctor tracer".split()
+    commands += "tree diff query export verify learn simulate gc metrics".split()
     options = """name user chdir env result json max-output leftovers quiet memory swap cpu pids
         files file-size address-space cpu-time timeout grace io-read io-write cgroup-driver
-        cgroup-parent trace interval require best-effort rule""".split()
+        cgroup-parent trace interval require best-effort rule max-record keep-secrets""".split()
 
     assert set(commands) <= set(re.findall(r"\w+", halter.output("--help")))
     assert set(options) <= set(re.findall(r"--([\w-]+)", halter.output("run", "--help")))

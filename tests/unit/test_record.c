@@ -4,6 +4,9 @@
 #include <sys/resource.h>
 
 #include "halter/record.h"
+#include "record/intern.h"
+#include "record/samples.h"
+#include "record/verify.h"
 #include "record/writer.h"
 #include "util/clock.h"
 
@@ -23,19 +26,21 @@ static struct record_writer *start_record(void)
     return writer;
 }
 
-/* The folder is removed too, which shows that a finished record is one file. */
+/* The folder is removed too, which shows that a finished record is one file. It must verify. */
 static struct record *finish_record(struct record_writer *writer)
 {
+    cleanup_verification struct verification verification = {0};
     struct record *record = NULL;
 
     record_writer_close(writer, NULL);
     assert_int_equal(record_open(&record, path, &error), 0);
+    assert_int_equal(record_verify(record, &verification, &error), 0);
+    assert_null(verification.problems);
     assert_int_equal(unlink(path), 0);
     assert_int_equal(rmdir(folder), 0);
     return record;
 }
 
-/* Paths repeat, but only after more of them than the writer remembers. */
 static void name_file(uint64_t number, char name[32])
 {
     text_format(name, 32, "/\xff/%u", (unsigned)(number % 70001));
@@ -73,7 +78,7 @@ static void assert_opens(struct record *record, uint64_t expected)
     assert_int_equal(count, expected);
 }
 
-static void events_come_back_whole_when_the_caches_overflow(void **state)
+static void events_come_back_whole_when_paths_and_pids_recur(void **state)
 {
     struct record_writer *writer = start_record();
 
@@ -146,7 +151,51 @@ static void the_latest_processes_are_rebuilt_from_the_changes(void **state)
     free(list.items);
 }
 
-RUN_TESTS(TEST(events_come_back_whole_when_the_caches_overflow),
+static void every_sample_comes_back_with_all_its_processes(void **state)
+{
+    struct record_writer *writer = start_record();
+    struct process_sample processes[] = {{.pid = 10, .threads = 1, .files = 7}, {.threads = 1}};
+    struct sample given = {.processes = processes, .process_count = 2, .knows_process_idle = true};
+    cleanup_sample_reader struct sample_reader *reader = NULL;
+    struct sample *sample;
+
+    for (pid_t round = 1; round <= 500; round++) {
+        given.time_usec = processes[0].idle_usec = (uint64_t)round;
+        processes[1].pid = 100 + round / 3;
+        record_add_sample(writer, &given);
+    }
+
+    struct record *record = finish_record(writer);
+
+    assert_int_equal(sample_reader_open(&reader, record, true, &error), 0);
+    for (pid_t round = 1; round <= 500; round++) {
+        assert_int_equal(sample_reader_next(reader, &sample, &error), 1);
+        assert_int_equal(sample->process_count, 2);
+        assert_int_equal(sample->processes[0].idle_usec, round);
+        assert_int_equal(sample->processes[0].files, 7);
+        assert_int_equal(sample->processes[1].pid, 100 + round / 3);
+        assert_int_equal(sample->processes[1].idle_usec, 0);
+    }
+    assert_int_equal(sample_reader_next(reader, &sample, &error), 0);
+    record_closep(&record);
+}
+
+static void a_bounded_table_forgets_rather_than_grows(void **state)
+{
+    cleanup_intern struct intern_table table = {.most = 1000};
+
+    for (uint32_t key = 1; key <= 1500; key++)
+        intern_get(&table, &key, sizeof(key))->value = key;
+    for (uint32_t key = 1; key <= 1500; key++) {
+        const struct intern_entry *entry = intern_find(&table, &key, sizeof(key));
+
+        assert_int_equal(entry ? entry->value : 0, key > 1000 ? key : 0);
+    }
+}
+
+RUN_TESTS(TEST(every_sample_comes_back_with_all_its_processes),
+          TEST(a_bounded_table_forgets_rather_than_grows),
+          TEST(events_come_back_whole_when_paths_and_pids_recur),
           TEST(a_failed_write_is_reported_and_loses_nothing_once_it_works_again),
           TEST(a_running_job_without_a_supervisor_reads_as_lost),
           TEST(the_latest_processes_are_rebuilt_from_the_changes))

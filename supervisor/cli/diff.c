@@ -69,14 +69,23 @@ static void add_differences(struct buffer *out, const char *sign, enum act act,
                             const struct side *side, const struct side *other, bool json)
 {
     const struct imprint *imprints = side->footprint.imprints;
+    const struct imprint *first = NULL;
+    size_t alike = 0;
 
-    for (size_t i = 0, alike; i < side->footprint.count; i += alike) {
-        alike = 1;
-        while (i + alike < side->footprint.count && is_alike(&imprints[i], &imprints[i + alike]))
+    for (size_t i = 0; i < side->footprint.count; i++) {
+        if (imprints[i].act != act || footprint_has(&other->footprint, &imprints[i]))
+            continue;
+        if (first && is_alike(first, &imprints[i])) {
             alike++;
-        if (imprints[i].act == act && !footprint_has(&other->footprint, &imprints[i]))
-            add_difference(out, sign, side->job, &imprints[i], alike, json);
+            continue;
+        }
+        if (first)
+            add_difference(out, sign, side->job, first, alike, json);
+        first = &imprints[i];
+        alike = 1;
     }
+    if (first)
+        add_difference(out, sign, side->job, first, alike, json);
 }
 
 static void add_heading(struct buffer *out, const char *sign, const json_t *job)

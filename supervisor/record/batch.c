@@ -1,5 +1,6 @@
 #include "record/batch.h"
 
+#include "record/script.h"
 #include "util/text.h"
 
 static size_t item_begin(struct buffer *batch, enum item_type type, const void *head, size_t size)
@@ -30,8 +31,10 @@ static int commit_or_undo(struct buffer *batch, size_t start)
     return -ENOMEM;
 }
 
-static const char *second_file(const struct event *event)
+static const char *second_file(const struct event *event, struct buffer *script)
 {
+    if (event->kind == EVENT_EXEC && exec_handed_script(event, script))
+        return script->data;
     if (event->kind == EVENT_EXEC)
         return event->exec.script ? event->exec.script : event->exec.exe;
     return event->kind == EVENT_RENAME ? event->rename.to : NULL;
@@ -39,7 +42,8 @@ static const char *second_file(const struct event *event)
 
 int batch_add_event(struct buffer *batch, const struct event *event)
 {
-    const char *file = second_file(event);
+    cleanup_buffer struct buffer script = {0};
+    const char *file = second_file(event, &script);
     struct event_item item = {
         .time_usec = event->time_usec,
         .actor = event->actor,

@@ -22,7 +22,7 @@ struct event_item {
     uint64_t time_usec;
     struct actor actor;
     uint32_t path_size; /* with its NUL; 0 if there is none */
-    uint32_t file_size; /* likewise: the real file of an exec, or where a rename leads */
+    uint32_t file_size; /* likewise: the file that an exec runs, or where a rename leads */
     uint16_t error;
     uint8_t kind;
     bool write;

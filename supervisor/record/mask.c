@@ -118,9 +118,13 @@ static struct span value_at(const struct scan *scan, const char *owner, const ch
 
     if (scan->plain && owner == scan->text)
         return (struct span){at, at + strlen(at)};
-    if (text_after(at, "\\\"")) {
-        end = strstr(at + 2, "\\\"");
-        return (struct span){at + 2, end ? end : at + strlen(at)};
+    /* The quotes of a script that is itself in quotes. */
+    for (const char *const *quote = (const char *const[]){"\\\"", "'\\''", NULL}; *quote; quote++) {
+        const char *inside = text_after(at, *quote);
+
+        if (inside)
+            return (struct span){inside,
+                                 strstr(inside, *quote) ? strstr(inside, *quote) : at + strlen(at)};
     }
     if (*at == '\'' || *at == '"')
         return (struct span){at + 1, closing_quote(at + 1, *at)};
@@ -136,15 +140,31 @@ static const char *skip_blanks(const char *at)
     return at + strspn(at, " \t");
 }
 
-/* NAME=VALUE, --name VALUE, "name": "VALUE", or a header. */
+/* A colon also follows the subject of a commit, the name of an image, and a namespace. */
+static bool introduces_value(struct span name, const char *sign, bool quoted)
+{
+    if (*sign != '=' && *sign != ':')
+        return false;
+    if (sign[1] == *sign)
+        return false;
+    if (*sign == '=' || quoted || span_is(name, "authorization") ||
+        text_after(name.start, "Cookie") || strncasecmp(name.start, "x-", 2) == 0)
+        return true;
+    return sign[1] == ' ' && span_length(name) > strlen("cookie");
+}
+
+/* NAME=VALUE, --name VALUE, "name": "VALUE", name = "VALUE", or a header. */
 static struct span find_named(const struct scan *scan, struct span name)
 {
     const char *after = name.end + (text_after(name.end, "\\\"") != NULL);
     bool quoted = *after == '"' || *after == '\'';
     bool option = *name.start == '-' && *after == ' ';
     const char *sign = after + quoted;
+    const char *assigned = text_after(after, " = ");
 
-    if ((!option && *sign != '=' && *sign != ':') || !names_secret(name))
+    if (assigned && (*assigned == '"' || *assigned == '\'') && names_secret(name))
+        return value_at(scan, NULL, assigned);
+    if ((!option && !introduces_value(name, sign, quoted)) || !names_secret(name))
         return (struct span){0};
 
     const char *value = *sign == '=' ? sign + 1 : skip_blanks(sign + 1);
@@ -165,9 +185,12 @@ static struct span find_in_url(struct span scheme)
     const char *start = text_after(scheme.end, "://");
     const char *end = start, *colon = NULL, *at = NULL;
 
-    if (!start)
+    if (!start || *start == '[')
         return (struct span){0};
-    for (; *end && !strchr("/ \t\r\n\"", *end) && end - start < AUTHORITY_LENGTH_MAX; end++) {
+    for (; *end && !strchr(" \t\r\n\"", *end) && end - start < AUTHORITY_LENGTH_MAX; end++) {
+        /* What follows a colon and is no port is a password, even if it has a slash in it. */
+        if (*end == '/' && (at || !colon || colon + 1 + strspn(colon + 1, "0123456789") == end))
+            break;
         colon = !colon && *end == ':' ? end : colon;
         at = *end == '@' ? end : at;
     }
@@ -234,7 +257,7 @@ static struct span find_secret(const struct scan *scan, struct span name)
 {
     struct span secret = find_in_url(name);
 
-    if (!secret.start && *name.end == ' ' && span_is(name, "bearer"))
+    if (!secret.start && text_after(name.start, "Bearer "))
         secret = value_at(scan, NULL, skip_blanks(name.end));
     if (!secret.start)
         secret = find_named(scan, name);
@@ -251,7 +274,8 @@ static struct span find_secret(const struct scan *scan, struct span name)
 /* Where a script gets its secret from is evidence, and a rule's `*` is no secret. */
 static bool is_worth_masking(const struct scan *scan, struct span secret)
 {
-    return secret.start && secret.start < secret.end && (scan->plain || *secret.start != '$') &&
+    return secret.start && secret.start < secret.end &&
+           (scan->plain || *secret.start != '$' || *secret.end == '\'') &&
            strspn(secret.start, "*") < span_length(secret);
 }
 
@@ -270,7 +294,8 @@ static void add_masked(const struct scan *scan, struct span secret, struct buffe
             at = copied = secret.end;
             scan->mask->changed = true;
         } else {
-            at = MAX(name.end, at + 1);
+            /* A reason spells out a script's line breaks. */
+            at = MAX(name.end, at + (text_after(at, "\\n") ? 2 : 1));
         }
         secret = (struct span){0};
     }

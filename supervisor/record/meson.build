@@ -21,6 +21,7 @@ supervisor_sources += files(
   'revive.c',
   'samples.c',
   'schema.c',
+  'script.c',
   'store.c',
   'verify.c',
   'writer.c',

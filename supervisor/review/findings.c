@@ -1,4 +1,6 @@
 /* What a job wrote, deleted and reached, and what of that deserves a look. */
+#include "record/revive.h"
+#include "record/script.h"
 #include "review/acts.h"
 #include "review/overview.h"
 #include "review/sensitive.h"
@@ -10,12 +12,10 @@
 #define PLACE_DEPTH 1
 #define ROOT_PLACE_DEPTH 3
 
-/* The bits of a subject's flags, above those that say which acts it has had. */
-enum {
-    SEEN_REFUSED = 1 << ACT_COUNT,
-    SEEN_STARTUP = SEEN_REFUSED << 1,
-    SEEN_RUN_AFTER_WRITE = SEEN_STARTUP << 1,
-};
+/* A subject's value has a bit for each act that it has had, and above those these. */
+#define SEEN_REFUSED(act) (1U << (ACT_COUNT + (act)))
+#define SEEN_STARTUP (1U << 2 * ACT_COUNT)
+#define SEEN_RUN_AFTER_WRITE (SEEN_STARTUP << 1)
 
 struct findings {
     struct overview *overview;
@@ -26,9 +26,9 @@ struct findings {
 
 static bool is_new(struct intern_entry *subject, unsigned flag)
 {
-    bool fresh = !(subject->flags & flag);
+    bool fresh = !(subject->value & flag);
 
-    subject->flags = (unsigned char)(subject->flags | flag);
+    subject->value |= flag;
     return fresh;
 }
 
@@ -98,7 +98,7 @@ static int take_change(struct findings *findings, enum act act, const char *path
              "");
     /* Under its new name, a file could be read without a word here. */
     if (moved && !event->error && path_holds_credentials(path) &&
-        !(subject->flags & 1U << ACT_WRITE))
+        !(subject->value & 1U << ACT_WRITE))
         note(findings, SECTION_CREDENTIALS, event, "moved the credentials in", path, "");
     if (event->error || moved || is_stream(path))
         return 0;
@@ -117,6 +117,46 @@ static void take_destination(struct findings *findings, const char *destination,
                  event->error ? errno_name(event->error).text : "");
 }
 
+/* The file itself, or a folder that it is in, which only a rename can have written. */
+static bool was_written(const struct findings *findings, const char *path)
+{
+    for (const char *end = path + strlen(path); end && end > path;
+         end = memrchr(path, '/', (size_t)(end - path))) {
+        const struct intern_entry *known =
+            intern_find(&findings->subjects, path, (size_t)(end - path));
+
+        if (known && known->value & 1U << ACT_WRITE)
+            return true;
+    }
+    return text_after(path, "/memfd:");
+}
+
+static int check_program(struct findings *findings, const char *path,
+                         const struct stored_event *event)
+{
+    if (!path || !was_written(findings, path))
+        return 0;
+
+    struct intern_entry *program = intern_get(&findings->subjects, path, strlen(path));
+
+    if (program && is_new(program, SEEN_RUN_AFTER_WRITE))
+        note(findings, SECTION_WRITTEN_AND_RUN, event, event->error ? "tried to run" : "ran", path,
+             ", which the job had written");
+    return program ? 0 : -ENOMEM;
+}
+
+static int take_run(struct findings *findings, const char *path, const struct stored_event *event)
+{
+    cleanup_reviver struct reviver reviver = {0};
+    cleanup_buffer struct buffer script = {0};
+    struct event exec;
+    int r = event_revive(&reviver, event, &exec);
+
+    if (r == 0)
+        r = check_program(findings, path, event);
+    return r < 0 ? r : check_program(findings, exec_handed_script(&exec, &script), event);
+}
+
 static int take_act(void *userdata, enum act act, const char *path,
                     const struct stored_event *event)
 {
@@ -129,15 +169,14 @@ static int take_act(void *userdata, enum act act, const char *path,
     if ((act == ACT_READ && !secret && !event->error) ||
         (act == ACT_CONNECT && event->error == ENOENT && text_ends_with(path, "/nscd/socket")))
         return 0;
+    if (act == ACT_RUN && take_run(findings, path, event) < 0)
+        return -ENOMEM;
 
     struct intern_entry *subject = intern_get(&findings->subjects, path, strlen(path));
 
     if (!subject)
         return -ENOMEM;
-    if (act == ACT_RUN && subject->flags & 1U << ACT_WRITE && is_new(subject, SEEN_RUN_AFTER_WRITE))
-        note(findings, SECTION_WRITTEN_AND_RUN, event, event->error ? "tried to run" : "ran", path,
-             ", which the job had written");
-    if (!is_new(subject, event->error ? SEEN_REFUSED : 1U << act))
+    if (!is_new(subject, event->error ? SEEN_REFUSED(act) : 1U << act))
         return 0;
     if (secret)
         note(findings, SECTION_CREDENTIALS, event,

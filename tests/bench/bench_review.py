@@ -5,7 +5,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from measure import CHECKOUT, HALTER, cost, report, scratch_store
+from bench.measure import CHECKOUT, HALTER, cost, report, scratch_store
 
 EVENTS = 10_000_000
 PEAK_MIB = 100

@@ -3,7 +3,7 @@
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
-from measure import HALTER, cost, report, scratch_store
+from bench.measure import HALTER, cost, report, scratch_store
 
 JOBS = 10_000
 

@@ -4,7 +4,7 @@ import importlib
 import sys
 from pathlib import Path
 
-import measure
+from bench import measure
 
 
 def main() -> int:
@@ -15,7 +15,7 @@ def main() -> int:
             return 2
     for name in sys.argv[1:] or known:
         print(f"== {name}", flush=True)
-        importlib.import_module(f"bench_{name}").main()
+        importlib.import_module(f"bench.bench_{name}").main()
     for what in measure.missed:
         print(f"missed its target: {what}")
     return 1 if measure.missed else 0

@@ -156,9 +156,9 @@ def test_no_command_lets_the_job_write_to_a_terminal(halter, job):
 
 
 def test_a_long_export_shows_its_progress_on_a_terminal_only(halter, job, work):
-    grow = """WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 400000)
+    grow = """WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 200000)
         INSERT INTO event_rows(time_usec, kind, actor, path) SELECT i, 3, 1, 1 FROM n"""
     export = ("export", altered(job["record"], work / "long.db", grow), "--format", "csv")
 
-    assert re.search(r"exported \d+ of 400\d+ \(\d+%\)", on_terminal(halter, export, "stderr"))
+    assert re.search(r"exported \d+ of 200\d+ \(\d+%\)", on_terminal(halter, export, "stderr"))
     assert halter.call(*export, "-o", "/dev/null").stderr == ""

@@ -20,11 +20,13 @@ def fetch(url):
         return response.read().decode()
 
 
-def serve(halter):
+@pytest.fixture
+def port(halter):
     server = halter.spawn("metrics", "--listen", "0")
-    return re.fullmatch(
-        r"halter: serving (http://127\.0\.0\.1:(\d+))/metrics\n", server.stderr.readline()
-    )
+    said = server.stderr.readline()
+    yield re.fullmatch(r"halter: serving http://127\.0\.0\.1:(\d+)/metrics\n", said)[1]
+    server.terminate()
+    server.wait()
 
 
 def check(text):
@@ -39,6 +41,7 @@ def test_promtool_accepts_the_metrics_of_no_job_and_of_several(halter):
     running = halter.start(f"--name '{NAME}' --cpu 50% --trace none", "hog", "1")
 
     text = halter.output("metrics")
+    running.terminate()
 
     check(text)
     for line in (
@@ -51,12 +54,12 @@ def test_promtool_accepts_the_metrics_of_no_job_and_of_several(halter):
     assert "halter_job_events_total{" not in text
 
 
-def test_a_real_prometheus_scrapes_a_live_job(halter, work):
+def test_a_real_prometheus_scrapes_a_live_job(halter, work, port):
     running = halter.start(f"--name '{NAME}'", "hog", "30")
     halter.wait_for_result(running.id, lambda result: (result["rss_bytes"] or 0) > 30 * MIB)
     target = {
         "job_name": "halter",
-        "static_configs": [{"targets": [f"127.0.0.1:{serve(halter)[2]}"]}],
+        "static_configs": [{"targets": [f"127.0.0.1:{port}"]}],
     }
     config = {"global": {"scrape_interval": "500ms"}, "scrape_configs": [target]}
     (work / "prometheus.yml").write_text(json.dumps(config))
@@ -73,13 +76,15 @@ def test_a_real_prometheus_scrapes_a_live_job(halter, work):
             return json.loads(answer)["data"]["result"]
 
     [series] = processes.wait_for(scraped, "Prometheus to have scraped", 60)
+    prometheus.kill()
+    running.terminate()
 
     assert (series["metric"]["id"], series["metric"]["name"]) == (running.id, NAME)
     assert 30 * MIB < int(series["value"][1]) < 40 * MIB
 
 
-def test_idle_and_mistaken_clients_do_not_stop_the_server(halter):
-    url, port = serve(halter).groups()
+def test_idle_and_mistaken_clients_do_not_stop_the_server(halter, port):
+    url = f"http://127.0.0.1:{port}"
 
     with contextlib.ExitStack() as stack:
         for sent in [b"GET /metr", b"\0\xff\r\n\r\n", b"x" * 99999] + [b""] * 80:

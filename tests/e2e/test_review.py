@@ -64,6 +64,15 @@ def test_a_program_counts_as_written_and_run_only_in_that_order(halter, work):
     assert paths(overview(halter, job["id"])["written_and_run"]) == [f"{work}/new"]
 
 
+def test_scripts_and_programs_in_a_moved_folder_count_as_written_and_run(halter, work):
+    script = """echo : >x.sh; sh -c x.sh; sh /dev/null; sh -e ./x.sh
+        mkdir a; cp /bin/true a/t; mv a b; b/t"""
+
+    found = overview(halter, halter.sh("", script).ok()["id"])["written_and_run"]
+
+    assert paths(found) == [f"{work}/x.sh", f"{work}/b/t"]
+
+
 def test_many_files_are_counted_by_folder_and_hide_no_lone_one(halter, work):
     (work / "out/deep").mkdir(parents=True)
     job = halter.sh("", "for i in $(seq 300); do : >out/deep/$i; : >out/deep/$i; done; : >../odd")

@@ -41,6 +41,8 @@ static void credentials_in_arguments_are_masked(void **state)
         "curl|-u|me:[p]|-ume:[p]|--user=me:[p]|--oauth2-bearer|[t]",
         "curl|https://h/?a=1&access_token=[t]&b=2|-d|{\"user\":\"me\",\"password\": \"[p q]\"}",
         "git|clone|https://me:[p@ss]@h:8080/a@b|redis://:[p]@h",
+        "x|s3://id:[a/b]@bucket/c@d|-H|X-Auth-Token:[t]|password: [p]",
+        "python3|-c|password = \"[a b]\"; go()",
         "git|clone|https://ghp_[0123456789abcdefABCDEF]@h/r",
         "x|sk-[proj-0123456789abcdefAB]|eyJ[hbGciOiJIUzI1NiJ9.e30.c2ln]",
         "/usr/bin/mysql|-uroot|-p[p]|db",
@@ -62,6 +64,8 @@ static void what_only_looks_like_a_credential_is_kept(void **state)
         "psql|--no-password|db|--bypass=1|--author=me|PWD=/a|monkey=1|--key=a.pem",
         "mkdir|-p|a|docker|run|-u|1000:1000|-p|80:80",
         "mysql|-p|db",
+        "git|commit|-m|auth: mend the bearer of tokens|-m|token: drop it",
+        "x|test_auth::test_token|vault-token:latest|token==1",
         "git|clone|ssh://git@h:22/r|https://h:8080/a@b|git@h:r",
         "pip|install|sk-learn-is-a-long-package-name|hf_transfer",
         "sh|-c|TOKEN=$(cat ~/.token) x --password \"$P\"; grep token a",
@@ -78,6 +82,8 @@ static void reasons_are_masked_even_where_they_are_cut(void **state)
     check("it tried to run /x https://me:[half]....", false);
     check("it tried to run /x ghp_[0123]....", false);
     check("it tried to run /x 'Authorization: Bearer [half....]", false);
+    check("it ran /x --password '[$ecret]' sh -c 'x --token '\\''[a b]'\\'' y'.", false);
+    check("it ran sh -c 'true\\ncurl -u me:[p] h'.", false);
     check("deny if exec x --password=* --token=***", false);
     check("", false);
 }

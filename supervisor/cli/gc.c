@@ -79,7 +79,7 @@ static int run(struct arguments *arguments, struct error *error)
                                   .report = note_removal,
                                   .complain = cli_complain,
                                   .userdata = &removals};
-    struct store_usage left;
+    struct store_usage left = {0};
     struct store store;
     int r = parse_bounds(arguments->flags, &retention, error);
 

@@ -17,7 +17,7 @@
 static const char *const inserts[TABLE_COUNT] = {
     [TABLE_STRINGS] = "INSERT INTO strings VALUES(NULL,?)",
     [TABLE_ACTORS] = "INSERT INTO actors VALUES(NULL,?,?,?,?)",
-    [TABLE_EVENTS] = "INSERT INTO event_rows VALUES" EVENT_VALUES,
+    [TABLE_EVENTS] = ("INSERT INTO event_rows VALUES" EVENT_VALUES),
     [TABLE_SAMPLES] = "INSERT INTO sample_rows VALUES(NULL,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
     [TABLE_OUTPUT] = "INSERT INTO output VALUES(NULL,?,?)",
     [TABLE_PROCESSES] = "INSERT INTO process_rows VALUES(?,?,?,?,?,?,?,?,?,?,?,?,?,?)",

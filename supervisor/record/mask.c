@@ -6,7 +6,8 @@
 
 #define VALUE_ENDS " \t\r\n;&|<>()`'\""
 #define TOKEN_LENGTH_MIN 16
-#define AUTHORITY_LENGTH_MAX 1024
+/* A longer value is masked whatever it is, or a job could have us scan it again from each byte. */
+#define SPARED_LENGTH_MAX 256
 
 /* Options whose names give nothing away. */
 static const struct secret_option {
@@ -187,7 +188,7 @@ static struct span find_in_url(struct span scheme)
 
     if (!start || *start == '[')
         return (struct span){0};
-    for (; *end && !strchr(" \t\r\n\"", *end) && end - start < AUTHORITY_LENGTH_MAX; end++) {
+    for (; *end && !strchr(" \t\r\n\"", *end) && !text_after(end, "://"); end++) {
         /* What follows a colon and is no port is a password, even if it has a slash in it. */
         if (*end == '/' && (at || !colon || colon + 1 + strspn(colon + 1, "0123456789") == end))
             break;
@@ -227,7 +228,7 @@ static struct span find_token(struct span name)
 
 static struct span option_secret(const struct secret_option *tool, struct span value)
 {
-    if (!tool->after_colon)
+    if (!tool->after_colon || span_length(value) > SPARED_LENGTH_MAX)
         return value;
 
     const char *colon = memchr(value.start, ':', span_length(value));
@@ -274,6 +275,8 @@ static struct span find_secret(const struct scan *scan, struct span name)
 /* Where a script gets its secret from is evidence, and a rule's `*` is no secret. */
 static bool is_worth_masking(const struct scan *scan, struct span secret)
 {
+    if (span_length(secret) > SPARED_LENGTH_MAX)
+        return true;
     return secret.start && secret.start < secret.end &&
            (scan->plain || *secret.start != '$' || *secret.end == '\'') &&
            strspn(secret.start, "*") < span_length(secret);

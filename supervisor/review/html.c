@@ -5,7 +5,7 @@
 #include "util/text.h"
 
 #define ITEMS_SHOWN 200
-#define ITEMS_UNFOLDED 12
+#define ITEMS_UNFOLDED 25
 #define PROCESSES_SHOWN 5000
 #define COMMAND_SHOWN_BYTES 1000
 #define INDENT_MAX 20
@@ -72,7 +72,7 @@ static void add_section(struct buffer *out, const json_t *overview, enum section
     if (json_array_size(items) == 0)
         return;
     buffer_printf(out, "<details id=%s%s><summary%s>%s (%ju)</summary>\n<table>\n", spec->key,
-                  json_array_size(items) <= ITEMS_UNFOLDED ? " open" : "",
+                  alarming || json_array_size(items) <= ITEMS_UNFOLDED ? " open" : "",
                   alarming ? " class=alarm" : "", spec->heading,
                   (uintmax_t)json_get_quantity(found, "count"));
     for (size_t i = 0; i < json_array_size(items); i++) {
@@ -117,12 +117,13 @@ static void add_chart(struct buffer *out, const json_t *overview, bool cpu, uint
         return;
     for (size_t i = 0; i < json_array_size(steps); i++)
         top = MAX(top, json_number_value(json_array_get(steps, i)));
-    buffer_printf(out,
-                  "<figure><figcaption>%s, up to %s</figcaption>\n<svg role=img aria-label=\"%s "
-                  "over time\" viewBox=\"0 0 %d %d\" preserveAspectRatio=none><path d=\"M0 %d",
-                  cpu ? "CPU" : "RSS",
-                  cpu ? percent_format((uint64_t)top * 100).text : size_format((uint64_t)top).text,
-                  cpu ? "CPU" : "RSS", CHART_STEPS, CHART_HEIGHT, CHART_HEIGHT);
+    buffer_printf(
+        out,
+        "<figure><figcaption>%s, sampled at up to %s</figcaption>\n<svg role=img aria-label=\"%s "
+        "over time\" viewBox=\"0 0 %d %d\" preserveAspectRatio=none><path d=\"M0 %d",
+        cpu ? "CPU" : "RSS",
+        cpu ? percent_format((uint64_t)top * 100).text : size_format((uint64_t)top).text,
+        cpu ? "CPU" : "RSS", CHART_STEPS, CHART_HEIGHT, CHART_HEIGHT);
     for (size_t i = 0; json_is_number(json_array_get(steps, i)); i++)
         buffer_printf(out, "V%.1fh1",
                       CHART_HEIGHT *

@@ -4,6 +4,9 @@
 #include "util/clock.h"
 #include "util/text.h"
 
+/* The kernel adds up CPU time at its ticks, so a rate over less than this can be anything. */
+#define RATE_SPAN_MIN_USEC (10 * USEC_PER_MSEC)
+
 const struct section_spec section_specs[SECTION_COUNT] = {
     {"credentials", "Look at", "Credentials read", "export", "--format html"},
     {"startup_files", "Look at", "Start-up files changed", "export", "--format html"},
@@ -160,50 +163,64 @@ struct step {
     uint64_t cpu_rate, rss_bytes;
 };
 
-static void raise_steps(struct step *first, const struct step *last, struct step value)
-{
-    for (; first <= last; first++) {
-        first->cpu_rate = MAX(first->cpu_rate, value.cpu_rate);
-        first->rss_bytes = MAX(first->rss_bytes, value.rss_bytes);
-    }
-}
+struct chart {
+    struct step *steps;
+    size_t count, filled;
+    uint64_t step_usec;
+    struct sample latest;
+};
 
 /* A sample speaks for the time since the one before, and a step shows the most that it had. */
+static void chart_add(struct chart *chart, const struct sample *sample)
+{
+    const struct sample *before = &chart->latest;
+    size_t last = MIN(sample->time_usec / chart->step_usec, chart->count - 1);
+    struct step value = {.rss_bytes = sample->rss_bytes == UNMEASURED ? 0 : sample->rss_bytes};
+
+    /* The stored rate is of a whole second, which would flatten a short job. */
+    if (sample->cpu_usec != UNMEASURED && sample->cpu_usec > before->cpu_usec)
+        value.cpu_rate = (sample->cpu_usec - before->cpu_usec) * PERCENT_FULL /
+                         MAX(sample->time_usec - before->time_usec, RATE_SPAN_MIN_USEC);
+    for (struct step *step = &chart->steps[MIN(chart->filled, last)]; step <= &chart->steps[last];
+         step++) {
+        step->cpu_rate = MAX(step->cpu_rate, value.cpu_rate);
+        step->rss_bytes = MAX(step->rss_bytes, value.rss_bytes);
+    }
+    chart->filled = last + 1;
+    chart->latest = *sample;
+}
+
 static int add_chart(const struct overview *overview, json_t *object, struct error *error)
 {
-    size_t count = overview->size.steps, filled = 0;
+    const struct family *family = overview->family;
+    size_t count = overview->size.steps;
     cleanup_sample_reader struct sample_reader *reader = NULL;
     cleanup_free struct step *steps = calloc(count, sizeof(*steps));
-    uint64_t step_usec = overview->family->end_usec / count + 1, time_usec = 0, cpu_usec = 0;
+    struct chart chart = {steps, count, .step_usec = family->end_usec / count + 1};
     struct sample *sample;
-    int r = steps ? sample_reader_open(&reader, overview->family->record, false, error)
-                  : error_memory(error);
+    int r = steps ? sample_reader_open(&reader, family->record, false, error) : error_memory(error);
 
-    while (r >= 0 && (r = sample_reader_next(reader, &sample, error)) > 0) {
-        size_t last = MIN(sample->time_usec / step_usec, count - 1);
-        struct step value = {.rss_bytes = sample->rss_bytes == UNMEASURED ? 0 : sample->rss_bytes};
-
-        /* The stored rate is of a whole second, which would flatten a short job. */
-        if (sample->cpu_usec != UNMEASURED && sample->cpu_usec > cpu_usec)
-            value.cpu_rate = (sample->cpu_usec - cpu_usec) * PERCENT_FULL /
-                             MAX(sample->time_usec - time_usec, 1);
-        raise_steps(&steps[MIN(filled, last)], &steps[last], value);
-        filled = last + 1;
-        time_usec = sample->time_usec;
-        cpu_usec = sample->cpu_usec;
-    }
+    while (r >= 0 && (r = sample_reader_next(reader, &sample, error)) > 0)
+        chart_add(&chart, sample);
+    /* The totals tell of the time after the last sample. */
+    if (chart.filled > 0 && chart.filled < count)
+        chart_add(&chart,
+                  &(struct sample){family->end_usec, json_get_usec(overview->job, "cpu_seconds"),
+                                   .rss_bytes = chart.latest.rss_bytes});
     if (r < 0)
         return r;
 
     json_t *cpu = json_array(), *rss = json_array();
 
     for (size_t i = 0; i < count; i++) {
-        json_array_append_new(cpu, json_percent(i < filled ? steps[i].cpu_rate : UNMEASURED));
-        json_array_append_new(rss, json_quantity(i < filled ? steps[i].rss_bytes : UNMEASURED));
+        json_array_append_new(cpu, json_percent(i < chart.filled ? steps[i].cpu_rate : UNMEASURED));
+        json_array_append_new(rss,
+                              json_quantity(i < chart.filled ? steps[i].rss_bytes : UNMEASURED));
     }
     return json_object_set_new(object, "chart",
-                               json_pack("{so so so}", "step_seconds", json_seconds(step_usec),
-                                         "cpu_percent", cpu, "rss_bytes", rss)) < 0
+                               json_pack("{so so so}", "step_seconds",
+                                         json_seconds(chart.step_usec), "cpu_percent", cpu,
+                                         "rss_bytes", rss)) < 0
                ? error_memory(error)
                : 0;
 }

@@ -60,8 +60,8 @@ def test_simulation_and_a_live_run_agree(halter):
         "deny if connect *:9",
         "kill if write ./stop",
     )
-    job = """cat ../secret; touch a b c; rm a b c; sleep 0; sleep 0; netcall connect stream 127.0.0.1 9
-        : >stop; test -z "$1" || read _ <"$1"; cat ../secret"""
+    job = """cat ../secret; touch a b c; rm a b c; sleep 0; sleep 0
+        netcall connect stream 127.0.0.1 9; : >stop; test -z "$1" || read _ <"$1"; cat ../secret"""
     halter.shell("mkfifo never")
     free = halter.sh("", job).ok()
     live = halter.run(rules(*policy), "sh", "-c", job, "sh", "never").expect("rule", 137)

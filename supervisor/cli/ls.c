@@ -27,19 +27,20 @@ static void add_row(struct buffer *out, const char *const cells[8], int command_
     buffer_add_text(out, "\n");
 }
 
-static void add_job(struct buffer *out, const json_t *job, int command_width)
+static void add_job(struct buffer *out, const struct index_entry *entry, int command_width)
 {
+    cleanup_json json_t *job = index_brief(entry);
     cleanup_buffer struct buffer command = {0};
-    struct timestamp_text started = timestamp_local(summary_started_usec(job), true);
+    struct timestamp_text started = timestamp_local(entry->started_usec, true);
     struct unit_text time = duration_format(json_get_usec(job, "wall_seconds"));
     struct unit_text cpu = duration_format(json_get_usec(job, "cpu_seconds"));
     struct unit_text rss = size_format(json_get_quantity(job, "peak_rss_bytes"));
 
+    out->failed |= !job;
     summary_command(job, &command);
     add_row(out,
-            (const char *[]){json_get_text(job, "id"), json_get_text(job, "name"),
-                             summary_status(job), started.text, time.text, cpu.text, rss.text,
-                             buffer_text(&command)},
+            (const char *[]){entry->id, json_get_text(job, "name"), summary_status(job),
+                             started.text, time.text, cpu.text, rss.text, buffer_text(&command)},
             command_width);
 }
 
@@ -52,12 +53,8 @@ static int print_table(const struct index *jobs, bool all, struct error *error)
 
     setlocale(LC_CTYPE, "");
     add_row(&out, titles, command_width);
-    for (size_t i = 0; i < jobs->count; i++) {
-        cleanup_json json_t *job = index_summary(&jobs->entries[i]);
-
-        out.failed |= !job;
-        add_job(&out, job, command_width);
-    }
+    for (size_t i = 0; i < jobs->count; i++)
+        add_job(&out, &jobs->entries[i], command_width);
     if (jobs->count == 0 && !all && isatty(STDOUT_FILENO))
         buffer_add_text(&out, "No job is running. `halter ls --all` lists the finished ones.\n");
     return cli_print(&out, error);

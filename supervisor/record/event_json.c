@@ -93,9 +93,21 @@ json_t *event_detail(const struct event *event)
 
 static void append_text(struct buffer *out, const char *key, const char *text)
 {
-    cleanup_json json_t *value = json_text(text);
+    const char *end = text;
 
     buffer_add_text(out, key);
+    while (end && *end >= ' ' && *end <= '~' && *end != '"' && *end != '\\')
+        end++;
+    /* Nearly every path and name needs no escaping. */
+    if (end && !*end) {
+        buffer_add_text(out, "\"");
+        buffer_add(out, text, (size_t)(end - text));
+        buffer_add_text(out, "\"");
+        return;
+    }
+
+    cleanup_json json_t *value = json_text(text);
+
     json_append(out, value);
 }
 

@@ -21,6 +21,8 @@ struct memo {
 struct search {
     sqlite3 *db;
     const struct event_filter *filter;
+    unsigned kinds;                 /* the filter's, or fewer */
+    uint64_t first_path, last_path; /* no id in `strings` outside these can match */
     struct memo paths, actors;
     struct buffer text;
     sqlite3_stmt *query;
@@ -99,50 +101,78 @@ static void search_free(struct search *search)
     }
 }
 
+/* Where events far outnumber their paths, trying each path first spares most of them a call. */
+static int narrow_paths(struct search *search, uint64_t events, struct error *error)
+{
+    const unsigned with_other_paths = 1U << EVENT_EXEC | 1U << EVENT_RENAME | 1U << EVENT_CONNECT;
+    cleanup_statement sqlite3_stmt *range = NULL;
+    uint64_t paths;
+    int r = database_number(search->db, "SELECT max(id) FROM strings", &paths, error);
+
+    search->last_path = INT64_MAX;
+    if (r < 0 || paths > events / 8)
+        return r;
+    r = database_prepare(
+        search->db, "SELECT min(id), max(id) FROM strings WHERE matches_path(text)", &range, error);
+    if (r == 0)
+        r = database_step(range, error);
+    if (r < 0)
+        return r;
+    search->first_path = (uint64_t)MAX(sqlite3_column_int64(range, 0), 0);
+    search->last_path = (uint64_t)MAX(sqlite3_column_int64(range, 1), 0);
+    if (search->last_path == 0 && !search->kinds)
+        search->kinds = with_other_paths;
+    return 0;
+}
+
 static void add_source(const struct search *search, struct buffer *sql)
 {
-    const struct event_filter *filter = search->filter;
     bool indexed = database_format(search->db) >= CHAINED_VERSION;
-    bool novel = indexed && filter->novel;
-    bool notable = indexed && !novel && filter->kinds && !(filter->kinds & 1U << EVENT_OPEN);
+    bool novel = indexed && search->filter->novel;
+    bool notable = indexed && !novel && search->kinds && !(search->kinds & 1U << EVENT_OPEN);
 
     buffer_printf(sql, EVENT_QUERY,
                   novel     ? "INDEXED BY novel_events"
                   : notable ? "INDEXED BY notable_events"
                             : "NOT INDEXED");
     buffer_add_text(sql, novel ? " AND novel" : notable ? " AND " NOTABLE_EVENTS : "");
-    if (!filter->kinds)
+    if (!search->kinds)
         return;
     buffer_add_text(sql, " AND kind IN (");
-    for (unsigned kind = 0; filter->kinds >> kind; kind++)
-        if (filter->kinds >> kind & 1)
-            buffer_printf(sql, "%u%s", kind, filter->kinds >> kind > 1 ? "," : ")");
+    for (unsigned kind = 0; search->kinds >> kind; kind++)
+        if (search->kinds >> kind & 1)
+            buffer_printf(sql, "%u%s", kind, search->kinds >> kind > 1 ? "," : ")");
 }
 
 /* Each term is on event_rows alone, so only the events that pass cost a join. */
-static int search_open(struct search *search, struct error *error)
+static int search_open(struct search *search, uint64_t events, struct error *error)
 {
     const struct event_filter *filter = search->filter;
     cleanup_buffer struct buffer sql = {0};
     char question[64];
     int r = 0;
 
+    if (filter->path) {
+        define(search->db, "matches_path", search, match_path);
+        r = narrow_paths(search, events, error);
+    }
     add_source(search, &sql);
     buffer_add_text(&sql, filter->failed ? " AND errno" : "");
     if (filter->since_usec > 0 || filter->until_usec != USEC_NEVER)
         buffer_printf(&sql, " AND time_usec BETWEEN %ju AND %ju", (uintmax_t)filter->since_usec,
                       (uintmax_t)MIN(filter->until_usec, INT64_MAX));
-    if (filter->pid) {
+    if (r == 0 && filter->pid) {
         text_format(question, sizeof(question), "SELECT pid = %d FROM actors WHERE id = ?",
                     filter->pid);
         r = memo_open(&search->actors, search->db, "wanted_actor", question, error);
         buffer_add_text(&sql, " AND wanted_actor(actor)");
     }
     if (r == 0 && filter->path) {
-        define(search->db, "matches_path", search, match_path);
         r = memo_open(&search->paths, search->db, "wanted_path",
                       "SELECT matches_path(text) FROM strings WHERE id = ?", error);
-        buffer_add_text(&sql, " AND (wanted_path(path) OR kind != 3 AND CASE kind"
+        buffer_printf(&sql, " AND (path BETWEEN %ju AND %ju", (uintmax_t)search->first_path,
+                      (uintmax_t)search->last_path);
+        buffer_add_text(&sql, " AND wanted_path(path) OR kind != 3 AND CASE kind"
                               " WHEN 1 THEN matches_path(detail->>'exe')"
                               " OR matches_path(detail->>'script')"
                               " WHEN 5 THEN matches_path(detail->>'to')"
@@ -208,12 +238,12 @@ uint64_t record_last_seq(struct record *record)
 int record_events(struct record *record, struct event_filter *filter, event_visitor visit,
                   void *userdata, struct error *error)
 {
-    CLEANUP(search_free) struct search search = {record_database(record), filter};
+    CLEANUP(search_free) struct search search = {record_database(record), filter, filter->kinds};
     uint64_t last;
     int r = database_number(search.db, LAST_SEQ, &last, error);
 
     if (r == 0 && filter->after_seq < last)
-        r = search_open(&search, error);
+        r = search_open(&search, last - filter->after_seq, error);
     while (r == 0 && filter->after_seq < last) {
         /* The numbers have no holes, unless someone has made some, of any size. */
         statement_bind_quantity(search.next, 1, filter->after_seq);

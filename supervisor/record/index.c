@@ -1,4 +1,5 @@
-/* A line of the cache is "CHECKSUM ID STAMP STARTED SUMMARY", with the numbers in hexadecimal. */
+/* A line of the cache is "CHECKSUM ID STAMP STARTED BRIEF\tSUMMARY", with the numbers in
+ * hexadecimal. */
 #include "record/index.h"
 
 #include <inttypes.h>
@@ -14,7 +15,7 @@
 #define ID_AT NUMBER_WIDTH
 #define STAMP_AT (ID_AT + JOB_ID_SIZE)
 #define STARTED_AT (STAMP_AT + NUMBER_WIDTH)
-#define SUMMARY_AT (STARTED_AT + NUMBER_WIDTH)
+#define BRIEF_AT (STARTED_AT + NUMBER_WIDTH)
 
 struct loader {
     const struct store *store;
@@ -47,7 +48,7 @@ static void add_line(struct buffer *out, const struct index_entry *entry)
     cleanup_buffer struct buffer line = {0};
 
     buffer_printf(&line, "%s " NUMBER NUMBER, entry->id, entry->stamp, entry->started_usec);
-    buffer_add_text(&line, entry->summary);
+    buffer_add_text(&line, entry->brief);
     buffer_printf(out, NUMBER "%s\n", hash_bytes(line.data, line.length), buffer_text(&line));
     out->failed |= line.failed;
 }
@@ -77,10 +78,21 @@ static int open_cache(const struct store *store, int flags)
 
 static int describe(struct index_entry *entry, const json_t *summary)
 {
+    static const char *const brief_keys[] = {
+        "name", "command", "state", "verdict", "wall_seconds", "cpu_seconds", "peak_rss_bytes"};
+    cleanup_json json_t *brief = json_object();
     struct buffer text = {0};
 
+    for (size_t i = 0; i < ARRAY_SIZE(brief_keys); i++)
+        json_object_set(brief, brief_keys[i], json_object_get(summary, brief_keys[i]));
+    json_append(&text, brief);
+    buffer_add_text(&text, "\t");
+
+    size_t summary_at = text.length;
+
     json_append(&text, summary);
-    entry->summary = entry->owned = text.data;
+    entry->brief = entry->owned = text.data;
+    entry->summary = buffer_text(&text) + summary_at;
     entry->started_usec = summary_started_usec(summary);
     /* Without a digest, "lost" is only a reader's guess. */
     entry->settled = summary_is_finished(summary) && (*json_get_text(summary, "digest") ||
@@ -119,7 +131,7 @@ static void read_cache(struct loader *loader)
 
         *end = '\0';
         loader->line_count++;
-        if (length <= SUMMARY_AT ||
+        if (length <= BRIEF_AT ||
             strtoull(line, NULL, 16) != hash_bytes(line + ID_AT, length - ID_AT))
             continue;
 
@@ -157,11 +169,13 @@ static bool recall(struct loader *loader, struct index_entry *entry)
 {
     const struct intern_entry *known = intern_find(&loader->lines, entry->id, JOB_ID_LENGTH);
     const char *line = known ? loader->index->cache.data + known->value : NULL;
+    const char *tab = line ? strchr(line, '\t') : NULL;
 
-    if (!line || strtoull(line + STAMP_AT, NULL, 16) != entry->stamp)
+    if (!tab || strtoull(line + STAMP_AT, NULL, 16) != entry->stamp)
         return false;
     entry->started_usec = strtoull(line + STARTED_AT, NULL, 16);
-    entry->summary = line + SUMMARY_AT;
+    entry->brief = line + BRIEF_AT;
+    entry->summary = tab + 1;
     entry->settled = true;
     loader->hits++;
     return true;
@@ -248,4 +262,9 @@ void index_free(struct index *index)
 json_t *index_summary(const struct index_entry *entry)
 {
     return json_loads(entry->summary, 0, NULL);
+}
+
+json_t *index_brief(const struct index_entry *entry)
+{
+    return json_loads(entry->brief, JSON_DISABLE_EOF_CHECK, NULL);
 }

@@ -11,6 +11,7 @@
 struct index_entry {
     char id[JOB_ID_SIZE];
     const char *summary; /* JSON on one line */
+    const char *brief;   /* the same with only the keys that a listing shows, followed by a tab */
     uint64_t started_usec;
     uint64_t stamp; /* changes with the record's file */
     bool settled;   /* the summary is final, and so is worth caching */
@@ -30,8 +31,9 @@ struct index {
 int index_load(struct index *index, const struct store *store, bool all,
                void (*complain)(const struct error *error), struct error *error);
 void index_free(struct index *index);
-/* The caller's to release. */
+/* Each is the caller's to release. The second takes a fifth of the time to parse. */
 json_t *index_summary(const struct index_entry *entry);
+json_t *index_brief(const struct index_entry *entry);
 
 /* Spares the next reader from opening a record that has just been closed. */
 void index_add(const struct store *store, const json_t *summary);

@@ -162,7 +162,8 @@ int metrics_write(const struct store *store, struct buffer *out, struct error *e
     if (r == 0)
         r = index_load(&index, store, true, NULL, error);
     for (size_t i = 0; r == 0 && i < index.count; i++) {
-        cleanup_json json_t *job = index_summary(&index.entries[i]);
+        cleanup_json json_t *job =
+            (index.entries[i].settled ? index_brief : index_summary)(&index.entries[i]);
 
         r = count_job(&census, job) < 0 ? error_memory(error) : 0;
     }

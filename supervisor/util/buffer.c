@@ -57,15 +57,23 @@ void buffer_printf(struct buffer *buffer, const char *format, ...)
 
 void buffer_vprintf(struct buffer *buffer, const char *format, va_list arguments)
 {
-    char *text;
-    int length = vasprintf(&text, format, arguments);
+    char text[512];
+    va_list again;
 
-    if (length < 0) {
+    va_copy(again, arguments);
+
+    int length = vsnprintf(text, sizeof(text), format, arguments);
+    char *whole = length >= (int)sizeof(text) ? malloc((size_t)length + 1) : NULL;
+
+    /* Never straight into the buffer, since an argument may point into it. */
+    if (whole)
+        vsnprintf(whole, (size_t)length + 1, format, again);
+    va_end(again);
+    if (length < 0 || (length >= (int)sizeof(text) && !whole))
         buffer->failed = true;
-        return;
-    }
-    buffer_add(buffer, text, (size_t)length);
-    free(text);
+    else
+        buffer_add(buffer, whole ? whole : text, (size_t)length);
+    free(whole);
 }
 
 void buffer_truncate(struct buffer *buffer, size_t length)

@@ -5,7 +5,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from bench.measure import CHECKOUT, HALTER, cost, report, scratch_store
+from bench.measure import CHECKOUT, HALTER, cost, report, report_time, scratch_store
 
 EVENTS = 10_000_000
 PEAK_MIB = 100
@@ -56,8 +56,8 @@ def main() -> None:
         for what, target_seconds in TARGET_SECONDS.items():
             command, *options = what.split()
             found = cost(command, large, *options)
-            report(what, found.seconds, "s", target_seconds)
+            report_time(what, found, target_seconds)
             report(f"{what}: peak RSS", found.peak_mib, "MiB", PEAK_MIB)
         for command in ("tree", "learn", "verify", "export"):
             found = cost(command, large, runs=1)
-            report(f"{command}, in {found.peak_mib:.0f} MiB", found.seconds, "s")
+            report_time(f"{command}, in {found.peak_mib:.0f} MiB", found)

@@ -3,7 +3,7 @@
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
-from bench.measure import HALTER, cost, report, scratch_store
+from bench.measure import HALTER, cost, report_time, scratch_store
 
 JOBS = 10_000
 
@@ -17,15 +17,14 @@ def main() -> None:
     with scratch_store() as folder:
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(run_job, range(JOBS)))
-        report(
+        report_time(
             f"ls --all over {JOBS:,} jobs, the first time",
-            cost("ls", "--all", runs=1).seconds,
-            "s",
+            cost("ls", "--all", runs=1),
             0.5,
         )
-        report("ls --all", cost("ls", "--all").seconds, "s", 0.5)
-        report("ls --all --json", cost("ls", "--all", "--json").seconds, "s", 0.5)
-        report("show, by the oldest job's name", cost("show", "job-0").seconds, "s")
-        report("metrics", cost("metrics").seconds, "s")
+        report_time("ls --all", cost("ls", "--all"), 0.5)
+        report_time("ls --all --json", cost("ls", "--all", "--json"), 0.5)
+        report_time("show, by the oldest job's name", cost("show", "job-0"))
+        report_time("metrics", cost("metrics"))
         (folder / "state/index").unlink()
-        report("ls --all, with the index deleted", cost("ls", "--all", runs=1).seconds, "s")
+        report_time("ls --all, with the index deleted", cost("ls", "--all", runs=1))

@@ -18,6 +18,7 @@ missed: list[str] = []
 
 class Cost(NamedTuple):
     seconds: float
+    cpu_seconds: float
     peak_mib: float
 
 
@@ -33,13 +34,13 @@ def scratch_store() -> Iterator[Path]:
 
 
 def cost(*arguments: str | Path, runs: int = 5) -> Cost:
-    """The median time of one halter command, and its highest peak RSS."""
-    seconds, peaks = [], []
+    """The median times of one halter command, and its highest peak RSS."""
+    seconds, cpu_seconds, peaks = [], [], []
     for _ in range(runs):
         started = time.perf_counter()
         # Through time(1): a child of this process would start with Python's RSS as its peak.
         done = subprocess.run(
-            ["/usr/bin/time", "--format=%M", HALTER, *arguments],
+            ["/usr/bin/time", "--format=%U %S %M", HALTER, *arguments],
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
             text=True,
@@ -47,8 +48,10 @@ def cost(*arguments: str | Path, runs: int = 5) -> Cost:
         seconds.append(time.perf_counter() - started)
         if done.returncode != 0:
             raise RuntimeError(f"halter {arguments} failed: {done.stderr}")
-        peaks.append(int(done.stderr.split()[-1]) / 1024)
-    return Cost(statistics.median(seconds), max(peaks))
+        user, system, peak_kib = map(float, done.stderr.split()[-3:])
+        cpu_seconds.append(user + system)
+        peaks.append(peak_kib / 1024)
+    return Cost(statistics.median(seconds), statistics.median(cpu_seconds), max(peaks))
 
 
 def report(what: str, value: float, unit: str, target: float | None = None) -> None:
@@ -58,3 +61,8 @@ def report(what: str, value: float, unit: str, target: float | None = None) -> N
         if value > target:
             missed.append(what)
     print(f"{what:<58} {value:>9.2f} {unit:<6} {verdict}".rstrip(), flush=True)
+
+
+def report_time(what: str, found: Cost, target_seconds: float | None = None) -> None:
+    """The target is for the time by the clock. The CPU time shows if the machine was busy."""
+    report(f"{what} ({found.cpu_seconds:.2f} s of CPU)", found.seconds, "s", target_seconds)

@@ -113,3 +113,12 @@ def test_follow_streams_events_and_ends_with_the_job(halter):
 
     assert pick(json_lines(follower.stdout.read()), "kind") == ["exit"]
     assert follower.wait() == 0
+
+
+def test_a_search_among_many_events_finds_a_path_wherever_it_is_kept(halter, work):
+    (work / "a").touch()
+    job = halter.sh("", "filecalls flood /etc/passwd 3000 rename a b open /etc/group").ok()
+
+    for pattern, kinds in [("/etc/group", ["open"]), ("b", ["rename"]), ("/nowhere", [])]:
+        found = json_lines(halter.output("events", job["id"], "--json", "--path", pattern))
+        assert [event["kind"] for event in found] == kinds

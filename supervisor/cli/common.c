@@ -74,15 +74,12 @@ int cli_follow(struct record *record, bool follow,
 
 void cli_add_line(struct buffer *out, const char *format, ...)
 {
-    cleanup_buffer struct buffer line = {0};
     va_list arguments;
 
     va_start(arguments, format);
-    buffer_vprintf(&line, format, arguments);
+    text_escape_vprintf(out, format, arguments);
     va_end(arguments);
-    text_escape(out, buffer_text(&line), line.length, ESCAPE_ALL_CONTROLS);
     buffer_add_text(out, "\n");
-    out->failed |= line.failed;
 }
 
 int cli_print(const struct buffer *text, struct error *error)

@@ -29,14 +29,13 @@ bool announce_is_heard(void)
 /* With its length, so that no text can start another field. An empty one is left out. */
 PRINTF_LIKE(3) static void add(struct buffer *entry, const char *name, const char *format, ...)
 {
-    cleanup_buffer struct buffer raw = {0};
     cleanup_buffer struct buffer text = {0};
     va_list arguments;
 
     va_start(arguments, format);
-    buffer_vprintf(&raw, format, arguments);
+    text_escape_vprintf(&text, format, arguments);
     va_end(arguments);
-    text_escape(&text, buffer_text(&raw), MIN(raw.length, FIELD_MAX_BYTES), ESCAPE_ALL_CONTROLS);
+    text_shorten(&text, FIELD_MAX_BYTES);
     if (text.length == 0)
         return;
     buffer_printf(entry, "%s\n", name);

@@ -8,16 +8,14 @@
 PRINTF_LIKE(3)
 static void add_line(const struct fact_sink *sink, const char *label, const char *format, ...)
 {
-    cleanup_buffer struct buffer raw = {0};
     cleanup_buffer struct buffer text = {0};
     va_list arguments;
 
     va_start(arguments, format);
-    buffer_vprintf(&raw, format, arguments);
+    text_escape_vprintf(&text, format, arguments);
     va_end(arguments);
-    text_escape(&text, buffer_text(&raw), raw.length, ESCAPE_ALL_CONTROLS);
     sink->take(sink->out, label, buffer_text(&text));
-    sink->out->failed |= raw.failed || text.failed;
+    sink->out->failed |= text.failed;
 }
 
 static void add_list(const struct fact_sink *sink, const char *label, const json_t *texts)

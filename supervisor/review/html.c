@@ -149,7 +149,7 @@ static void add_process(struct buffer *out, const json_t *process, size_t depth,
     }
     process_add_command(process, &command);
     if (command.length > COMMAND_SHOWN_BYTES) {
-        buffer_truncate(&command, COMMAND_SHOWN_BYTES);
+        text_shorten(&command, COMMAND_SHOWN_BYTES);
         buffer_add_text(&command, "...");
     }
     buffer_printf(out,

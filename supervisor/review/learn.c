@@ -162,8 +162,11 @@ static int note_run(struct lesson *lesson, const json_t *job)
     cleanup_buffer struct buffer caveat = {0};
 
     summary_command(job, &command);
-    buffer_printf(&run, "%s: %.*s%s", id, COMMAND_QUOTED_BYTES, buffer_text(&command),
-                  command.length > COMMAND_QUOTED_BYTES ? "..." : "");
+
+    bool cut = command.length > COMMAND_QUOTED_BYTES;
+
+    text_shorten(&command, COMMAND_QUOTED_BYTES);
+    buffer_printf(&run, "%s: %s%s", id, buffer_text(&command), cut ? "..." : "");
     if (!summary_is_traced(job))
         buffer_printf(&caveat, "Job %s was not traced, so no programs are listed.", id);
     else if (!text_equal(status, "ok") && !text_equal(status, "failed"))

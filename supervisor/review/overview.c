@@ -25,7 +25,6 @@ const struct section_spec section_specs[SECTION_COUNT] = {
 json_t *overview_add(struct overview *overview, enum section section,
                      const struct stored_event *event, const char *format, ...)
 {
-    cleanup_buffer struct buffer raw = {0};
     cleanup_buffer struct buffer text = {0};
     va_list arguments;
 
@@ -33,9 +32,8 @@ json_t *overview_add(struct overview *overview, enum section section,
     if (json_array_size(overview->items[section]) >= overview->size.items)
         return NULL;
     va_start(arguments, format);
-    buffer_vprintf(&raw, format, arguments);
+    text_escape_vprintf(&text, format, arguments);
     va_end(arguments);
-    text_escape(&text, buffer_text(&raw), raw.length, ESCAPE_ALL_CONTROLS);
 
     json_t *item = json_pack("{so so so}", "text", json_text(buffer_text(&text)), "seq",
                              json_quantity(event ? event->seq : UNMEASURED), "elapsed_seconds",

@@ -1,6 +1,7 @@
 #include "record/samples.h"
 #include "review/export.h"
 #include "util/clock.h"
+#include "util/text.h"
 
 /* The track of the whole job: one more than any real pid. */
 #define JOB_PID 4194305
@@ -26,13 +27,10 @@ static void add(struct tracer *tracer, const char *phase, json_t *name, pid_t pi
     json_append(out, event);
 }
 
-static json_t *brief(const struct buffer *text)
+static json_t *brief(struct buffer *text)
 {
-    size_t length = MIN(text->length, NAME_MAX_BYTES);
-
-    while (length > 0 && length < text->length && (text->data[length] & 0xC0) == 0x80)
-        length--;
-    return json_bytes(buffer_text(text), length);
+    text_shorten(text, NAME_MAX_BYTES);
+    return json_text(buffer_text(text));
 }
 
 static void name_track(struct tracer *tracer, pid_t pid, json_t *name)
@@ -97,10 +95,13 @@ static int add_instant(void *userdata, const struct stored_event *event)
 
     buffer_printf(&text, "%s ", event_kind_name(event->kind));
     event_describe(event, &text);
+
+    json_t *whole = json_text(buffer_text(&text));
+
     add(tracer, "i", brief(&text), notice || !event->actor.pid ? JOB_PID : event->actor.pid,
         event->time_usec,
         json_pack("{ss ss s{so so}}", "cat", event_kind_name(event->kind), "s", "t", "args", "seq",
-                  json_quantity(event->seq), "text", json_text(buffer_text(&text))));
+                  json_quantity(event->seq), "text", whole));
     return sink_step(tracer->sink, 0, 0, tracer->error);
 }
 

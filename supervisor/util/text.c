@@ -166,6 +166,22 @@ void text_escape(struct buffer *out, const char *text, size_t length, enum escap
     buffer_add(out, text + copied, length - copied);
 }
 
+void text_escape_vprintf(struct buffer *out, const char *format, va_list arguments)
+{
+    cleanup_buffer struct buffer raw = {0};
+
+    buffer_vprintf(&raw, format, arguments);
+    text_escape(out, buffer_text(&raw), raw.length, ESCAPE_ALL_CONTROLS);
+    out->failed |= raw.failed;
+}
+
+void text_shorten(struct buffer *text, size_t most)
+{
+    while (most > 0 && most < text->length && (text->data[most] & 0xC0) == 0x80)
+        most--;
+    buffer_truncate(text, most);
+}
+
 static bool needs_quotes(const char *word)
 {
     for (const unsigned char *c = (const unsigned char *)word; *c; c++)

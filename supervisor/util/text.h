@@ -37,6 +37,11 @@ enum escape_mode {
 
 /* Appends text, raw or encoded, with whatever a terminal would act on spelled out: \x1b. */
 void text_escape(struct buffer *out, const char *text, size_t length, enum escape_mode mode);
+/* Formats a line and appends it with every control spelled out. */
+void text_escape_vprintf(struct buffer *out, const char *format, va_list arguments)
+    __attribute__((format(printf, 2, 0)));
+/* Cuts the text to at most so many bytes, between two characters. */
+void text_shorten(struct buffer *text, size_t most);
 /* Appends one escaped word, in single quotes if a shell would need them. */
 void text_quote(struct buffer *out, const char *word);
 

@@ -173,7 +173,7 @@ def test_journald_has_the_start_the_actions_and_the_verdict_with_its_digest(halt
     start, *actions, verdict = processes.wait_for(entries, "the verdict in the journal")
 
     assert start["HALTER_EVENT"] == "start"
-    assert start["HALTER_COMMAND"].endswith(r"'\nHALTER_JOB=x' --token=***")
+    assert start["HALTER_COMMAND"].endswith(r"'\nHALTER_JOB=x' '--token=***'")
     assert set(pick(actions, "HALTER_ACTION", "HALTER_RULE")) == {("warn", rule)}
     assert 100 <= len(actions) < 200
     assert pick([verdict], "HALTER_VERDICT", "HALTER_DIGEST", "HALTER_ACTIONS") == [

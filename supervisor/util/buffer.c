@@ -58,21 +58,22 @@ void buffer_printf(struct buffer *buffer, const char *format, ...)
 void buffer_vprintf(struct buffer *buffer, const char *format, va_list arguments)
 {
     char text[512];
+    char *whole = NULL;
     va_list again;
 
     va_copy(again, arguments);
 
-    int length = vsnprintf(text, sizeof(text), format, arguments);
-    char *whole = length >= (int)sizeof(text) ? malloc((size_t)length + 1) : NULL;
-
     /* Never straight into the buffer, since an argument may point into it. */
-    if (whole)
-        vsnprintf(whole, (size_t)length + 1, format, again);
+    int length = vsnprintf(text, sizeof(text), format, arguments);
+
+    if (length >= (int)sizeof(text))
+        length = vasprintf(&whole, format, again);
     va_end(again);
-    if (length < 0 || (length >= (int)sizeof(text) && !whole))
+    if (length < 0) {
         buffer->failed = true;
-    else
-        buffer_add(buffer, whole ? whole : text, (size_t)length);
+        return;
+    }
+    buffer_add(buffer, whole ? whole : text, (size_t)length);
     free(whole);
 }
 

@@ -85,7 +85,7 @@ static uint64_t event_rate(struct job *job)
 {
     uint64_t window_usec = MIN(job->at.time_usec, RATE_WINDOW_USEC);
 
-    if (job->over || !job_is_traced(job))
+    if (job->over || !summary_is_traced(job->summary))
         return UNMEASURED;
 
     uint64_t before = timeline_moment(job->timeline, job->at.time_usec - window_usec).seq;
@@ -147,11 +147,6 @@ const char *job_id(const struct job *job)
 const char *job_name(const struct job *job)
 {
     return json_get_text(job->summary, "name");
-}
-
-bool job_is_traced(const struct job *job)
-{
-    return !text_equal(json_get_text(json_object_get(job->summary, "enforced"), "trace"), "none");
 }
 
 const char *job_trouble(const struct job *job)

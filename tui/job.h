@@ -47,7 +47,6 @@ bool job_is_current(const struct job *job, const struct position *position);
 
 const char *job_id(const struct job *job);
 const char *job_name(const struct job *job);
-bool job_is_traced(const struct job *job);
 /* Why its record could not be read; "" if it could. */
 const char *job_trouble(const struct job *job);
 

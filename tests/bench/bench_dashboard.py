@@ -17,14 +17,14 @@ import sqlite3
 import statistics
 import struct
 import subprocess
-import tempfile
 import termios
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
-BUILD = Path(__file__).resolve().parents[2] / "build"
-HALTER = BUILD / "halter"
+from bench.measure import HALTER, report, scratch_store
+
+KEY_TARGET_MSEC = 50
 COLUMNS, ROWS = 200, 60
 CLEAR = b"\x1b[2J"
 PATIENCE_SECONDS = 30
@@ -136,12 +136,12 @@ def measure(title: str, environment: dict[str, str], keys: list[str], *argv: str
     with contextlib.closing(Dashboard(environment, *argv)) as dashboard:
         idle = dashboard.idle_cpu_msec()
         times = sorted(dashboard.answer_msec(key) for key in keys * ROUNDS)
-        print(
-            f"{title:<26}{dashboard.start_msec:>9.0f}{len(times):>6}"
-            f"{statistics.median(times):>11.1f}{times[len(times) * 99 // 100]:>8.1f}"
-            f"{times[-1]:>8.1f}{idle:>15.1f}{dashboard.peak_mib():>10.1f}",
-            flush=True,
-        )
+        report(f"{title}: first frame", dashboard.start_msec, "ms")
+        report(f"{title}: median of {len(times)} keys", statistics.median(times), "ms")
+        report(f"{title}: 99th percentile", times[len(times) * 99 // 100], "ms")
+        report(f"{title}: slowest key", times[-1], "ms", KEY_TARGET_MSEC)
+        report(f"{title}: CPU while idle", idle, "ms/s")
+        report(f"{title}: peak RSS", dashboard.peak_mib(), "MiB")
 
 
 def halter(environment: dict[str, str], *arguments: str | Path) -> str:
@@ -175,10 +175,7 @@ def make_record(environment: dict[str, str], path: Path, events: int) -> None:
 
 def main() -> None:
     random.seed(0)
-    print(f"The dashboard at {COLUMNS}x{ROWS}, in milliseconds and MiB")
-    print(f"{'':<26}{'start':>9}{'keys':>6}{'median':>11}{'p99':>8}{'worst':>8}", end="")
-    print(f"{'idle CPU a s':>15}{'peak RSS':>10}")
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+    with scratch_store() as folder:
 
         def environment(name: str) -> dict[str, str]:
             own = {"TERM": "xterm-256color", "LC_ALL": "C.UTF-8"}

@@ -87,7 +87,7 @@ static void note(const struct dashboard *dashboard, struct buffer *out)
 
 static const char *empty(const struct dashboard *dashboard)
 {
-    if (!job_is_traced(dashboard->job))
+    if (!summary_is_traced(dashboard->job->summary))
         return NOT_TRACED;
     return dashboard->detail.feed.folded > 0 ? "Only libraries and locales so far; u unfolds them."
                                              : "No events so far.";

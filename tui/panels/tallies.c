@@ -110,7 +110,8 @@ static void note_files(const struct dashboard *dashboard, struct buffer *out)
 
 static const char *no_files(const struct dashboard *dashboard)
 {
-    return job_is_traced(dashboard->job) ? "No file written or deleted so far." : NOT_TRACED;
+    return summary_is_traced(dashboard->job->summary) ? "No file written or deleted so far."
+                                                      : NOT_TRACED;
 }
 
 const struct panel panel_files = {
@@ -154,7 +155,7 @@ static void note_destinations(const struct dashboard *dashboard, struct buffer *
 
 static const char *no_destinations(const struct dashboard *dashboard)
 {
-    return job_is_traced(dashboard->job) ? "No connection so far." : NOT_TRACED;
+    return summary_is_traced(dashboard->job->summary) ? "No connection so far." : NOT_TRACED;
 }
 
 const struct panel panel_network = {

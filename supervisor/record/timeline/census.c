@@ -17,7 +17,7 @@ static int apply_change(struct process_list *list, sqlite3_stmt *row)
                                      .rss_bytes = statement_quantity(row, 5)};
     size_t at = 0;
 
-    row_comm(row, 6, process.comm);
+    statement_comm(row, 6, process.comm);
     for (size_t end = list->count; at < end;) {
         size_t middle = at + (end - at) / 2;
 

@@ -40,24 +40,6 @@ bool event_is_noise(const struct stored_event *event)
     return text_ends_with(path, ".so") || strstr(path_base(path), ".so.");
 }
 
-void event_append_words(const struct stored_event *event, struct buffer *out)
-{
-    struct stored_event bare = *event;
-    cleanup_buffer struct buffer line = {0};
-    const char *kind = event_kind_name(event->kind);
-
-    /* With no process in the line, the first word that is the kind is the kind. */
-    bare.actor = (struct actor){0};
-    event_append_line(&bare, &line);
-
-    const char *words = strstr(buffer_text(&line), kind);
-
-    if (words) {
-        words += strlen(kind);
-        buffer_add_text(out, words + strspn(words, " "));
-    }
-}
-
 static struct feed_line *line_at(struct feed *feed, size_t index)
 {
     return &feed->lines[(feed->first + index) % FEED_LINES];
@@ -125,7 +107,7 @@ static int take(void *state, sqlite3_stmt *row, bool older)
     cleanup_buffer struct buffer words = {0};
 
     event.detail = detail;
-    event_append_words(&event, &words);
+    event_describe(&event, &words);
     if (!passes(feed, &event, buffer_text(&words)))
         return 0;
 

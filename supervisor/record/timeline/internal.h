@@ -54,7 +54,6 @@ void rows_end(sqlite3_stmt **rows);
 /* A key or a time, brought into range. */
 uint64_t row_number(sqlite3_stmt *row, int column);
 json_t *row_json(sqlite3_stmt *row, int column);
-void row_comm(sqlite3_stmt *row, int column, char comm[16]);
 /* Without its detail, which costs more than all the rest. The path lasts as long as the row. */
 struct stored_event row_event(sqlite3_stmt *row);
 json_t *row_detail(sqlite3_stmt *row);
@@ -72,8 +71,6 @@ void timeline_note_no_memory(struct timeline *timeline);
 enum mark mark_of_action(const char *action);
 /* Whether it only reads a library, a locale or the like. */
 bool event_is_noise(const struct stored_event *event);
-/* What `halter events` says of it after the kind. */
-void event_append_words(const struct stored_event *event, struct buffer *out);
 
 struct sweeper {
     enum query newer, older;

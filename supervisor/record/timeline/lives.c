@@ -131,10 +131,9 @@ void life_read(struct life *life, struct timeline *timeline)
 {
     if (life->exec.seq > 0 && !life->command) {
         cleanup_json json_t *detail = read_detail(timeline, life->exec.seq);
-        cleanup_json json_t *job = json_pack("{sO*}", "command", json_object_get(detail, "argv"));
         cleanup_buffer struct buffer command = {0};
 
-        summary_command(job, &command);
+        words_describe(json_object_get(detail, "argv"), &command);
         life->command = strndup(buffer_text(&command), COMMAND_BYTES_MAX);
     }
     if (life->exit.seq > 0 && !life->exit_read) {

@@ -84,9 +84,7 @@ static int take_connect(void *tally, sqlite3_stmt *row, bool older)
     const char *host = json_get_text(detail, "host");
     bool listens = text_equal(json_get_text(detail, "call"), "listen");
 
-    json_object_del(detail, "found");
-    event_append_words(&(struct stored_event){.kind = EVENT_CONNECT, .detail = detail},
-                       &destination);
+    connect_describe(detail, &destination);
     if (*host && !strstr(buffer_text(&destination), host))
         buffer_printf(&destination, " (%s)", host);
     return count(tally, &event, buffer_text(&destination), listens ? "listening" : "ok");

@@ -178,21 +178,6 @@ json_t *row_json(sqlite3_stmt *row, int column)
     return text ? json_loads(text, 0, NULL) : NULL;
 }
 
-void row_comm(sqlite3_stmt *row, int column, char comm[16])
-{
-    const char *text = (const char *)sqlite3_column_text(row, column);
-    cleanup_buffer struct buffer raw = {0};
-
-    /* Only bytes that had to be encoded make it longer than the kernel allows. */
-    if (text && strlen(text) > 15) {
-        text_decode(&raw, text, strlen(text));
-        text = raw.data;
-    }
-    memset(comm, 0, 16);
-    if (text)
-        memcpy(comm, text, strnlen(text, 15));
-}
-
 struct stored_event row_event(sqlite3_stmt *row)
 {
     struct stored_event event = {
@@ -205,7 +190,7 @@ struct stored_event row_event(sqlite3_stmt *row)
         .actor = {sqlite3_column_int(row, 6), sqlite3_column_int(row, 7), row_number(row, 8)},
     };
 
-    row_comm(row, 9, event.actor.comm);
+    statement_comm(row, 9, event.actor.comm);
     return event;
 }
 

@@ -1,6 +1,6 @@
 unit_folder = get_option('prefix') / 'lib/systemd'
 
-foreach name : ['halter-tracer.service', 'halter-watch.service']
+foreach name : ['halter-gc.service', 'halter-tracer.service', 'halter-watch.service']
   configure_file(
     input: name,
     output: name,
@@ -13,5 +13,10 @@ foreach name : ['halter-tracer.service', 'halter-watch.service']
     install_dir: unit_folder / 'system',
   )
 endforeach
-install_data('halter-tracer.socket', 'halter.slice', install_dir: unit_folder / 'system')
+install_data(
+  'halter-gc.timer',
+  'halter-tracer.socket',
+  'halter.slice',
+  install_dir: unit_folder / 'system',
+)
 install_data('halter.slice', install_dir: unit_folder / 'user')

@@ -1,7 +1,14 @@
 /* kill, freeze, thaw, set and wait: each is little more than a request to the job's supervisor. */
+#include <sys/stat.h>
+
 #include "cli/live.h"
 #include "job/job.h"
+#include "record/live.h"
+#include "util/clock.h"
 #include "util/text.h"
+
+#define FOLDING_TIMEOUT_USEC (5 * USEC_PER_SEC)
+#define FOLDING_POLL_USEC 2000
 
 enum {
     GRACE,
@@ -23,10 +30,24 @@ static int open_job(const struct arguments *arguments, struct record **record, s
     return r < 0 ? r : store_resolve_live(&store, arguments->operands.items[0], record, error);
 }
 
+/* The verdict can be read a moment before it is in the one file, which the caller may copy next. */
+static void await_whole_file(const char *path)
+{
+    uint64_t deadline = clock_now_usec() + FOLDING_TIMEOUT_USEC;
+    char log_path[PATH_MAX];
+    struct stat status;
+
+    text_format(log_path, sizeof(log_path), "%s-wal", path);
+    while (live_is_held(path) && stat(log_path, &status) == 0 && status.st_size > 0 &&
+           clock_now_usec() < deadline)
+        usleep(FOLDING_POLL_USEC);
+}
+
 static int await_result(struct record *record, json_t **result, struct error *error)
 {
     int r = cli_follow(record, true, do_nothing, NULL, error);
 
+    await_whole_file(record_path(record));
     return r < 0 ? r : record_summary(record, result, error);
 }
 

@@ -170,6 +170,7 @@ int keeper_main(struct plan *plan, int news_fd, int relay_fd)
     struct keeper keeper = {.plan = plan, .front_fd = relay_fd};
     struct error error;
 
+    prctl(PR_SET_NAME, "halter");
     title_set("halter: keeper %s", plan->id);
     if (plan->detach)
         setsid();

@@ -28,8 +28,11 @@ int rules_prepare(struct supervisor *supervisor, const struct rules *rules, stru
                 error, -ENOTSUP, "the rule '%s' could never fire: %s%s", rule->text, obstacle,
                 supervisor->origin_usec ? "" : "; --best-effort starts the job without it");
         if (obstacle) {
-            journal_degrade(supervisor, "rule: '%s' is not in force: %s", rule->text, obstacle);
-            log_notice("the rule '%s' is not in force: %s", rule->text, obstacle);
+            cleanup_buffer struct buffer masked = {0};
+            const char *text = result_mask(supervisor->plan, rule->text, &masked);
+
+            journal_degrade(supervisor, "rule: '%s' is not in force: %s", text, obstacle);
+            log_notice("the rule '%s' is not in force: %s", text, obstacle);
         }
         if (rule->subject == SUBJECT_MEMORY && !rule->per_process &&
             cgroup_memory_bytes(supervisor->cgroup) == UNMEASURED)

@@ -11,16 +11,20 @@
 #define BURST_LINES 5
 #define INTERVAL_USEC (10 * USEC_PER_SEC)
 
-static void report_folded(struct fold *fold)
+static void report_folded(const struct plan *plan, struct fold *fold)
 {
+    cleanup_buffer struct buffer masked = {0};
+
     if (fold->folded > 0)
         log_notice("%s more for '%s' not shown; `halter events --kind action` lists each",
-                   count_format(fold->folded).text, fold->rule);
+                   count_format(fold->folded).text, result_mask(plan, fold->rule, &masked));
     fold->folded = 0;
 }
 
-static struct fold *find_fold(struct teller *teller, const char *rule, const struct stat *where)
+static struct fold *find_fold(struct supervisor *supervisor, const char *rule,
+                              const struct stat *where)
 {
+    struct teller *teller = &supervisor->teller;
     struct fold *oldest = teller->folds;
 
     for (struct fold *fold = teller->folds; fold < teller->folds + FOLDS_MAX; fold++) {
@@ -29,7 +33,7 @@ static struct fold *find_fold(struct teller *teller, const char *rule, const str
         if (fold->used_usec < oldest->used_usec)
             oldest = fold;
     }
-    report_folded(oldest);
+    report_folded(supervisor->plan, oldest);
     *oldest = (struct fold){.rule = rule, .device = where->st_dev, .inode = where->st_ino};
     return oldest;
 }
@@ -56,7 +60,7 @@ static bool say(struct supervisor *supervisor, const struct deed *deed, int fd, 
     fstat(fd < 0 ? STDERR_FILENO : fd, &where);
 
     bool ours = own.st_dev == where.st_dev && own.st_ino == where.st_ino;
-    struct fold *fold = find_fold(&supervisor->teller, deed->rule, &where);
+    struct fold *fold = find_fold(supervisor, deed->rule, &where);
 
     fold->pid = deed->actor ? deed->actor->pid : 0;
     if (folds(fold) || (ours && supervisor->options->quiet))
@@ -118,5 +122,5 @@ void tell(struct supervisor *supervisor, const struct deed *deed, const char *re
 void tell_finish(struct supervisor *supervisor)
 {
     for (size_t i = 0; i < FOLDS_MAX; i++)
-        report_folded(&supervisor->teller.folds[i]);
+        report_folded(supervisor->plan, &supervisor->teller.folds[i]);
 }

@@ -90,6 +90,8 @@ uint64_t cgroup_stall_usec(const struct cgroup *cgroup);
 uint64_t cgroup_memory_bytes(const struct cgroup *cgroup);
 uint64_t cgroup_peak_memory_bytes(const struct cgroup *cgroup);
 uint64_t cgroup_oom_kills(struct cgroup *cgroup);
+/* At an adopted job's start, or what it used during the adoption would swell its first second. */
+void cgroup_restart_clocks(struct cgroup *cgroup);
 /* Calls back when the kernel may have killed, or be about to kill, for memory. */
 int cgroup_watch_memory(struct cgroup *cgroup, sd_event *loop, void (*notify)(void *userdata),
                         void *userdata);

@@ -218,8 +218,13 @@ void counters_open(struct cgroup *cgroup)
     if (!cgroup_is_foreign(cgroup))
         return;
     cgroup->parent_events_fd = open_counter(memory, "../memory.events", "");
-    cgroup->earlier_cpu_usec = cgroup_cpu_usec(cgroup);
-    cgroup->earlier_stall_usec = cgroup_stall_usec(cgroup);
     cgroup->earlier_oom_kills = cgroup_oom_kills(cgroup);
     cgroup->oom_kills = 0;
+}
+
+void cgroup_restart_clocks(struct cgroup *cgroup)
+{
+    cgroup->earlier_cpu_usec = cgroup->earlier_stall_usec = 0;
+    cgroup->earlier_cpu_usec = cgroup_cpu_usec(cgroup);
+    cgroup->earlier_stall_usec = cgroup_stall_usec(cgroup);
 }

@@ -220,18 +220,12 @@ static int check_sampled_limits(struct supervisor *supervisor, struct error *err
 
 static void note_weaknesses(struct supervisor *supervisor)
 {
-
     for (enum limit limit = LIMIT_FILES; limit <= LIMIT_ADDRESS_SPACE; limit++)
         if (supervisor->limits[limit] != UNLIMITED)
             journal_degrade(
                 supervisor,
                 "%s: only the soft limit is lowered, and a process may raise that again",
                 limit_name(limit));
-}
-
-static void record_found(void *supervisor, const struct event *event)
-{
-    journal_event(supervisor, event);
 }
 
 static int take_hold(struct supervisor *supervisor, struct error *error)
@@ -271,6 +265,7 @@ static int start_job(struct supervisor *supervisor, struct error *error)
     supervisor->result.pid = adoption->elders[0].process.pid;
     setup_stand_apart(supervisor);
     setup_start_clock(supervisor);
+    cgroup_restart_clocks(supervisor->cgroup);
     adoption->start_ticks = process_ticks_now();
 
     int r = journal_open(supervisor, error);
@@ -278,7 +273,7 @@ static int start_job(struct supervisor *supervisor, struct error *error)
     if (r < 0)
         return error_wrap(error, r, "an adoption needs a record (HALTER_STATE_DIR says where)");
     /* Ahead of the limits, which may kill what it is about. */
-    survey_processes(&adoption->roster, 0, record_found, supervisor);
+    intake_record(supervisor, &adoption->roster, 0);
     r = setup_limits(supervisor, error);
     if (r == 0)
         r = check_sampled_limits(supervisor, error);
@@ -315,13 +310,13 @@ int adoption_setup(struct supervisor *supervisor, struct error *error)
 
     size_t count = supervisor->adoption->roster.count;
 
-    if (!plan->detach)
-        log_notice("job %s holds %zu process%s; Ctrl-C lets go", plan->id, count,
-                   count == 1 ? "" : "es");
-    if (plan->detach)
+    if (plan->detach) {
         setup_announce(supervisor);
-    else
-        monitor_sample(supervisor);
+        return 0;
+    }
+    log_notice("job %s holds %zu process%s; Ctrl-C lets go", plan->id, count,
+               count == 1 ? "" : "es");
+    monitor_sample(supervisor);
     return 0;
 }
 

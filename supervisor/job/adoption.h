@@ -48,6 +48,8 @@ void adoption_take_signal(struct supervisor *supervisor, int signal);
 
 /* intake.c: puts processes in the job's trace, cgroup and rlimits. */
 int intake_all(struct supervisor *supervisor, struct error *error);
+/* Puts their programs, files and sockets in the record, as found. */
+void intake_record(struct supervisor *supervisor, const struct tree *processes, uint64_t time_usec);
 /* For one that has come into the job's cgroup from outside. */
 void intake_arrival(struct supervisor *supervisor, const struct tree_member *process);
 int intake_change_rlimit(struct supervisor *supervisor, enum limit limit);

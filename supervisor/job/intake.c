@@ -163,6 +163,11 @@ static void record_found(void *supervisor, const struct event *event)
     journal_event(supervisor, event);
 }
 
+void intake_record(struct supervisor *supervisor, const struct tree *processes, uint64_t time_usec)
+{
+    survey_processes(processes, time_usec, record_found, supervisor);
+}
+
 void intake_arrival(struct supervisor *supervisor, const struct tree_member *process)
 {
     cleanup_tree struct tree family = {0};
@@ -178,7 +183,7 @@ void intake_arrival(struct supervisor *supervisor, const struct tree_member *pro
     /* One that is new will have its exec in the trace. */
     if (process->identity.start_ticks < supervisor->adoption->start_ticks &&
         !process->identity.forked)
-        survey_processes(&family, job_time_usec(supervisor), record_found, supervisor);
+        intake_record(supervisor, &family, job_time_usec(supervisor));
 }
 
 int intake_change_rlimit(struct supervisor *supervisor, enum limit limit)

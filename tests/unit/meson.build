@@ -14,6 +14,7 @@ foreach name : [
   'record',
   'review',
   'rule',
+  'sockets',
   'text',
   'units',
 ]

@@ -4,6 +4,7 @@
 #include "halter/record.h"
 #include "util/cell.h"
 #include "util/clock.h"
+#include "util/path.h"
 #include "util/text.h"
 #include "util/units.h"
 
@@ -44,6 +45,25 @@ const char *summary_status(const json_t *summary)
     return json_get_text(summary, summary_is_finished(summary) ? "verdict" : "state");
 }
 
+/* The kernel puts a script's interpreter, perhaps an option, and its name before its arguments. */
+static void describe_exec(const char *path, const json_t *detail, struct buffer *out)
+{
+    const json_t *argv = json_object_get(detail, "argv");
+    size_t first = 1;
+
+    for (size_t i = 2; i > 0 && json_is_string(json_object_get(detail, "script")); i--) {
+        cleanup_buffer struct buffer word = {0};
+        const json_t *stored = json_array_get(argv, i);
+
+        if (json_is_string(stored))
+            text_decode(&word, json_string_value(stored), json_string_length(stored));
+        if (word.length > 0 && text_equal(path_base(buffer_text(&word)), path_base(path)))
+            first = i + 1;
+    }
+    text_quote(out, path);
+    add_words(out, argv, first);
+}
+
 static void describe_exit(const json_t *detail, struct buffer *out)
 {
     uint64_t signal = json_get_quantity(detail, "signal");
@@ -78,8 +98,7 @@ void event_describe(const struct stored_event *event, struct buffer *out)
 
     switch (event->kind) {
     case EVENT_EXEC:
-        text_quote(out, path);
-        add_words(out, json_object_get(detail, "argv"), 1);
+        describe_exec(path, detail, out);
         break;
     case EVENT_EXIT:
         describe_exit(detail, out);

@@ -122,3 +122,15 @@ def test_a_search_among_many_events_finds_a_path_wherever_it_is_kept(halter, wor
     for pattern, kinds in [("/etc/group", ["open"]), ("b", ["rename"]), ("/nowhere", [])]:
         found = json_lines(halter.output("events", job["id"], "--json", "--path", pattern))
         assert [event["kind"] for event in found] == kinds
+
+
+def test_a_scripts_line_names_it_once(halter, work):
+    for name, first_line in (("plain", "#!/bin/sh"), ("strict", "#!/bin/sh -e")):
+        (work / name).write_text(f"{first_line}\n")
+        (work / name).chmod(0o755)
+    halter.sh("", "./plain plain b; ./strict a").ok()
+
+    lines = halter.output("events", "last", "--kind", "exec").splitlines()
+
+    described = [line.partition(" exec ")[2].strip() for line in lines[1:]]
+    assert described == [f"{work}/plain plain b", f"{work}/strict a"]

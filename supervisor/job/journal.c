@@ -68,14 +68,22 @@ static bool append(struct supervisor *supervisor, const struct event *event)
 {
     struct journal *journal = &supervisor->journal;
     cleanup_buffer struct buffer arguments = {0};
+    cleanup_buffer struct buffer path = {0};
     struct event ordered = *event;
 
     if (event->kind == EVENT_EXEC && !supervisor->options->keep_secrets) {
-        ordered.masked =
-            mask_arguments(event->exec.arguments, event->exec.arguments_length, &arguments);
+        ordered.masked = mask_arguments(event->exec.arguments, event->exec.arguments_length,
+                                        event->truncated, &arguments);
         ordered.exec.arguments = buffer_text(&arguments);
         ordered.exec.arguments_length = arguments.failed ? 0 : arguments.length;
         ordered.truncated |= arguments.failed;
+    }
+    /* Many programs try an argument as a file. The name of one that exists is evidence, and stays.
+     */
+    if (event->error == ENOENT && event->path && !supervisor->options->keep_secrets &&
+        mask_path(event->path, &path)) {
+        ordered.path = path.failed ? NULL : path.data;
+        ordered.masked = true;
     }
     /* Two CPUs can deliver their events a few microseconds out of order. */
     ordered.time_usec = journal->latest_usec = MAX(journal->latest_usec, event->time_usec);

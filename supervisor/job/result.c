@@ -107,12 +107,16 @@ const char *result_mask(const struct plan *plan, const char *text, struct buffer
 
 static void put_identity(json_t *object, const struct plan *plan, const struct result *result)
 {
-    const char *name = plan->command[0] ? path_base(plan->command[0]) : NULL;
+    json_t *command = command_json(plan);
+    /* The first word may be an assignment, or the whole title that a daemon gave itself. */
+    const char *program = json_string_value(json_array_get(command, 0));
 
     put(object, "id", json_text(result->pid ? plan->id : NULL));
-    put(object, "name", json_text(plan->options->name ? plan->options->name : name));
+    put(object, "name",
+        plan->options->name || !program ? json_text(plan->options->name)
+                                        : json_string(path_base(program)));
     put(object, "parent", json_text(plan->outer_id[0] ? plan->outer_id : NULL));
-    put(object, "command", command_json(plan));
+    put(object, "command", command);
     put(object, "cwd", json_text(plan->folder));
     put(object, "home", json_text(plan->context.home));
     put(object, "adopted", json_text(plan->adopted));

@@ -80,7 +80,7 @@ json_t *event_detail(const struct event *event)
 {
     json_t *detail = kind_detail(event);
 
-    if (!detail && (event->truncated || event->found))
+    if (!detail && (event->truncated || event->masked || event->found))
         detail = json_object();
     if (event->truncated)
         json_object_set_new(detail, "truncated", json_true());

@@ -6,6 +6,8 @@
 
 #define VALUE_ENDS " \t\r\n;&|<>()`'\""
 #define TOKEN_LENGTH_MIN 16
+/* A URL's user of so many letters and digits is a token. */
+#define USER_TOKEN_LENGTH_MIN 32
 /* A longer value is masked whatever it is, or a job could have us scan it again from each byte. */
 #define SPARED_LENGTH_MAX 256
 
@@ -127,6 +129,7 @@ static struct span value_at(const struct scan *scan, const char *owner, const ch
             return (struct span){inside,
                                  strstr(inside, *quote) ? strstr(inside, *quote) : at + strlen(at)};
     }
+    at += text_after(at, "$'") != NULL;
     if (*at == '\'' || *at == '"')
         return (struct span){at + 1, closing_quote(at + 1, *at)};
     if (owner > scan->text && (owner[-1] == '\'' || owner[-1] == '"'))
@@ -138,20 +141,43 @@ static struct span value_at(const struct scan *scan, const char *owner, const ch
 
 static const char *skip_blanks(const char *at)
 {
-    return at + strspn(at, " \t");
+    while (isblank((unsigned char)*at) || text_after(at, "\\\n"))
+        at += 1 + (*at == '\\');
+    return at;
+}
+
+static bool is_header(const struct scan *scan, struct span name)
+{
+    static const char *const options[] = {"-H", "--header"};
+    const char *end = name.start;
+
+    while (end > scan->text && strchr(" ='\"\\", end[-1]))
+        end--;
+    for (size_t i = 0; i < ARRAY_SIZE(options); i++) {
+        size_t length = strlen(options[i]);
+
+        if (end == scan->text && scan->mask->previous &&
+            text_equal(scan->mask->previous, options[i]))
+            return true;
+        if ((size_t)(end - scan->text) >= length && text_after(end - length, options[i]))
+            return true;
+    }
+    return text_after(name.start, "-H") || span_is(name, "authorization") ||
+           text_after(name.start, "Cookie") || strncasecmp(name.start, "x-", 2) == 0;
 }
 
 /* A colon also follows the subject of a commit, the name of an image, and a namespace. */
-static bool introduces_value(struct span name, const char *sign, bool quoted)
+static bool introduces_value(const struct scan *scan, struct span name, const char *sign,
+                             bool quoted)
 {
     if (*sign != '=' && *sign != ':')
         return false;
     if (sign[1] == *sign)
         return false;
-    if (*sign == '=' || quoted || span_is(name, "authorization") ||
-        text_after(name.start, "Cookie") || strncasecmp(name.start, "x-", 2) == 0)
+    if (*sign == '=' || quoted || is_header(scan, name))
         return true;
-    return sign[1] == ' ' && span_length(name) > strlen("cookie");
+    /* OpenSSL has pass:SECRET. */
+    return sign[1] == ' ' ? span_length(name) > strlen("cookie") : span_is(name, "pass");
 }
 
 /* NAME=VALUE, --name VALUE, "name": "VALUE", name = "VALUE", or a header. */
@@ -159,13 +185,15 @@ static struct span find_named(const struct scan *scan, struct span name)
 {
     const char *after = name.end + (text_after(name.end, "\\\"") != NULL);
     bool quoted = *after == '"' || *after == '\'';
-    bool option = *name.start == '-' && *after == ' ';
+    bool option = *name.start == '-' && isblank((unsigned char)*after);
+    /* Anywhere but in a connection string, it is the working folder. */
+    bool pwd = span_is(name, "pwd") && name.start > scan->text && name.start[-1] == ';';
     const char *sign = after + quoted;
     const char *assigned = text_after(after, " = ");
 
     if (assigned && (*assigned == '"' || *assigned == '\'') && names_secret(name))
         return value_at(scan, NULL, assigned);
-    if ((!option && !introduces_value(name, sign, quoted)) || !names_secret(name))
+    if ((!option && !introduces_value(scan, name, sign, quoted)) || (!pwd && !names_secret(name)))
         return (struct span){0};
 
     const char *value = *sign == '=' ? sign + 1 : skip_blanks(sign + 1);
@@ -181,32 +209,41 @@ static struct span find_named(const struct scan *scan, struct span name)
 }
 
 /* scheme://user:PASSWORD@host. A reason that quotes a command line may cut it short with "...". */
-static struct span find_in_url(struct span scheme)
+static struct span find_in_url(const struct scan *scan, struct span scheme)
 {
-    const char *start = text_after(scheme.end, "://");
+    /* In a path, the two slashes have become one. */
+    const char *mark = text_after(scheme.end, "://") ? "://" : ":/",
+               *start = text_after(scheme.end, mark);
     const char *end = start, *colon = NULL, *at = NULL;
 
     if (!start || *start == '[')
         return (struct span){0};
-    for (; *end && !strchr(" \t\r\n\"", *end) && !text_after(end, "://"); end++) {
+    while (isalnum((unsigned char)*end))
+        end++;
+
+    bool user_is_token = end - start >= USER_TOKEN_LENGTH_MIN && (*end == ':' || *end == '@');
+
+    for (; *end && !strchr(" \t\r\n\"", *end) && !text_after(end, mark); end++) {
         /* What follows a colon and is no port is a password, even if it has a slash in it. */
         if (*end == '/' && (at || !colon || colon + 1 + strspn(colon + 1, "0123456789") == end))
             break;
         colon = !colon && *end == ':' ? end : colon;
         at = *end == '@' ? end : at;
     }
+    if (user_is_token && at)
+        return (struct span){start, at};
     if (colon && !at)
-        at = memmem(colon, (size_t)(end - colon), "...", 3);
+        at = scan->mask->cut && !*end ? end : memmem(colon, (size_t)(end - colon), "...", 3);
     return colon && at && colon < at ? (struct span){colon + 1, at} : (struct span){0};
 }
 
 /* Tokens that say who issued them. */
-static struct span find_token(struct span name)
+static struct span find_token(const struct scan *scan, struct span name)
 {
     static const char *const prefixes[] = {"ghp_",   "gho_", "ghu_",     "ghs_",  "github_pat_",
                                            "glpat-", "sk-",  "sk_live_", "xoxb-", "xoxp-",
                                            "hf_",    "npm_", "pypi-",    "AIza",  "eyJ"};
-    bool cut = text_after(name.end, "...");
+    bool cut = text_after(name.end, "...") || (scan->mask->cut && !*name.end);
 
     for (size_t i = 0; (cut || span_length(name) > TOKEN_LENGTH_MIN) && i < ARRAY_SIZE(prefixes);
          i++) {
@@ -236,12 +273,25 @@ static struct span option_secret(const struct secret_option *tool, struct span v
     return colon ? (struct span){colon + 1, value.end} : (struct span){0};
 }
 
+/* Also as the last of several letters, as in `curl -su`. */
+static bool is_option(const struct secret_option *tool, struct span name, const char *option)
+{
+    size_t length = span_length(name);
+
+    if (length == strlen(option))
+        return text_after(name.start, option);
+    return tool->after_colon && option[1] != '-' && length > 2 && name.start[1] != '-' &&
+           name.end[-1] == option[1];
+}
+
 static struct span find_in_option(const struct scan *scan, struct span name)
 {
     const struct secret_option *tool = scan->mask->tool;
 
     for (size_t i = 0; tool && i < ARRAY_SIZE(tool->names) && tool->names[i]; i++) {
-        const char *rest = text_after(name.start, tool->names[i]);
+        const char *rest = *name.end == ' ' && is_option(tool, name, tool->names[i])
+                               ? name.end
+                               : text_after(name.start, tool->names[i]);
         bool is_long = tool->names[i][1] == '-';
 
         if (!rest || !*rest || (*rest == ' ' && tool->attached) || (is_long && rest != name.end))
@@ -256,7 +306,7 @@ static struct span find_in_option(const struct scan *scan, struct span name)
 
 static struct span find_secret(const struct scan *scan, struct span name)
 {
-    struct span secret = find_in_url(name);
+    struct span secret = find_in_url(scan, name);
 
     if (!secret.start && text_after(name.start, "Bearer "))
         secret = value_at(scan, NULL, skip_blanks(name.end));
@@ -265,7 +315,7 @@ static struct span find_secret(const struct scan *scan, struct span name)
     if (!secret.start && *name.start == '-')
         secret = find_in_option(scan, name);
     if (!secret.start)
-        secret = find_token(name);
+        secret = find_token(scan, name);
     for (size_t i = 0; (!*name.end || *name.end == ' ') && i < ARRAY_SIZE(secret_options); i++)
         if (span_is(name, secret_options[i].program))
             scan->mask->tool = &secret_options[i];
@@ -314,7 +364,7 @@ static struct span find_announced(struct mask *mask, const char *word)
     if (*option.start != '-' || *option.end)
         return (struct span){0};
     for (size_t i = 0; tool && !tool->attached && i < ARRAY_SIZE(tool->names); i++) {
-        if (!tool->names[i] || !text_equal(option.start, tool->names[i]))
+        if (!tool->names[i] || !is_option(tool, option, tool->names[i]))
             continue;
         mask->tool = tool->after_colon ? tool : NULL;
         return option_secret(tool, whole);
@@ -332,11 +382,12 @@ void mask_word(struct mask *mask, const char *word, struct buffer *out)
     mask->previous = word;
 }
 
-bool mask_arguments(const char *arguments, size_t length, struct buffer *out)
+bool mask_arguments(const char *arguments, size_t length, bool cut, struct buffer *out)
 {
     struct mask mask = {0};
 
     for (size_t at = 0; at < length; at += strlen(arguments + at) + 1) {
+        mask.cut = cut && at + strlen(arguments + at) + 1 >= length;
         mask_word(&mask, arguments + at, out);
         buffer_add(out, "", 1);
     }
@@ -346,4 +397,14 @@ bool mask_arguments(const char *arguments, size_t length, struct buffer *out)
 void mask_text(const char *text, struct buffer *out)
 {
     add_masked(&(struct scan){&(struct mask){0}, text, false}, (struct span){0}, out);
+}
+
+bool mask_path(const char *path, struct buffer *out)
+{
+    struct mask mask = {0};
+
+    /* A build looks for thousands of files a second that are not there. */
+    if (strpbrk(path, "=: "))
+        add_masked(&(struct scan){&mask, path, false}, (struct span){0}, out);
+    return mask.changed;
 }

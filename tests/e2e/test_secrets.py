@@ -46,6 +46,19 @@ def test_an_adopted_command_line_is_masked_too(halter):
     assert SECRET.encode() not in stored_bytes(halter.state)
 
 
+def test_a_credential_that_is_taken_for_a_program_or_a_file_is_masked(halter, work):
+    (work / "token=kept").touch()
+
+    mistaken = halter.run("", f"API_KEY={SECRET}", "make")
+    job = halter.run("", "cat", "token=kept", f"https://me:{SECRET}@host.example/x")
+
+    assert mistaken["name"] == "API_KEY=***"
+    opens = [event for event in job.events("open") if event["path"].startswith(str(work))]
+    assert pick(opens, "path") == [f"{work}/token=kept", f"{work}/https:/me:***@host.example/x"]
+    assert opens[1]["masked"] is True
+    assert SECRET.encode() not in stored_bytes(halter.state)
+
+
 def test_the_user_can_opt_out(halter):
     job = halter.run("--keep-secrets", "true", *WORDS).ok()
 

@@ -18,7 +18,7 @@ static void check(const char *line, bool as_words)
         c = open ? open + 1 : c + 1;
     }
     if (as_words) {
-        assert_int_equal(mask_arguments(buffer_text(&given), given.length, &masked),
+        assert_int_equal(mask_arguments(buffer_text(&given), given.length, false, &masked),
                          strchr(line, '[') != NULL);
         buffer_truncate(&masked, masked.length - 1);
     } else {
@@ -48,6 +48,12 @@ static void credentials_in_arguments_are_masked(void **state)
         "/usr/bin/mysql|-uroot|-p[p]|db",
         "sshpass|-p|[p]|ssh|-p|22|h",
         "docker|login|-u|me|-p|[p]",
+        "curl|-fsSLu|me:[p]|-H|apikey: [k]|--header|PRIVATE-TOKEN:[t]|-H|cookie: [a=1]",
+        "sh|-c|curl -su me:[p] -H 'apikey: [k]' --header=\"Token: [t]\" h",
+        "sh|-c|x --password \\\n  [p] --token\t[t] --secret=$'[s]'",
+        "x|Server=s;Uid=me;Pwd=[p];Port=1|-passin|pass:[p]",
+        "git|https://[0123456789abcdef0123456789abcdef01234567]@h/r",
+        "git|https://[0123456789abcdef0123456789abcdef01234567:x-oauth-basic]@h/r",
         "sh|-c|TOKEN=[t] make; x --password '[a b]' --token=\"[c d]\" && rm x",
         "sh|-c|curl -u me:[p] -H 'Authorization: Bearer [t]' h; mysql -p[p] db",
         "sh|-c|curl -d \"{\\\"token\\\":\\\"[t]\\\"}\" h",
@@ -64,6 +70,7 @@ static void what_only_looks_like_a_credential_is_kept(void **state)
         "psql|--no-password|db|--bypass=1|--author=me|PWD=/a|monkey=1|--key=a.pem",
         "mkdir|-p|a|docker|run|-u|1000:1000|-p|80:80",
         "mysql|-p|db",
+        "curl|-H|Accept: a/b|-sS|h:80|https://0123456789abcdef0123456789abcdef:80/a",
         "git|commit|-m|auth: mend the bearer of tokens|-m|token: drop it",
         "x|test_auth::test_token|vault-token:latest|token==1",
         "git|clone|ssh://git@h:22/r|https://h:8080/a@b|git@h:r",
@@ -80,6 +87,7 @@ static void reasons_are_masked_even_where_they_are_cut(void **state)
 {
     check("it tried to run /x '--password=[a '\\''b]' --token [t] c.", false);
     check("it tried to run /x https://me:[half]....", false);
+    check("it tried to open /a/https:/me:[p]@h/x.", false);
     check("it tried to run /x ghp_[0123]....", false);
     check("it tried to run /x 'Authorization: Bearer [half....]", false);
     check("it ran /x --password '[$ecret]' sh -c 'x --token '\\''[a b]'\\'' y'.", false);
@@ -88,6 +96,18 @@ static void reasons_are_masked_even_where_they_are_cut(void **state)
     check("", false);
 }
 
-RUN_TESTS(TEST(credentials_in_arguments_are_masked),
+static void the_last_word_is_masked_where_the_trace_cut_it(void **state)
+{
+    static const char words[] = "x\0http://h:80\0https://me:hal";
+    static const char expected[] = "x\0http://h:80\0https://me:" MASK;
+    cleanup_buffer struct buffer masked = {0};
+
+    assert_true(mask_arguments(words, sizeof(words), true, &masked));
+    assert_int_equal(masked.length, sizeof(expected));
+    assert_memory_equal(masked.data, expected, sizeof(expected));
+}
+
+RUN_TESTS(TEST(the_last_word_is_masked_where_the_trace_cut_it),
+          TEST(credentials_in_arguments_are_masked),
           TEST(what_only_looks_like_a_credential_is_kept),
           TEST(reasons_are_masked_even_where_they_are_cut))

@@ -7,6 +7,7 @@ static void recount(json_t *summary, sqlite3 *db)
 {
     cleanup_statement sqlite3_stmt *statement = NULL;
     json_t *events = json_object_get(summary, "events");
+    json_t *lost = json_object_get(events, "lost");
     struct error ignored;
 
     if (database_prepare(db,
@@ -22,8 +23,9 @@ static void recount(json_t *summary, sqlite3 *db)
         if (kind == EVENT_ACTION)
             json_object_set_new(summary, "actions", json_integer(count));
         json_integer_set(json_object_get(events, key), count);
-        if (kind == EVENT_GAP)
-            json_integer_set(json_object_get(events, "lost"), sqlite3_column_int64(statement, 2));
+        /* What a full record leaves out is in the summary up to a minute before it is in a gap. */
+        if (kind == EVENT_GAP && sqlite3_column_int64(statement, 2) > json_integer_value(lost))
+            json_integer_set(lost, sqlite3_column_int64(statement, 2));
     }
 }
 

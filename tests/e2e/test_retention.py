@@ -40,6 +40,16 @@ def test_a_full_record_counts_what_it_leaves_out_and_keeps_what_matters(halter):
     halter.output("verify", job["id"], "--digest", job["digest"])
 
 
+def test_a_lost_job_still_counts_what_its_full_record_left_out(halter):
+    script = "echo ready; filecalls flood /etc/passwd 9000; read _"
+    running = halter.start("--max-record 1K --interval 50ms", "sh", "-c", script)
+    halter.wait_for_result(running.id, lambda result: result["events"]["lost"] > 5000)
+
+    processes.kill(running.supervisor_pid)
+
+    assert running.finish().expect("lost", 125)["events"]["lost"] > 5000
+
+
 def test_gc_prunes_by_age_and_then_by_size_but_never_a_live_job(halter):
     jobs = [halter.run("", "true", f"word-{days}") for days in (40, 20, 10, 0)]
     for job, days in zip(jobs, (40, 20, 10, 0)):

@@ -4,6 +4,7 @@
 #include "record/live.h"
 #include "record/store.h"
 #include "util/clock.h"
+#include "util/process.h"
 #include "util/text.h"
 
 /* The record's own file goes last: a log without it would be left for ever. */
@@ -68,6 +69,19 @@ int store_measure(const struct store *store, struct store_usage *usage, struct e
     return list_holdings(store, &holdings, usage, error);
 }
 
+/* A marker can be removed, by hand or by a cleaner of old files, while its job runs. */
+static bool is_supervised(const json_t *summary, const char *id)
+{
+    struct process_identity supervisor;
+    uint64_t pid = json_get_quantity(summary, "supervisor_pid");
+    const char *supervised = pid <= INT32_MAX && process_identify((pid_t)pid, &supervisor) == 0 &&
+                                     supervisor.state != 'Z'
+                                 ? text_after(supervisor.comm, SUPERVISOR_COMM_PREFIX)
+                                 : NULL;
+
+    return supervised && text_equal(supervised, id);
+}
+
 /* A job has its marker before it has a record, so one that is not live now never will be. */
 static bool may_go(const struct store *store, const char *id, const struct retention *retention)
 {
@@ -88,7 +102,7 @@ static bool may_go(const struct store *store, const char *id, const struct reten
         error_prepend(&error, "not removed");
         retention->complain(&error);
     }
-    return r == 0;
+    return r == 0 && (*json_get_text(summary, "digest") || !is_supervised(summary, id));
 }
 
 static int remove_record(const struct store *store, const char *id, struct error *error)

@@ -70,6 +70,15 @@ def test_gc_prunes_by_age_and_then_by_size_but_never_a_live_job(halter):
     assert "soon" in halter.call("gc", "--max-age", "soon").stderr
 
 
+def test_gc_spares_a_live_job_whose_marker_was_removed(halter):
+    live = halter.start_idle()
+    halter.wait_for_result(live.id, lambda result: result["supervisor_pid"])
+    os.unlink(halter.state / "live" / live.id)
+
+    assert gc(halter, "--max-size", "0") == []
+    assert live.finish().ok().events("exit")
+
+
 def test_gc_leaves_alone_what_it_cannot_read(halter):
     newer = halter.run("", "true")["record"]
     execute(newer, "PRAGMA user_version = 99")

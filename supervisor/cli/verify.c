@@ -1,6 +1,8 @@
 #include "record/verify.h"
 
 #include "cli/cli.h"
+#include "record/database.h"
+#include "util/path.h"
 #include "util/text.h"
 
 enum {
@@ -34,6 +36,19 @@ static void compare_digest(struct verification *found, const char *expected)
                          "the chain stops after event %ju with no verdict, and so no digest: the "
                          "job is still running, or the end is cut off",
                          (uintmax_t)found->events);
+}
+
+/* Another job's record is intact, wherever it is put. A file that the user names may be any copy.
+ */
+static void compare_id(struct verification *found, const char *reference,
+                       const struct record *record, const json_t *job)
+{
+    const char *file = path_base(record_path(record)), *id = json_get_text(job, "id");
+    bool is_named_by_id = strlen(file) == JOB_ID_LENGTH + strlen(RECORD_SUFFIX);
+
+    if (*id && is_named_by_id && !strchr(reference, '/') && !text_equal(reference, file) &&
+        !text_after(file, id))
+        verification_add(found, "job", 1, "%s was replaced by the record of job %s", file, id);
 }
 
 static void describe_intact(const struct verification *found, const json_t *job, bool compared,
@@ -97,6 +112,8 @@ static int run(struct arguments *arguments, struct error *error)
         return r;
     if (r < 0 && !found.problems)
         verification_add(&found, NULL, UNMEASURED, "%s", error->text);
+    if (r == 0)
+        compare_id(&found, reference, record, job);
     compare_digest(&found, digest);
 
     bool intact = !found.problems && found.unlisted == 0;

@@ -3,6 +3,7 @@
 
 #include "record/database.h"
 #include "record/index.h"
+#include "util/log.h"
 #include "util/text.h"
 #include "util/tree.h"
 
@@ -29,6 +30,21 @@ static bool has_name(const struct index_entry *entry, const json_t *name, const 
     return json_equal(json_object_get(summary, "name"), name);
 }
 
+/* A record that cannot be read has no name or start, yet an older job must not pass for it. */
+static int open_newest(const struct store *store, const struct index *index,
+                       const struct index_entry *entry, const char *name, struct record **record,
+                       struct error *error)
+{
+    bool doubtful = entry->settled && index->latest_unreadable_usec > entry->started_usec;
+
+    if (doubtful && text_equal(name, "last"))
+        return store_open(store, index->latest_unreadable, record, error);
+    if (doubtful)
+        log_notice("'%s' is taken for job %s, but the record of %s is newer and cannot be read",
+                   name, entry->id, index->latest_unreadable);
+    return store_open(store, entry->id, record, error);
+}
+
 /* Returns 1 with the newest job of this name open, or 0 if there is none. */
 static int open_by_name(const struct store *store, const char *name, struct record **record,
                         struct error *error)
@@ -44,9 +60,13 @@ static int open_by_name(const struct store *store, const char *name, struct reco
         const struct index_entry *entry = &index.entries[i];
 
         if (text_equal(name, "last") || has_name(entry, encoded, buffer_text(&quoted))) {
-            r = store_open(store, entry->id, record, error);
+            r = open_newest(store, &index, entry, name, record, error);
             return r < 0 ? r : 1;
         }
+    }
+    if (r == 0 && text_equal(name, "last") && index.latest_unreadable[0]) {
+        r = store_open(store, index.latest_unreadable, record, error);
+        return r < 0 ? r : 1;
     }
     return r;
 }

@@ -6,6 +6,7 @@
 
 #include "record/intern.h"
 #include "record/store.h"
+#include "util/clock.h"
 #include "util/file.h"
 #include "util/hash.h"
 #include "util/text.h"
@@ -41,6 +42,12 @@ static int stamp_record(const struct store *store, const char *id, uint64_t *sta
 
     *stamp = hash_bytes(facts, sizeof(facts));
     return 0;
+}
+
+uint64_t record_written_usec(const struct stat *file)
+{
+    return (uint64_t)MAX(file->st_mtim.tv_sec, 0) * USEC_PER_SEC +
+           (uint64_t)file->st_mtim.tv_nsec / 1000;
 }
 
 static void add_line(struct buffer *out, const struct index_entry *entry)
@@ -207,6 +214,19 @@ static int load_entry(struct loader *loader, const char *id, bool all, struct er
     return r < 0 ? error_memory(error) : 0;
 }
 
+static void note_unreadable(struct index *index, const struct store *store, const char *id)
+{
+    char path[PATH_MAX];
+    struct stat file;
+
+    index->unreadable++;
+    store_record_path(store, id, path);
+    if (stat(path, &file) == 0 && record_written_usec(&file) >= index->latest_unreadable_usec) {
+        index->latest_unreadable_usec = record_written_usec(&file);
+        memcpy(index->latest_unreadable, id, JOB_ID_SIZE);
+    }
+}
+
 static int compare_starts(const void *first, const void *second)
 {
     const struct index_entry *a = first, *b = second;
@@ -236,7 +256,8 @@ int index_load(struct index *index, const struct store *store, bool all,
         /* A job that is just starting has no record yet, or an empty one. */
         bool unreadable = loaded < 0 && loaded != -ENODATA && loaded != -ENOENT;
 
-        index->unreadable += unreadable;
+        if (unreadable)
+            note_unreadable(index, store, ids.items[i]);
         if (loaded == -ENOMEM)
             r = loaded;
         else if (unreadable && complain)

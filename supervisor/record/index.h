@@ -22,6 +22,8 @@ struct index {
     struct index_entry *entries; /* oldest first */
     size_t count;
     size_t unreadable;
+    char latest_unreadable[JOB_ID_SIZE]; /* by when its file was written */
+    uint64_t latest_unreadable_usec;
     struct buffer cache;
 };
 
@@ -37,3 +39,5 @@ json_t *index_brief(const struct index_entry *entry);
 
 /* Spares the next reader from opening a record that has just been closed. */
 void index_add(const struct store *store, const json_t *summary);
+
+uint64_t record_written_usec(const struct stat *file);

@@ -53,8 +53,7 @@ static int list_holdings(const struct store *store, struct holding **holdings,
             holding->bytes += (uint64_t)file.st_size;
             /* A mere reader touches the other two. */
             if (!*suffixes[part])
-                holding->written_usec = (uint64_t)MAX(file.st_mtim.tv_sec, 0) * USEC_PER_SEC +
-                                        (uint64_t)file.st_mtim.tv_nsec / 1000;
+                holding->written_usec = record_written_usec(&file);
         }
         usage->bytes += holding->bytes;
     }

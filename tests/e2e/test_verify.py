@@ -152,6 +152,24 @@ def test_a_live_job_and_a_lost_one_verify_as_far_as_they_go(halter, work):
     assert verify(halter, copy)[0] == 1
 
 
+def test_another_job_does_not_pass_for_one_whose_record_was_replaced_or_ruined(halter):
+    older, newer = (halter.run("--name build", "true").ok() for _ in range(2))
+
+    shutil.copy(older["record"], newer["record"])
+    status, said = verify(halter, newer["id"])
+    assert status == 1 and f"replaced by the record of job {older['id']}" in said
+
+    with open(newer["record"], "r+b") as record:
+        record.truncate(5000)
+    status, said = verify(halter, "last")
+    assert status == 1 and "cut off" in said
+    assert halter.call("show", "last").returncode == 125
+    assert newer["id"] in halter.call("verify", "build").stderr
+
+    latest = halter.run("--name build", "true").ok()
+    assert halter.show("last")["id"] == latest["id"]
+
+
 def test_the_sample_records_verify_as_their_formats_allow(halter, work):
     old, new = (shutil.copy(SAMPLES / f"format-{number}.db", work) for number in (1, 2))
 

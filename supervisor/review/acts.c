@@ -58,3 +58,15 @@ int acts_walk(struct record *record, act_visitor visit, void *userdata, struct e
     buffer_free(&walk.subject);
     return r;
 }
+
+bool acts_cover(const struct intern_table *files, const char *path, unsigned bits)
+{
+    for (const char *end = path + strlen(path); end && end > path;
+         end = memrchr(path, '/', (size_t)(end - path))) {
+        const struct intern_entry *known = intern_find(files, path, (size_t)(end - path));
+
+        if (known && known->value & bits)
+            return true;
+    }
+    return false;
+}

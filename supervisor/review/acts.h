@@ -2,6 +2,7 @@
 #pragma once
 
 #include "halter/record.h"
+#include "record/intern.h"
 
 enum act {
     ACT_RUN,
@@ -21,3 +22,7 @@ typedef int (*act_visitor)(void *userdata, enum act act, const char *subject,
 
 /* Visits each act at its first time, and perhaps at later ones. Only memory may fail a visitor. */
 int acts_walk(struct record *record, act_visitor visit, void *userdata, struct error *error);
+
+/* Whether the table has one of these bits in the value of the file, or of a folder that it is in.
+ */
+bool acts_cover(const struct intern_table *files, const char *path, unsigned bits);

@@ -120,15 +120,7 @@ static void take_destination(struct findings *findings, const char *destination,
 /* The file itself, or a folder that it is in, which only a rename can have written. */
 static bool was_written(const struct findings *findings, const char *path)
 {
-    for (const char *end = path + strlen(path); end && end > path;
-         end = memrchr(path, '/', (size_t)(end - path))) {
-        const struct intern_entry *known =
-            intern_find(&findings->subjects, path, (size_t)(end - path));
-
-        if (known && known->value & 1U << ACT_WRITE)
-            return true;
-    }
-    return text_after(path, "/memfd:");
+    return acts_cover(&findings->subjects, path, 1U << ACT_WRITE) || text_after(path, "/memfd:");
 }
 
 static int check_program(struct findings *findings, const char *path,

@@ -26,7 +26,8 @@ static const struct headroom {
     const char *measure;
 } headrooms[] = {
     {LIMIT_MEMORY, 150, 64 * MIB, 16 * MIB, "at the peak"},
-    {LIMIT_PIDS, 200, 32, 8, "processes and threads at once"},
+    /* Threads leave no events, so a pool that lives between two samples has to fit in the least. */
+    {LIMIT_PIDS, 200, 256, 8, "processes and threads at once"},
     {LIMIT_CPU_TIME, 300, 10 * USEC_PER_SEC, 5 * USEC_PER_SEC, "of CPU"},
     {LIMIT_TIMEOUT, 300, 30 * USEC_PER_SEC, 15 * USEC_PER_SEC, "by the clock"},
 };
@@ -34,7 +35,7 @@ static const struct headroom {
 struct study {
     struct lesson *lesson;
     const struct family *family;
-    struct intern_table files; /* with a flag for each act that they have had */
+    struct intern_table files; /* those that the job wrote or removed */
 };
 
 static void raise_peak(struct lesson *lesson, enum limit limit, uint64_t value)
@@ -71,30 +72,40 @@ static void add_writable(struct buffer *out, const char *pattern)
     }
 }
 
-static int take_act(void *userdata, enum act act, const char *path,
+/* A link leaves no event when it is made, but does when it is removed. */
+static int take_change(void *userdata, enum act act, const char *path,
+                       const struct stored_event *event)
+{
+    struct study *study = userdata;
+
+    if ((act != ACT_WRITE && act != ACT_DELETE) || event->error)
+        return 0;
+
+    struct intern_entry *file = intern_get(&study->files, path, strlen(path));
+
+    if (file)
+        file->value = 1;
+    return file ? 0 : -ENOMEM;
+}
+
+static int take_run(void *userdata, enum act act, const char *path,
                     const struct stored_event *event)
 {
     struct study *study = userdata;
     cleanup_buffer struct buffer pattern = {0};
     cleanup_buffer struct buffer text = {0};
 
-    if (act != ACT_RUN && (act != ACT_WRITE || event->error))
+    if (act != ACT_RUN)
         return 0;
-
-    struct intern_entry *file = intern_get(&study->files, path, strlen(path));
-
-    if (!file)
-        return -ENOMEM;
-    if (act == ACT_WRITE) {
-        file->flags = 1;
-        return 0;
-    }
     if (event->error) {
         buffer_printf(&text, "%s was refused when it was tried, and is not allowed here.", path);
         return event->error == EPERM ? add_once(&study->lesson->caveats, &text) : 0;
     }
+
     /* Only a program that the job made itself can have another name next time. */
-    if (file->flags)
+    bool made = acts_cover(&study->files, path, 1);
+
+    if (made)
         path_generalize(path, &(struct path_facts){&study->family->pids}, &pattern);
     else
         glob_escape(&pattern, path);
@@ -102,7 +113,7 @@ static int take_act(void *userdata, enum act act, const char *path,
     if (add_once(&study->lesson->programs, &text) < 0)
         return -ENOMEM;
     buffer_add_text(&text, " is written by the job, which could put any program there.");
-    return file->flags ? add_once(&study->lesson->caveats, &text) : 0;
+    return made ? add_once(&study->lesson->caveats, &text) : 0;
 }
 
 static int compare_times(const void *a, const void *b)
@@ -190,7 +201,9 @@ int lesson_add(struct lesson *lesson, struct record *record, const json_t *job, 
     if (r == 0)
         r = measure(lesson, &family, job, error);
     if (r == 0)
-        r = acts_walk(record, take_act, &study, error);
+        r = acts_walk(record, take_change, &study, error);
+    if (r == 0)
+        r = acts_walk(record, take_run, &study, error);
     intern_clear(&study.files);
     return r;
 }

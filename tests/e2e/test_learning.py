@@ -38,6 +38,23 @@ def test_a_run_passes_the_policy_learned_from_it_and_a_stranger_does_not(halter,
     halter.run("--policy learned.conf", "hog", "400").expect("memory", 137)
 
 
+def test_a_learned_policy_allows_moved_and_linked_programs_and_a_burst_of_threads(halter, work):
+    shutil.copy("/bin/true", work / "original")
+    (work / "burst.py").write_text(
+        "import threading\n"
+        "everyone = threading.Barrier(101, timeout=5)\n"
+        "for _ in range(100): threading.Thread(target=everyone.wait).start()\n"
+        "everyone.wait()\n"
+    )
+    job = """set -e; d=$(mktemp -dp .); cp original $d/a; mv $d $d.new; $d.new/a
+        d=$(mktemp -dp .); ln original $d/b; $d/b; rm -r $d; /usr/bin/python3 burst.py"""
+    halter.sh("--interval 10s", job).ok()
+
+    (work / "learned.conf").write_text(halter.output("learn", "last"))
+
+    assert halter.sh("--policy learned.conf", job).ok()["actions"] == 0
+
+
 def test_learning_from_several_runs_covers_them_all_but_not_what_was_denied(halter):
     halter.sh("--name a --rule 'deny if exec id'", "id; ls").ok()
     halter.run("--name b", "hog", "-s", "0", "100").ok()

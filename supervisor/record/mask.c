@@ -139,10 +139,17 @@ static struct span value_at(const struct scan *scan, const char *owner, const ch
     return (struct span){at, end};
 }
 
+/* A continued line is a blank too, and a reason spells out a script's tabs and line breaks. */
 static const char *skip_blanks(const char *at)
 {
-    while (isblank((unsigned char)*at) || text_after(at, "\\\n"))
-        at += 1 + (*at == '\\');
+    static const char *const blanks[] = {" ", "\t", "\\\n", "\\t", "\\\\n"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(blanks);) {
+        const char *rest = text_after(at, blanks[i]);
+
+        at = rest ? rest : at;
+        i = rest ? 0 : i + 1;
+    }
     return at;
 }
 
@@ -185,7 +192,7 @@ static struct span find_named(const struct scan *scan, struct span name)
 {
     const char *after = name.end + (text_after(name.end, "\\\"") != NULL);
     bool quoted = *after == '"' || *after == '\'';
-    bool option = *name.start == '-' && isblank((unsigned char)*after);
+    bool option = *name.start == '-' && skip_blanks(after) > after;
     /* Anywhere but in a connection string, it is the working folder. */
     bool pwd = span_is(name, "pwd") && name.start > scan->text && name.start[-1] == ';';
     const char *sign = after + quoted;
@@ -196,7 +203,7 @@ static struct span find_named(const struct scan *scan, struct span name)
     if ((!option && !introduces_value(scan, name, sign, quoted)) || (!pwd && !names_secret(name)))
         return (struct span){0};
 
-    const char *value = *sign == '=' ? sign + 1 : skip_blanks(sign + 1);
+    const char *value = *sign == '=' ? sign + 1 : skip_blanks(option ? sign : sign + 1);
     struct span scheme = name_at(value);
 
     if (option && *value == '-')

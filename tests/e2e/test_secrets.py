@@ -59,6 +59,15 @@ def test_a_credential_that_is_taken_for_a_program_or_a_file_is_masked(halter, wo
     assert SECRET.encode() not in stored_bytes(halter.state)
 
 
+def test_a_reason_that_quotes_a_script_of_several_lines_is_masked(halter):
+    script = f"x --password \\\n  {SECRET} --token\t{SECRET}"
+
+    job = halter.sh("--rule 'deny if exec sh'", script).expect("rule", 137)
+
+    assert job["reason"].count("***") == 2
+    assert SECRET.encode() not in stored_bytes(halter.state)
+
+
 def test_the_user_can_opt_out(halter):
     job = halter.run("--keep-secrets", "true", *WORDS).ok()
 

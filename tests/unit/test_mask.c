@@ -88,6 +88,7 @@ static void reasons_are_masked_even_where_they_are_cut(void **state)
     check("it tried to run /x '--password=[a '\\''b]' --token [t] c.", false);
     check("it tried to run /x https://me:[half]....", false);
     check("it tried to open /a/https:/me:[p]@h/x.", false);
+    check("it ran sh -c 'x --password \\\\n  [p] --token\\t[t] y'.", false);
     check("it tried to run /x ghp_[0123]....", false);
     check("it tried to run /x 'Authorization: Bearer [half....]", false);
     check("it ran /x --password '[$ecret]' sh -c 'x --token '\\''[a b]'\\'' y'.", false);

@@ -17,6 +17,16 @@ static bool is_interpreter(const char *path)
     return false;
 }
 
+/* As in `bash -euo pipefail` or `python3 -W error`. */
+static bool takes_value(const char *interpreter, const char *option)
+{
+    const char *letters = text_ends_with(interpreter, "sh")              ? "oO"
+                          : text_after(path_base(interpreter), "python") ? "WX"
+                                                                         : "";
+
+    return option[1] != '-' && strchr(letters, option[strlen(option) - 1]);
+}
+
 const char *exec_handed_script(const struct event *exec, struct buffer *out)
 {
     const char *word = exec->exec.arguments, *end = word + exec->exec.arguments_length;
@@ -25,9 +35,12 @@ const char *exec_handed_script(const struct event *exec, struct buffer *out)
         !is_interpreter(exec->path))
         return NULL;
     /* After -c or -m comes code or a module. */
-    for (word += strlen(word) + 1; word < end && *word == '-'; word += strlen(word) + 1)
+    for (word += strlen(word) + 1; word < end && *word == '-'; word += strlen(word) + 1) {
         if (word[1] != '-' && strpbrk(word, "cm"))
             return NULL;
+        if (takes_value(exec->path, word) && word + strlen(word) + 1 < end)
+            word += strlen(word) + 1;
+    }
     if (word >= end)
         return NULL;
     buffer_clear(out);

@@ -177,3 +177,12 @@ def test_the_examples_work(halter, page):
 
     assert blocks
     check_console(halter, "".join(blocks))
+
+
+def test_a_written_script_is_seen_behind_an_option_with_a_value(halter, work):
+    job = ": >a.sh; bash -euo pipefail a.sh; : >b.py; /usr/bin/python3 -W error b.py"
+    halter.sh("", job).ok()
+
+    overview = json.loads(halter.output("show", "last", "--json", "--overview"))["overview"]
+
+    assert pick(overview["written_and_run"]["items"], "path") == [f"{work}/a.sh", f"{work}/b.py"]

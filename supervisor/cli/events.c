@@ -88,7 +88,7 @@ static int parse_filter(char **flags, struct listing *listing, struct glob *glob
 /* The number is what `halter tree --event` takes. */
 static void add_line(const struct stored_event *event, struct buffer *out)
 {
-    buffer_printf(out, "%7ju", (uintmax_t)event->seq);
+    buffer_printf(out, "%7ju ", (uintmax_t)event->seq);
     event_append_line(event, out);
 }
 

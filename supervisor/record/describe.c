@@ -133,7 +133,7 @@ void event_describe(const struct stored_event *event, struct buffer *out)
 
 void event_append_line(const struct stored_event *event, struct buffer *out)
 {
-    buffer_printf(out, "%10.3f %7s ", usec_to_seconds(event->time_usec),
+    buffer_printf(out, "%9.3f %7s ", usec_to_seconds(event->time_usec),
                   count_format(event->actor.pid ? (uint64_t)event->actor.pid : UNMEASURED).text);
     cell_add(out, event->actor.comm, sizeof(event->actor.comm) - 1);
     buffer_printf(out, " %-7s ", event_kind_name(event->kind));

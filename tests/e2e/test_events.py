@@ -7,6 +7,7 @@ from datetime import datetime
 import pytest
 
 from harness.halter import json_lines, pick
+from harness.records import SAMPLES, altered
 
 SCRIPT = "filecalls creat early.c creat src/deep.c; sleep 0.5; filecalls open late.h unlink early.c"
 RFC_3339_MICROSECONDS = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}(Z|[+-]\d\d:\d\d)"
@@ -134,3 +135,10 @@ def test_a_scripts_line_names_it_once(halter, work):
 
     described = [line.partition(" exec ")[2].strip() for line in lines[1:]]
     assert described == [f"{work}/plain plain b", f"{work}/strict a"]
+
+
+def test_an_events_number_stays_apart_from_its_time_in_a_long_job(halter, work):
+    two_days_in = "UPDATE event_rows SET time_usec = 172800000000"
+    record = altered(SAMPLES / "format-2.db", work / "long.db", two_days_in)
+
+    assert halter.output("events", record).split()[:2] == ["1", "172800.000"]

@@ -89,6 +89,7 @@ uint64_t cgroup_throttled_usec(const struct cgroup *cgroup);
 uint64_t cgroup_stall_usec(const struct cgroup *cgroup);
 uint64_t cgroup_memory_bytes(const struct cgroup *cgroup);
 uint64_t cgroup_peak_memory_bytes(const struct cgroup *cgroup);
+uint64_t cgroup_peak_threads(const struct cgroup *cgroup);
 uint64_t cgroup_oom_kills(struct cgroup *cgroup);
 /* At an adopted job's start, or what it used during the adoption would swell its first second. */
 void cgroup_restart_clocks(struct cgroup *cgroup);

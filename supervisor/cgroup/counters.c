@@ -91,6 +91,15 @@ uint64_t cgroup_peak_memory_bytes(const struct cgroup *cgroup)
     return read_counter(fd, NULL);
 }
 
+uint64_t cgroup_peak_threads(const struct cgroup *cgroup)
+{
+    cleanup_close int fd = cgroup_is_foreign(cgroup)
+                               ? -1
+                               : open_counter(cgroup->roles[ROLE_PIDS], "pids.peak", "pids.peak");
+
+    return read_counter(fd, NULL);
+}
+
 static int add_v1_kills(int dir_fd, void *total)
 {
     cleanup_close int fd = openat(dir_fd, "memory.oom_control", O_RDONLY | O_CLOEXEC);

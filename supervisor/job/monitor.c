@@ -98,6 +98,7 @@ static void update_result(struct supervisor *supervisor, const struct sample *sa
     result->cpu_usec = sample->cpu_usec;
     raise_to(&result->peak_rss_bytes, sample->rss_bytes);
     raise_to(&result->peak_memory_bytes, sample->memory_bytes);
+    raise_to(&result->peak_threads, sample->threads);
 }
 
 /* Returns the soonest that the job, on every core, could use up its CPU time. */
@@ -253,6 +254,7 @@ void monitor_finish(struct supervisor *supervisor)
 
     exited -= MIN(exited, sampler_earlier_cpu_usec(supervisor->monitor.sampler));
     raise_to(&result->cpu_usec, cgroup_cpu == UNMEASURED ? exited : cgroup_cpu);
+    raise_to(&result->peak_threads, cgroup_peak_threads(supervisor->cgroup));
     if (supervisor->adoption)
         return;
     raise_to(&result->cpu_usec, timeval_usec(reaped.ru_utime) + timeval_usec(reaped.ru_stime));

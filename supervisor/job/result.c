@@ -23,6 +23,7 @@ void result_init(struct result *result)
                               .cpu_usec = UNMEASURED,
                               .peak_memory_bytes = UNMEASURED,
                               .peak_rss_bytes = UNMEASURED,
+                              .peak_threads = UNMEASURED,
                               .oom_kills = UNMEASURED,
                               .cgroup_kind = "none"};
 }
@@ -144,6 +145,7 @@ static void put_usage(json_t *object, const struct result *result)
     put(object, "cpu_seconds", json_seconds(result->cpu_usec));
     put(object, "peak_memory_bytes", json_quantity(result->peak_memory_bytes));
     put(object, "peak_rss_bytes", json_quantity(result->peak_rss_bytes));
+    put(object, "peak_threads", json_quantity(result->peak_threads));
     put(object, "oom_kills", json_quantity(result->oom_kills));
     put(object, "actions", json_quantity(result->event_counts[EVENT_ACTION]));
 }

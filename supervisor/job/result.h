@@ -39,6 +39,7 @@ struct result {
     uint64_t cpu_usec;
     uint64_t peak_memory_bytes;
     uint64_t peak_rss_bytes;
+    uint64_t peak_threads;
     uint64_t oom_kills;
     struct sample latest; /* without its processes */
     bool sampled;

@@ -156,7 +156,9 @@ void setup_conclude(struct supervisor *supervisor)
     int status = spawn_outcome(&supervisor->spawn, supervisor->plan, &error);
 
     if (status != 0) {
-        log_error("%s", error.text);
+        cleanup_buffer struct buffer masked = {0};
+
+        log_error("%s", result_mask(supervisor->plan, error.text, &masked));
         supervisor->result.error_status = status;
         result_decide(&supervisor->result, VERDICT_ERROR, "%s", error.text);
     } else if (supervisor->plan->detach) {

@@ -26,7 +26,8 @@ static const struct headroom {
     const char *measure;
 } headrooms[] = {
     {LIMIT_MEMORY, 150, 64 * MIB, 16 * MIB, "at the peak"},
-    /* Threads leave no events, so a pool that lives between two samples has to fit in the least. */
+    /* With no cgroup to count them, threads that live between two samples have to fit in the least.
+     */
     {LIMIT_PIDS, 200, 256, 8, "processes and threads at once"},
     {LIMIT_CPU_TIME, 300, 10 * USEC_PER_SEC, 5 * USEC_PER_SEC, "of CPU"},
     {LIMIT_TIMEOUT, 300, 30 * USEC_PER_SEC, 15 * USEC_PER_SEC, "by the clock"},
@@ -156,6 +157,7 @@ static int measure(struct lesson *lesson, const struct family *family, const jso
     /* The charge has page cache that could be given back, but also tmpfs, which could not. */
     raise_peak(lesson, LIMIT_MEMORY, json_get_quantity(job, "peak_memory_bytes"));
     raise_peak(lesson, LIMIT_MEMORY, json_get_quantity(job, "peak_rss_bytes"));
+    raise_peak(lesson, LIMIT_PIDS, json_get_quantity(job, "peak_threads"));
     raise_peak(lesson, LIMIT_CPU_TIME, json_get_usec(job, "cpu_seconds"));
     raise_peak(lesson, LIMIT_TIMEOUT, json_get_usec(job, "wall_seconds"));
     while (r >= 0 && (r = sample_reader_next(reader, &sample, error)) > 0) {

@@ -16,7 +16,7 @@ IDLE_SECONDS = 5
 PAUSE_SECONDS = 0.7
 POLICY = "memory = 1G\ncpu = 100%\nrule = deny if exec git push\n[match]\nexe = {}\n"
 # The kernel sends exec events only to the first network namespace.
-MEANS = {"by exec events": [], "by scanning": ["unshare", "--net"]}
+MEANS: dict[str, list[str]] = {"by exec events": [], "by scanning": ["unshare", "--net"]}
 
 
 def cpu_seconds(pid: int) -> float:

@@ -42,8 +42,8 @@ def test_a_learned_policy_allows_moved_and_linked_programs_and_a_burst_of_thread
     shutil.copy("/bin/true", work / "original")
     (work / "burst.py").write_text(
         "import threading\n"
-        "everyone = threading.Barrier(101, timeout=5)\n"
-        "for _ in range(100): threading.Thread(target=everyone.wait).start()\n"
+        "everyone = threading.Barrier(401, timeout=5)\n"
+        "for _ in range(400): threading.Thread(target=everyone.wait).start()\n"
         "everyone.wait()\n"
     )
     job = """set -e; d=$(mktemp -dp .); cp original $d/a; mv $d $d.new; $d.new/a

@@ -6,12 +6,14 @@ import re
 import socket
 import urllib.error
 import urllib.request
+from pathlib import Path
 
 import pytest
 
 from harness import processes
 from harness.halter import MIB
 
+TOOLS = Path(__file__).resolve().parents[2] / "build/prometheus/usr/bin"
 NAME = 'a "b" \\ {c}'
 
 
@@ -30,7 +32,7 @@ def port(halter):
 
 
 def check(text):
-    checked = processes.call(["promtool", "check", "metrics"], text)
+    checked = processes.call([TOOLS / "promtool", "check", "metrics"], text)
     assert (checked.returncode, checked.stdout, checked.stderr) == (0, "", "")
 
 
@@ -65,7 +67,7 @@ def test_a_real_prometheus_scrapes_a_live_job(halter, work, port):
     (work / "prometheus.yml").write_text(json.dumps(config))
     flags = ["--config.file=prometheus.yml", "--storage.tsdb.path=data"]
     prometheus = processes.spawn(
-        ["prometheus", *flags, "--web.listen-address=127.0.0.1:0"], **halter.spawn_options()
+        [TOOLS / "prometheus", *flags, "--web.listen-address=127.0.0.1:0"], **halter.spawn_options()
     )
     listening = (re.search(r'"Listening on" address=(\S+)', line) for line in prometheus.stderr)
     address = next(filter(None, listening))[1]

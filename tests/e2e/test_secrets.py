@@ -52,7 +52,7 @@ def test_a_credential_that_is_taken_for_a_program_or_a_file_is_masked(halter, wo
     mistaken = halter.run("", f"API_KEY={SECRET}", "make")
     job = halter.run("", "cat", "token=kept", f"https://me:{SECRET}@host.example/x")
 
-    assert mistaken["name"] == "API_KEY=***"
+    assert mistaken["name"] == "API_KEY=***" and SECRET not in mistaken.stderr
     opens = [event for event in job.events("open") if event["path"].startswith(str(work))]
     assert pick(opens, "path") == [f"{work}/token=kept", f"{work}/https:/me:***@host.example/x"]
     assert opens[1]["masked"] is True

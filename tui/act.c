@@ -2,6 +2,7 @@
 #include "keys.h"
 
 #include "margin.h"
+#include "policy/options.h"
 #include "policy/rule_parse.h"
 #include "util/cell.h"
 #include "util/clock.h"
@@ -137,6 +138,25 @@ void act_detach(struct dashboard *dashboard, int unused)
                       "Let", " go on without limits or rules?");
 }
 
+/* A stray word would be one more pid to adopt, and --help would pass for a success. */
+static int check_options(const struct strings *typed, struct error *error)
+{
+    for (size_t i = 0; i < typed->count; i++) {
+        const char *word = typed->items[i], *rest = text_after(word, "--");
+        char name[64] = "";
+
+        if (rest)
+            text_format(name, sizeof(name), "%.*s", (int)strcspn(rest, "="), rest);
+
+        const struct option_spec *option = option_find(option_table, name);
+
+        if (!option)
+            return error_set(error, -EINVAL, "'%s' is not an option, such as --memory 1G", word);
+        i += option->value && !strchr(word, '=');
+    }
+    return 0;
+}
+
 /* The dialog's words and then the options that were typed, split as a shell would. */
 static int accept_options(struct dashboard *dashboard, struct error *error)
 {
@@ -145,12 +165,10 @@ static int accept_options(struct dashboard *dashboard, struct error *error)
     cleanup_strings struct strings words = {0};
     int r = words_split(&typed, dialog->input, error);
 
+    if (r == 0)
+        r = check_options(&typed.texts, error);
     if (r < 0)
         return r;
-    /* Anything else would be taken for one more job or pid. */
-    if (typed.texts.count > 0 && !text_after(typed.texts.items[0], "--"))
-        return error_set(error, -EINVAL, "'%s' is not an option, such as --memory 1G",
-                         typed.texts.items[0]);
     if (strings_add_all(&words, &dialog->words) < 0 || strings_add_all(&words, &typed.texts) < 0)
         return error_memory(error);
     return launch(dashboard, &words, error);

@@ -150,3 +150,15 @@ def test_a_process_that_has_ended_since_it_was_picked_is_not_attached(halter, to
 
     top.expect(f"process {picked.pid} has ended")
     assert halter.job_ids() == set()
+
+
+def test_a_stray_word_among_the_options_adopts_no_other_process(halter, top, picked):
+    other = processes.spawn(["sleep", "99"])
+
+    for typed in ("--name worker", "--name=worker", "--best-effort"):
+        top.answer("\x15", f"{typed} {other.pid}")
+        top.expect(f"(?s){typed} {other.pid}.*'{other.pid}' is not an option")
+    top.answer("\x15", "--help")
+
+    top.expect("'--help' is not an option")
+    assert halter.job_ids() == set()

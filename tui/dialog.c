@@ -21,6 +21,9 @@ struct dialog *dialog_open(struct dashboard *dashboard, enum dialog_kind kind, c
     dialog_close(&dashboard->dialog);
     dashboard->dialog.kind = kind;
     dashboard->dialog.title = title;
+    /* What was sent before the question is no answer to it: a paste of "proxy" has x and y. */
+    if (kind == DIALOG_CONFIRM)
+        terminal_discard_input();
     return &dashboard->dialog;
 }
 

@@ -168,6 +168,11 @@ void terminal_repaint(void)
     clearok(curscr, true);
 }
 
+void terminal_discard_input(void)
+{
+    flushinp();
+}
+
 static bool read_input(struct input *input)
 {
     MEVENT mouse;

@@ -23,6 +23,7 @@ void terminal_size(int *width, int *height);
 void terminal_show(const struct canvas *canvas);
 /* Has the next frame drawn in full, over whatever else was written to the terminal. */
 void terminal_repaint(void);
+void terminal_discard_input(void);
 
 /*
  * Returns 1 with an input; 0 at the monotonic deadline or when a child has ended; -ESHUTDOWN if the

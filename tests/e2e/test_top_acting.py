@@ -23,7 +23,7 @@ def test_a_kill_needs_a_yes(halter, top):
         top.press(refusal)
         top.expect("q Quit")
     assert job.events("action") == []
-    top.type("xy")
+    top.confirm("x")
 
     top.expect("Killed the job victim")
     top.expect("victim +killed")
@@ -63,7 +63,7 @@ def test_the_screen_goes_on_while_a_kill_waits_out_its_grace(halter, top):
     top.open("top")
     top.expect_selected(job.id)
 
-    top.type("xy")
+    top.confirm("x")
     top.expect(r"kill \d+s ago")
     top.type("?")
 
@@ -136,7 +136,7 @@ def test_a_process_of_the_host_is_attached_and_detached(halter, top, picked):
 
     top.expect_selected("adoptee +running")
     assert halter.show("adoptee")["adopted"] == f"pid {picked.pid}"
-    top.type("dy")
+    top.confirm("d")
     top.expect("adoptee +detached")
     top.expect(f"{picked.pid} .* let go ")
     assert picked.poll() is None
@@ -162,3 +162,16 @@ def test_a_stray_word_among_the_options_adopts_no_other_process(halter, top, pic
 
     top.expect("'--help' is not an option")
     assert halter.job_ids() == set()
+
+
+def test_a_paste_does_not_answer_the_question_that_it_raises(halter, top):
+    job = halter.start_idle()
+    top.open("top")
+    top.expect_selected(job.id)
+
+    top.type("proxy")
+
+    top.expect(f"Kill the job {job.id}")
+    top.type("n?")
+    top.expect("Esc closes")
+    job.finish().ok()

@@ -27,6 +27,12 @@ class Dashboard:
         """Fills in the line that the key opens."""
         self.type(f"{key}{text}\r")
 
+    def confirm(self, key: str) -> None:
+        """Says yes to the question that the key brings up."""
+        self.type(key)
+        self.expect("y Yes")
+        self.type("y")
+
     def expect_gone(self, pattern: str) -> str:
         """Something else must be there, so that a screen that is only blank does not pass."""
         return self.expect(rf"(?s)\A(?!.*(?-s:{pattern})).*halter")

@@ -105,7 +105,9 @@ void act_kill(struct dashboard *dashboard, int whole_job)
 
     if (!job)
         return;
-    if (!whole_job && list->panel == &panel_processes && list->count > 0)
+    if (!whole_job && list->panel == &panel_processes && list->count == 0)
+        return dashboard_say(dashboard, STYLE_PLAIN, "No process is selected. X kills the job.");
+    if (!whole_job && list->panel == &panel_processes)
         return kill_process(dashboard,
                             &dashboard->detail.census.residents[list->rows[list->selected]]);
 

@@ -175,3 +175,14 @@ def test_a_paste_does_not_answer_the_question_that_it_raises(halter, top):
     top.type("n?")
     top.expect("Esc closes")
     job.finish().ok()
+
+
+def test_the_key_for_a_process_never_offers_the_whole_job(halter, top):
+    job = halter.start_idle()
+    top.open(f"top {job.id}")
+    top.answer("\\", "gone")
+    top.expect("Nothing matches")
+
+    top.type("x")
+
+    top.expect("No process is selected")

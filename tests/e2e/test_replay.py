@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from harness import processes
 from harness.dashboard import Dashboard
 
 MINUTE_USEC = 60_000_000
@@ -193,3 +194,24 @@ def test_a_record_full_of_nonsense_is_shown_for_what_it_is(halter, record, forma
 
     for path, time in itertools.product((record, format_1), ("0", "50%", "100%")):
         assert "Processes" in halter.output("replay", path, "--at", time)
+
+
+def test_a_fork_is_not_taken_for_an_ended_process_that_had_its_pid(halter):
+    job = halter.start_sh("--interval 100ms", "/bin/true old; (echo up; read _); :")
+    halter.wait_for_result(job.id, lambda result: result["processes"] == 2)
+    [fork] = [process.pid for process in processes.descendants(job.pid) if process.pid != job.pid]
+    path = job.finish()["record"]
+    edit(
+        path,
+        f"DELETE FROM event_rows WHERE actor IN (SELECT id FROM actors WHERE pid = {fork})"
+        f" OR kind = 2 AND actor IN (SELECT id FROM actors WHERE pid = {job.pid});"
+        f"UPDATE actors SET pid = {fork} WHERE comm = 'true';"
+        "DELETE FROM sample_rows WHERE id > (SELECT max(id) FROM sample_rows WHERE processes = 2);"
+        f"UPDATE sample_rows SET time_usec = time_usec + {MINUTE_USEC};"
+        "UPDATE job SET summary = json_set(summary, '$.wall_seconds', 180)",
+    )
+
+    screen = halter.output("replay", path, "--at", "2m")
+
+    assert "2 live, 1 ended" in screen
+    assert re.search(f"{fork} .* exit 0 +. /bin/true old", screen)

@@ -151,13 +151,23 @@ static void add_unsampled(struct joining *joining, struct life *life)
         add(joining, &process, life);
 }
 
+/* Whether the life can be that of the process that a sample has under the same pid. */
+static bool is_alive_at(const struct life *life, uint64_t sample_usec)
+{
+    /*
+     * A sample is stamped before the processes are listed, so it can have one born just after. And
+     * a process is still listed while it frees its memory.
+     */
+    return life->actor.born_usec <= sample_usec + USEC_PER_SEC / 10 &&
+           (life->exit.seq == 0 || life->exit.time_usec + USEC_PER_SEC > sample_usec);
+}
+
 /* Both lists are in the order of their pids, and the lives of one pid in that of their births. */
 static void join(struct joining *joining)
 {
     const struct process_list *sampled = &joining->census->sampled;
     const struct shelf *lives = &joining->census->lives;
-    /* A sample is stamped before the processes are listed, so it can have one born just after. */
-    uint64_t listed_usec = joining->request->reading->time_usec + USEC_PER_SEC / 10;
+    uint64_t sample_usec = joining->request->reading->time_usec;
     size_t next = 0;
 
     for (size_t i = 0; i <= sampled->count; i++) {
@@ -169,7 +179,7 @@ static void join(struct joining *joining)
 
             if (process && life->actor.pid > process->pid)
                 break;
-            if (!process || life->actor.pid < process->pid || life->actor.born_usec > listed_usec) {
+            if (!process || life->actor.pid < process->pid || !is_alive_at(life, sample_usec)) {
                 add_unsampled(joining, life);
                 continue;
             }

@@ -121,6 +121,8 @@ static void draw_facts(struct pen pen, const struct job *job)
 {
     const char *adopted = json_get_text(job->summary, "adopted");
 
+    if (job_weakening(job))
+        pen_put(&pen, STYLE_WARNING | STYLE_BOLD, " weakened ");
     draw_fact(&pen, "time", brief_duration(job->at.time_usec));
     draw_fact(&pen, "left", clock_format(job_time_left_usec(job)));
     draw_fact(&pen, "cpu",
@@ -136,8 +138,7 @@ static void draw_facts(struct pen pen, const struct job *job)
 /* The one thing that the user most needs to know of the job. */
 static enum style describe_news(const struct job *job, struct buffer *out)
 {
-    const json_t *degraded = json_object_get(json_object_get(job->summary, "enforced"), "degraded");
-    const char *weakening = json_string_value(json_array_get(degraded, 0));
+    const char *weakening = job_weakening(job);
     const struct past_action *action = &job->last_action;
     struct margin margin = margin_nearest(job);
 

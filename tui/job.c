@@ -154,6 +154,20 @@ const char *job_trouble(const struct job *job)
     return *job->trouble.text ? job->trouble.text : timeline_trouble(job->timeline);
 }
 
+bool job_has_gaps(const struct job *job)
+{
+    uint64_t gaps = json_get_quantity(json_object_get(job->summary, "events"), "gaps");
+
+    return gaps > 0 && gaps != UNMEASURED;
+}
+
+const char *job_weakening(const struct job *job)
+{
+    const json_t *degraded = json_object_get(json_object_get(job->summary, "enforced"), "degraded");
+
+    return json_string_value(json_array_get(degraded, 0));
+}
+
 const char *job_status(const struct job *job)
 {
     const json_t *detail = job->reading.detail;

@@ -50,6 +50,11 @@ const char *job_name(const struct job *job);
 /* Why its record could not be read; "" if it could. */
 const char *job_trouble(const struct job *job);
 
+/* Whether events are missing anywhere in the record. */
+bool job_has_gaps(const struct job *job);
+/* The first way in which it is held less well than was asked; NULL if there is none. */
+const char *job_weakening(const struct job *job);
+
 /* These are as of the playhead. */
 const char *job_status(const struct job *job);
 const json_t *job_limits(const struct job *job);

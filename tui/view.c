@@ -44,6 +44,8 @@ static void draw_panel_title(struct dashboard *dashboard, struct pen pen, enum p
     for (enum panel_id tab = 0; tab < PANEL_COUNT; tab++)
         if (tab == id || (dashboard->layout.tabbed && tab < JOB_PANELS))
             draw_tab(dashboard, &pen, tab);
+    if (id >= PANEL_EVENTS && id <= PANEL_NETWORK && job_has_gaps(dashboard->job))
+        pen_put(&pen, STYLE_WARNING | STYLE_BOLD, " incomplete ");
     if (*list->filter)
         pen_printf(&pen, STYLE_WARNING | STYLE_BOLD, " filter: %s ", list->filter);
     if (sorted && (list->sort != list->panel->first_sort || list->reversed))

@@ -119,3 +119,14 @@ def test_an_untraced_job_says_so_and_still_has_its_processes(halter, top):
 
     assert re.search(rf"{job.pid} .*filecalls", top.expect("1 live"))
     top.expect("This job is not traced")
+
+
+def test_a_record_with_gaps_does_not_pass_for_whole(halter):
+    script = "i=0; while [ $i -lt 40000 ]; do : >f$((i % 9)); i=$((i + 1)); done"
+    whole, cut = halter.sh("", ": >f").ok(), halter.sh("--max-record 1M", script).ok()
+
+    screen = halter.output("replay", cut["id"])
+
+    assert re.findall(r"(\w+) +incomplete", screen) == ["Events", "Files", "Network"]
+    assert " weakened " in screen
+    assert "incomplete" not in halter.output("replay", whole["id"])

@@ -215,3 +215,16 @@ def test_a_fork_is_not_taken_for_an_ended_process_that_had_its_pid(halter):
 
     assert "2 live, 1 ended" in screen
     assert re.search(f"{fork} .* exit 0 +. /bin/true old", screen)
+
+
+def test_dev_null_is_left_out_when_written_but_not_when_deleted(halter):
+    job = halter.sh("", "rm $(mktemp ./gone.XXX) >/dev/null").ok()
+    before = halter.output("replay", job["id"])
+    edit(
+        job["record"],
+        "UPDATE event_rows SET path = (SELECT id FROM strings WHERE CAST(text AS TEXT) ="
+        " '/dev/null') WHERE kind = 4",
+    )
+
+    assert not re.search("written +/dev/null", before)
+    assert re.search("deleted +/dev/null", halter.output("replay", job["id"]))

@@ -64,7 +64,7 @@ static int take_change(void *tally, sqlite3_stmt *row, bool older)
 
     /* `rm -f` and `mv` fail in these ways as a matter of course, on the way to their real work. */
     if (event.error == ENOENT || event.error == EEXIST || event.error == EISDIR ||
-        text_equal(path, "/dev/null"))
+        (event.kind == EVENT_OPEN && text_equal(path, "/dev/null")))
         return 0;
     if (event.kind != EVENT_RENAME)
         return count(tally, &event, path, event.kind == EVENT_OPEN ? "written" : "deleted");

@@ -14,7 +14,7 @@ uint64_t job_key(const char *id)
 static int read_summary(struct job *job, struct error *error)
 {
     json_t *summary;
-    int r = record_summary(timeline_record(job->timeline), &summary, error);
+    int r = timeline_summary(job->timeline, &summary, error);
 
     if (r < 0)
         return r;

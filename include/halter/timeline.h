@@ -15,6 +15,9 @@ struct timeline;
 int timeline_open(struct timeline **timeline, struct record *record, struct error *error);
 void timeline_close(struct timeline *timeline);
 struct record *timeline_record(struct timeline *timeline);
+/* As record_summary, but a long record that is lost keeps its supervisor's last counts of events.
+ */
+int timeline_summary(struct timeline *timeline, json_t **summary, struct error *error);
 /* A query that fails finds nothing, and leaves the reason here; else this is "". */
 const char *timeline_trouble(const struct timeline *timeline);
 /* Whether there are events after this one. */

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import re
+import resource
 import shutil
 import sqlite3
 from pathlib import Path
@@ -228,3 +229,24 @@ def test_dev_null_is_left_out_when_written_but_not_when_deleted(halter):
 
     assert not re.search("written +/dev/null", before)
     assert re.search("deleted +/dev/null", halter.output("replay", job["id"]))
+
+
+def test_a_lost_record_opens_without_counting_its_events(halter, record):
+    def replay():
+        before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
+        halter.output("replay", record, "--at", "0")
+        return resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - before
+
+    edit(
+        record,
+        "WITH RECURSIVE more(seq) AS (SELECT 9999 UNION ALL SELECT seq + 1 FROM more LIMIT 1e6)"
+        " INSERT INTO event_rows(seq, time_usec, kind, write)"
+        f" SELECT seq, 35 * {MINUTE_USEC}, 3, 0 FROM more",
+    )
+    finished_seconds = replay()
+    edit(record, "UPDATE job SET summary = json_set(summary, '$.state', 'running')")
+
+    lost_seconds = replay()
+
+    assert lost_seconds < finished_seconds + 0.1
+    assert re.search(r"past \w+ +lost", halter.output("replay", record))

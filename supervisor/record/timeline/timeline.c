@@ -7,6 +7,8 @@
 #define CACHE_KIB "256"
 /* Format 1 has no index of actions, and this many events take about 1 ms to pass over. */
 #define UNINDEXED_REACH 20000
+/* Of SQLite's machine, for one statement. Reading a summary takes a few dozen. */
+#define RECOUNT_STEPS 50000
 
 struct timeline {
     struct record *record;
@@ -100,6 +102,21 @@ void timeline_close(struct timeline *timeline)
 struct record *timeline_record(struct timeline *timeline)
 {
     return timeline->record;
+}
+
+static int give_up(void *unused)
+{
+    return 1;
+}
+
+int timeline_summary(struct timeline *timeline, json_t **summary, struct error *error)
+{
+    sqlite3_progress_handler(timeline->db, RECOUNT_STEPS, give_up, NULL);
+
+    int r = record_summary(timeline->record, summary, error);
+
+    sqlite3_progress_handler(timeline->db, 0, NULL, NULL);
+    return r;
 }
 
 const char *timeline_trouble(const struct timeline *timeline)

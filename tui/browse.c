@@ -123,7 +123,7 @@ void browse_job_details(struct dashboard *dashboard, int unused)
     add_fact(out, "COMMAND", job->command);
     add_fact(out, "ADOPTED", json_get_text(job->summary, "adopted"));
     add_fact(out, "INSIDE", json_get_text(job->summary, "parent"));
-    add_fact(out, "STARTED", timestamp_local(job->started_usec, false).text);
+    add_fact(out, "STARTED", timestamp_local(summary_started_usec(job->summary), false).text);
     add_fact(out, "VERDICT", json_get_text(job->summary, "verdict"));
     add_fact(out, "REASON", json_get_text(job->summary, "reason"));
     add_fact(out, "ACTION", job->last_action.reason);

@@ -5,10 +5,33 @@
 #include "util/text.h"
 
 #define RATE_WINDOW_USEC (2 * USEC_PER_SEC)
+#define CLOCK_SLACK_USEC (USEC_PER_SEC / 4)
 
 uint64_t job_key(const char *id)
 {
     return hash_bytes(id, strlen(id));
+}
+
+/*
+ * A job's time stands still while the host sleeps, and ignores a step of the wall clock. Its start
+ * is then moved, so that its latest moment is the present again.
+ */
+static void align_clock(struct job *job)
+{
+    struct reading early = {0};
+
+    if (job->origin_usec == UNMEASURED) {
+        timeline_read(job->timeline, USEC_PER_SEC - 1, &early);
+        job->origin_usec = json_get_quantity(early.detail, "origin_usec");
+        reading_clear(&early);
+    }
+
+    uint64_t now = clock_now_usec();
+    uint64_t started_usec = clock_wall_usec() - (now - job->origin_usec);
+
+    if (job->origin_usec <= now && (started_usec > job->started_usec + CLOCK_SLACK_USEC ||
+                                    started_usec + CLOCK_SLACK_USEC < job->started_usec))
+        job->started_usec = started_usec;
 }
 
 static int read_summary(struct job *job, struct error *error)
@@ -18,10 +41,15 @@ static int read_summary(struct job *job, struct error *error)
 
     if (r < 0)
         return r;
+    if (!job->summary) {
+        job->started_usec = summary_started_usec(summary);
+        job->origin_usec = UNMEASURED;
+    }
     json_decref(job->summary);
     job->summary = summary;
     job->finished = summary_is_finished(summary);
-    job->started_usec = summary_started_usec(summary);
+    if (!job->finished)
+        align_clock(job);
     job->end = timeline_end(job->timeline);
 
     uint64_t now = clock_wall_usec();

@@ -19,6 +19,7 @@ struct job {
     uint64_t key;
     char *command;
     uint64_t started_usec; /* on the wall clock */
+    uint64_t origin_usec;  /* the same on the monotonic clock; UNMEASURED if it is not known */
     struct moment end;     /* so far */
     bool finished;
     uint64_t leaves_usec; /* when it leaves the list, once it has finished */

@@ -126,6 +126,9 @@ void gauges_describe(struct supervisor *supervisor, const struct sample *sample,
 {
     cleanup_json json_t *detail = json_pack("{so}", "limits", limits_to_json(supervisor->limits));
 
+    /* The wall clock does not tell a reader how long the job has run, once the host has slept. */
+    if (sample->time_usec < USEC_PER_SEC)
+        json_object_set_new(detail, "origin_usec", json_quantity(supervisor->origin_usec));
     if (supervisor->result.frozen)
         json_object_set_new(detail, "frozen", json_true());
     if (supervisor->limits[LIMIT_CPU] != supervisor->options->limits[LIMIT_CPU])

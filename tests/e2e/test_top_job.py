@@ -2,13 +2,17 @@
 
 import contextlib
 import json
+import os
 import re
+import signal
 import socket
 import sqlite3
 
 import pytest
 
 from harness.dashboard import Dashboard
+
+LONG_AGO = "2020-01-01T00:00:00.000000Z"
 
 
 @pytest.fixture
@@ -130,3 +134,18 @@ def test_a_record_with_gaps_does_not_pass_for_whole(halter):
     assert re.findall(r"(\w+) +incomplete", screen) == ["Events", "Files", "Network"]
     assert " weakened " in screen
     assert "incomplete" not in halter.output("replay", whole["id"])
+
+
+def test_a_live_jobs_clock_does_not_run_while_the_host_sleeps(halter):
+    job = halter.start_idle("--timeout 1h")
+    halter.wait_for_result(job.id, lambda result: result["processes"])
+    with contextlib.closing(sqlite3.connect(halter.state / f"{job.id}.db")) as record:
+        # With the lock held, the supervisor is not stopped in the middle of a write.
+        record.execute("UPDATE job SET summary = json_set(summary, '$.started', ?)", [LONG_AGO])
+        os.kill(job.supervisor_pid, signal.SIGSTOP)
+        record.commit()
+
+    screen = halter.output("top", job.id)
+    os.kill(job.supervisor_pid, signal.SIGCONT)
+
+    assert re.search(r"left 59m\d+s", screen)

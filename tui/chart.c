@@ -96,6 +96,10 @@ static void choose_scale(struct chart *chart)
             chart->peak = highest(chart->peak, value_at(chart, i));
     }
     chart->top = (double)top;
+    /* The result also knows of peaks between samples. */
+    if (!chart->cpu && chart->job->over && chart->series->span.from_usec == 0)
+        chart->peak =
+            highest(chart->peak, json_get_quantity(chart->job->summary, "peak_rss_bytes"));
 }
 
 static int eighths_of(const struct chart *chart, uint64_t value)

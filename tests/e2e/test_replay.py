@@ -250,3 +250,17 @@ def test_a_lost_record_opens_without_counting_its_events(halter, record):
 
     assert lost_seconds < finished_seconds + 0.1
     assert re.search(r"past \w+ +lost", halter.output("replay", record))
+
+
+def test_the_charts_put_cpu_where_it_was_used_and_have_the_results_peak(halter, record):
+    edit(
+        record,
+        "DELETE FROM sample_rows WHERE id > 2;"
+        f"UPDATE sample_rows SET time_usec = id * 10 * {MINUTE_USEC}, cpu_rate = (id = 1) * 5000;"
+        "UPDATE job SET summary = json_set(summary, '$.peak_rss_bytes', 300 << 20)",
+    )
+
+    screen = halter.output("replay", record)
+
+    assert re.search(r"^ +50% ▄{19} ", screen, re.MULTILINE)
+    assert "RSS  peak 300M" in screen

@@ -44,9 +44,13 @@ static uint64_t peak(uint64_t a, uint64_t b)
 static void take_sample(struct series *series, sqlite3_stmt *row, size_t index)
 {
     struct point *point = &series->points[index];
+    uint64_t cpu_rate = statement_quantity(row, SAMPLE_CPU_RATE);
 
-    for (size_t i = series->filled; i < index; i++)
+    /* A sample's rate is that of the time before it, and its other figures hold from then on. */
+    for (size_t i = series->filled; i < index; i++) {
         series->points[i] = series_point(series, i);
+        series->points[i].cpu_rate = cpu_rate;
+    }
     if (index >= series->filled && series->annotated) {
         cleanup_json json_t *detail = row_json(row, SAMPLE_DETAIL);
         const json_t *limits = json_object_get(detail, "limits");
@@ -56,7 +60,7 @@ static void take_sample(struct series *series, sqlite3_stmt *row, size_t index)
         point->memory_limit = json_get_quantity(limits, "memory");
     }
     series->filled = MAX(series->filled, index + 1);
-    point->cpu_rate = peak(point->cpu_rate, statement_quantity(row, SAMPLE_CPU_RATE));
+    point->cpu_rate = peak(point->cpu_rate, cpu_rate);
     point->rss_bytes = peak(point->rss_bytes, statement_quantity(row, SAMPLE_RSS));
 }
 

@@ -188,7 +188,8 @@ void pen_put_tail(struct pen *pen, enum style style, const char *text)
     wchar_t skipped;
 
     if (excess > 0) {
-        put_safe(pen, style, "~");
+        /* Not the usual mark, with which /tmp/copy/.ssh would read as ~/.ssh. */
+        put_safe(pen, style, glyph(pen->canvas, "…", "<"));
         while (excess >= 0 && *rest)
             excess -= next_character(&rest, &skipped);
     }

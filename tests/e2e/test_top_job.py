@@ -149,3 +149,9 @@ def test_a_live_jobs_clock_does_not_run_while_the_host_sleeps(halter):
     os.kill(job.supervisor_pid, signal.SIGCONT)
 
     assert re.search(r"left 59m\d+s", screen)
+
+
+def test_a_path_that_loses_its_start_does_not_look_like_one_in_the_home(halter):
+    job = halter.sh("", f"mkdir {'d' * 99}; : >{'d' * 99}/key").ok()
+
+    assert re.search("written +…d+/key", halter.output("replay", job["id"]))

@@ -109,6 +109,8 @@ static int interact(struct dashboard *dashboard, struct error *error)
     /* The first frame is as urgent as a key's. */
     for (int inputs = 1; inputs >= 0 && !dashboard->quitting;) {
         if (act_report(dashboard)) {
+            /* A process that is killed is told why on its terminal, which may be this one. */
+            terminal_repaint();
             roster_expire(&dashboard->roster);
             loop.changed = true;
         }

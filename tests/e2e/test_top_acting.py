@@ -186,3 +186,13 @@ def test_the_key_for_a_process_never_offers_the_whole_job(halter, top):
     top.type("x")
 
     top.expect("No process is selected")
+
+
+def test_what_an_action_writes_to_the_same_terminal_is_cleared_away(halter, terminal, top):
+    terminal.enter("sleep 99 & halter attach -d --name near $!")
+    top.open("top near")
+    top.expect_selected("% .* sleep 99")
+
+    top.confirm("x")
+
+    top.expect(r"\A halter +near (.*\n)+ Killed process .*\n.*q Quit\Z")

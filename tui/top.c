@@ -3,10 +3,10 @@
 
 #include <langinfo.h>
 #include <locale.h>
-#include <sys/resource.h>
 
 #include "keys.h"
 #include "util/clock.h"
+#include "util/file.h"
 #include "util/text.h"
 
 /* How often the selected job is looked at, and a frame is drawn while the past plays or is read. */
@@ -169,13 +169,11 @@ int top_run(const struct store *store, struct record *chosen, struct error *erro
 {
     cleanup_dashboard struct dashboard *dashboard = NULL;
     int r = begin(&dashboard, store, chosen, error);
-    struct rlimit files;
 
     if (r < 0)
         return r;
     /* Each live job's record takes three descriptors. */
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    fd_raise_limit();
     host_measure(&dashboard->host);
     r = roster_discover(&dashboard->roster, error);
     return r < 0 ? r : show(dashboard, error);

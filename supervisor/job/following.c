@@ -242,12 +242,17 @@ static void note_exit(struct adoption *adoption, const struct event *event)
 void following_take_event(struct supervisor *supervisor, const struct event *event)
 {
     struct adoption *adoption = supervisor->adoption;
+    uint64_t *peak = &supervisor->result.peak_rss_bytes;
 
     /* The tracer may have died. */
     if (event->kind == EVENT_GAP)
         doubt(supervisor, 0);
     if (event->kind == EVENT_EXIT)
         note_exit(adoption, event);
+    /* Samples can miss a peak. That of an older process may be from before the adoption. */
+    if (event->kind == EVENT_EXIT && event->actor.born_usec > 0 &&
+        (*peak == UNMEASURED || event->exit.peak_rss_bytes > *peak))
+        *peak = event->exit.peak_rss_bytes;
     if (event->kind == EVENT_FORK && !cgroup_is_foreign(supervisor->cgroup) &&
         array_reserve(&adoption->births, &adoption->birth_capacity, adoption->birth_count + 1,
                       sizeof(struct birth)) == 0)

@@ -252,6 +252,16 @@ def test_a_job_started_inside_names_the_adopted_one(halter):
     assert json.loads(tree.step())["parent"] == job_id
 
 
+def test_the_peak_of_a_short_lived_child_is_kept(halter):
+    tree = start_sh(halter, "hog -s 0 90; read _; hog -s 0 30 >/dev/null")
+    processes.wait_until_empty(lambda: processes.descendants(tree.pid), "the first hog")
+    job = attach_in_front(halter, "--interval 10s", tree.pid)
+
+    tree.send_line()
+
+    assert 30 * MIB <= job.finish().ok()["peak_rss_bytes"] < 40 * MIB
+
+
 def test_json_prints_the_result_with_no_output(halter):
     tree = start(halter, "filecalls", "wait")
 

@@ -213,10 +213,3 @@ void canvas_blank(struct canvas *canvas, struct rect rect)
         pen_fill(&pen, STYLE_PLAIN, " ");
     }
 }
-
-int text_columns(const char *text)
-{
-    cleanup_buffer struct buffer safe = {0};
-
-    return cell_add_cut(&safe, text, INT_MAX / 2);
-}

@@ -79,6 +79,3 @@ void pen_put_right(struct pen *pen, enum style style, const char *text);
 void pen_put_tail(struct pen *pen, enum style style, const char *text);
 /* Repeats one character up to the end. */
 void pen_fill(struct pen *pen, enum style style, const char *character);
-
-/* How many columns the text takes once it is escaped. */
-int text_columns(const char *text);

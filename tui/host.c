@@ -107,15 +107,6 @@ static uint64_t read_rss_bytes(int process_fd)
     return resident ? (uint64_t)strtoull(resident, NULL, 10) * (uint64_t)getpagesize() : UNMEASURED;
 }
 
-static uint64_t age_usec(uint64_t start_ticks)
-{
-    struct timespec now = {0};
-    uint64_t start_usec = start_ticks * (USEC_PER_SEC / (uint64_t)sysconf(_SC_CLK_TCK));
-
-    clock_gettime(CLOCK_BOOTTIME, &now);
-    return MAX((uint64_t)now.tv_sec * USEC_PER_SEC, start_usec) - start_usec;
-}
-
 static void name_user(struct picker *picker, struct candidate *candidate, uid_t uid)
 {
     /* Looking a user up reads a file at best, and neighbours mostly have the same. */
@@ -150,7 +141,7 @@ static void consider(struct picker *picker, pid_t pid)
     if (!candidate.command)
         return;
     candidate.rss_bytes = read_rss_bytes(fd);
-    candidate.age_usec = age_usec(candidate.identity.start_ticks);
+    candidate.age_usec = process_age_usec(candidate.identity.start_ticks);
     name_user(picker, &candidate, status.st_uid);
     picker->items[picker->count++] = candidate;
 }

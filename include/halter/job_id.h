@@ -15,3 +15,13 @@ static inline bool job_id_starts(const char *text)
 {
     return strspn(text, JOB_ID_ALPHABET) >= JOB_ID_LENGTH;
 }
+
+/* The id in a supervisor's process name, or NULL for any other name. */
+static inline const char *job_id_of_supervisor(const char *comm)
+{
+    size_t length = strlen(SUPERVISOR_COMM_PREFIX);
+
+    return strncmp(comm, SUPERVISOR_COMM_PREFIX, length) == 0 && job_id_starts(comm + length)
+               ? comm + length
+               : NULL;
+}

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "util/hash.h"
+#include "util/loop.h"
 #include "util/message.h"
 #include "util/text.h"
 
@@ -48,12 +49,8 @@ static bool find_holder(struct address address, char id[JOB_ID_SIZE])
 static int claim(sd_event *loop, struct address address, sd_event_source **source)
 {
     cleanup_close int fd = message_listen(address.text);
-    int r = fd < 0 ? fd : sd_event_add_io(loop, source, fd, EPOLLIN, on_caller, NULL);
 
-    if (r < 0)
-        return r;
-    fd_take(&fd);
-    return sd_event_source_set_io_fd_own(*source, true);
+    return loop_take_fd(loop, source, &fd, EPOLLIN, on_caller, NULL);
 }
 
 int claim_process(sd_event *loop, const struct tree_member *process, sd_event_source **source)
@@ -88,7 +85,7 @@ bool claim_find_cgroup(const char *membership, char id[JOB_ID_SIZE])
 
 bool supervisor_recognise(const struct process_identity *identity, char id[JOB_ID_SIZE])
 {
-    const char *found = text_after(identity->comm, SUPERVISOR_COMM_PREFIX);
+    const char *found = job_id_of_supervisor(identity->comm);
 
-    return found && job_id_starts(found) && text_format(id, JOB_ID_SIZE, "%s", found);
+    return found && text_format(id, JOB_ID_SIZE, "%s", found);
 }

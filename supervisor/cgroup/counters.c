@@ -5,6 +5,7 @@
 
 #include "util/file.h"
 #include "util/json.h"
+#include "util/loop.h"
 #include "util/text.h"
 
 static int open_counter(const struct directory *directory, const char *v2_name, const char *v1_name)
@@ -29,7 +30,7 @@ static uint64_t read_counter(int fd, const char *key)
 
 static uint64_t since(uint64_t now, uint64_t earlier)
 {
-    return now == UNMEASURED || earlier == UNMEASURED ? now : now - MIN(now, earlier);
+    return now == UNMEASURED || earlier == UNMEASURED ? now : less(now, earlier);
 }
 
 static uint64_t read_cpu_usec(const struct cgroup *cgroup)
@@ -203,14 +204,13 @@ int cgroup_watch_memory(struct cgroup *cgroup, sd_event *loop, void (*notify)(vo
     cgroup->oom_notify = notify;
     cgroup->oom_userdata = userdata;
 
-    int r = sd_event_add_io(loop, &cgroup->oom_source, fd, directory->unified ? EPOLLPRI : EPOLLIN,
-                            on_memory_event, cgroup);
+    int r = loop_take_fd(loop, &cgroup->oom_source, &fd, directory->unified ? EPOLLPRI : EPOLLIN,
+                         on_memory_event, cgroup);
     if (r < 0)
         return r;
-    fd_take(&fd);
     /* Ahead of the victim's SIGCHLD, so that the verdict knows of it. */
     sd_event_source_set_priority(cgroup->oom_source, SD_EVENT_PRIORITY_IMPORTANT);
-    return sd_event_source_set_io_fd_own(cgroup->oom_source, true);
+    return 0;
 }
 
 void counters_open(struct cgroup *cgroup)

@@ -5,7 +5,6 @@
 #include <sys/stat.h>
 #include <sys/statfs.h>
 
-#include "util/ledger.h"
 #include "util/path.h"
 #include "util/text.h"
 #include "util/units.h"
@@ -50,8 +49,7 @@ static void sort_entries(struct release *release, const json_t *ledger, bool aft
         const char *file = json_get_text(
             entry, after_crash && json_object_get(entry, "freezer") ? "freezer" : "file");
 
-        if (json_object_get(entry, "location"))
-            ledger_bytes(json_object_get(entry, "location"), &release->location);
+        json_get_bytes(entry, "location", &release->location);
         if (json_object_get(entry, "delegated"))
             release->delegated = json_object_get(entry, "delegated");
         if (json_object_get(entry, "first_homes"))
@@ -78,7 +76,9 @@ static void sort_entries(struct release *release, const json_t *ledger, bool aft
 static int open_cgroup(const json_t *path)
 {
     cleanup_buffer struct buffer raw = {0};
-    cleanup_close int fd = open(ledger_bytes(path, &raw), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    cleanup_close int fd = json_to_bytes(path, &raw)
+                               ? open(buffer_text(&raw), O_RDONLY | O_DIRECTORY | O_CLOEXEC)
+                               : -1;
 
     return fd >= 0 && fd_is_cgroup(fd) ? fd_take(&fd) : -1;
 }
@@ -327,8 +327,7 @@ void cgroup_list_noted(const char *job_id, const json_t *ledger, struct pids *pi
 
         if (fd >= 0)
             subtree_visit(fd, members_add, pids);
-        if (json_object_get(entry, "location"))
-            ledger_bytes(json_object_get(entry, "location"), &location);
+        json_get_bytes(entry, "location", &location);
     }
     location_visit(job_id, buffer_text(&location), "", list_directory, pids);
 }

@@ -207,7 +207,7 @@ static int on_connection(sd_event_source *source, int listen_fd, uint32_t events
 {
     struct supervisor *supervisor = userdata;
     struct control *control = &supervisor->control;
-    int fd = accept4(listen_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    cleanup_close int fd = accept4(listen_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
 
     if (fd < 0)
         return 0;
@@ -215,10 +215,7 @@ static int on_connection(sd_event_source *source, int listen_fd, uint32_t events
     sd_event_source **place = &control->clients[control->accepted++ % CONTROL_CLIENTS_MAX];
 
     *place = sd_event_source_disable_unref(*place);
-    if (sd_event_add_io(supervisor->loop, place, fd, EPOLLIN, on_request, supervisor) < 0)
-        close(fd);
-    else
-        sd_event_source_set_io_fd_own(*place, true);
+    loop_take_fd(supervisor->loop, place, &fd, EPOLLIN, on_request, supervisor);
     return 0;
 }
 
@@ -226,16 +223,11 @@ void control_open(struct supervisor *supervisor)
 {
     struct control *control = &supervisor->control;
     cleanup_close int fd = live_listen(&supervisor->plan->store, supervisor->plan->id);
-    int r = fd < 0 ? fd
-                   : sd_event_add_io(supervisor->loop, &control->source, fd, EPOLLIN, on_connection,
-                                     supervisor);
+    int r =
+        loop_take_fd(supervisor->loop, &control->source, &fd, EPOLLIN, on_connection, supervisor);
 
-    if (r < 0) {
+    if (r < 0)
         journal_degrade(supervisor, "control: the job takes no requests: %s", strerror(-r));
-        return;
-    }
-    sd_event_source_set_io_fd_own(control->source, true);
-    fd_take(&fd);
 }
 
 void control_close(struct supervisor *supervisor)

@@ -73,14 +73,11 @@ static int on_elder_exit(sd_event_source *source, int fd, uint32_t events, void 
 static int watch_elder(struct supervisor *supervisor, struct elder *elder)
 {
     cleanup_close int pidfd = process_hold(elder->process.pid, elder->process.identity.start_ticks);
-    int r = pidfd < 0 ? pidfd
-                      : sd_event_add_io(supervisor->loop, &elder->exit_source, pidfd, EPOLLIN,
-                                        on_elder_exit, supervisor);
+    int r = loop_take_fd(supervisor->loop, &elder->exit_source, &pidfd, EPOLLIN, on_elder_exit,
+                         supervisor);
 
     if (r < 0)
         return r;
-    fd_take(&pidfd);
-    sd_event_source_set_io_fd_own(elder->exit_source, true);
     /* If another job has this claim, the check that follows a first claim will name it. */
     if (!supervisor->plan->target->cgroup.data)
         claim_process(supervisor->loop, &elder->process, &elder->claim_source);

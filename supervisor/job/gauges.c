@@ -39,11 +39,6 @@ static void rank(struct ranking *ranking, const struct rule *rule, struct gauge 
         ranking->omitted++;
 }
 
-static int compare_pids(const void *a, const void *b)
-{
-    return *(const pid_t *)a - *(const pid_t *)b;
-}
-
 /* Reads a window as window_admits in bpf/gate.h does. The slots of a job's window have pid 0. */
 static struct gauge gauge_slots(const struct gate_table *table, const struct gate_rule *rule)
 {
@@ -59,7 +54,7 @@ static struct gauge gauge_slots(const struct gate_table *table, const struct gat
             return (struct gauge){.value = UNMEASURED};
     }
     if (owners.count > 0)
-        qsort(owners.items, owners.count, sizeof(pid_t), compare_pids);
+        qsort(owners.items, owners.count, sizeof(pid_t), pids_compare);
     for (size_t i = 0, run = 0; i < owners.count; i++) {
         run = i > 0 && owners.items[i] == owners.items[i - 1] ? run + 1 : 1;
         if (run > fullest.value)

@@ -3,14 +3,6 @@
 
 #define PIDS_DELAY_USEC (10 * USEC_PER_MSEC)
 
-static bool is_dying(const struct process_sample *process)
-{
-    struct process_identity identity;
-
-    return process_identify(process->pid, &identity) < 0 || identity.dying ||
-           identity.start_ticks != process->start_ticks;
-}
-
 static int by_size(const void *a, const void *b)
 {
     const struct process_sample *first = a, *second = b;
@@ -35,7 +27,7 @@ static struct process_sample *rank(const struct sample *sample,
 
     *count = 0;
     for (size_t i = 0; ranked && i < sample->process_count; i++)
-        if (!is_dying(&sample->processes[i]))
+        if (process_lives(sample->processes[i].pid, sample->processes[i].start_ticks))
             ranked[(*count)++] = sample->processes[i];
     if (ranked)
         qsort(ranked, *count, sizeof(*ranked), compare);

@@ -194,7 +194,7 @@ static int check_cycle(const struct source *source, struct error *error)
     return 0;
 }
 
-static int blame(const struct setting *setting, int code, struct error *error)
+int setting_blame(const struct setting *setting, int code, struct error *error)
 {
     if (setting->origin)
         return error_wrap(error, code, "%s: %s", setting->origin, setting->option->name);
@@ -229,7 +229,7 @@ static int include(const struct setting *line, const struct source *includer, si
     if (r == 0)
         r = check_cycle(&source, error);
     if (r < 0)
-        return blame(line, r, error);
+        return setting_blame(line, r, error);
     r = policy_parse(buffer_text(&source.bytes), source.bytes.length, source.name, &own, error);
     for (size_t i = 0; r == 0 && i < own.count; i++)
         r = is_include(&own.items[i]) ? include(&own.items[i], &source, includes, all, error)
@@ -261,7 +261,7 @@ int settings_apply(const struct settings *settings, struct options *options, str
         int r = option_set(options, setting->option, setting->value, result < 0 ? &later : error);
 
         if (r < 0 && result == 0)
-            result = blame(setting, r, error);
+            result = setting_blame(setting, r, error);
     }
     return result;
 }

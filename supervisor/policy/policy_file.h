@@ -27,6 +27,8 @@ struct settings {
 
 int settings_add(struct settings *settings, const struct option_spec *option, const char *value,
                  const char *origin);
+/* Puts the setting's line or flag in front of the error, and returns `code`. */
+int setting_blame(const struct setting *setting, int code, struct error *error);
 void settings_free(struct settings *settings);
 
 /* Adds the settings of each policy that the flags name, includes and all, and then the other flags.

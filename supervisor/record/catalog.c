@@ -3,6 +3,7 @@
 
 #include "record/database.h"
 #include "record/index.h"
+#include "util/file.h"
 #include "util/log.h"
 #include "util/text.h"
 #include "util/tree.h"
@@ -99,13 +100,9 @@ static bool find_open_record(pid_t pid, const char *id, char path[PATH_MAX])
     text_format(path, PATH_MAX, "/proc/%d/fd", pid);
 
     cleanup_closedir DIR *fds = opendir(path);
-    for (struct dirent *entry; fds && (entry = readdir(fds));) {
-        ssize_t length = readlinkat(dirfd(fds), entry->d_name, path, PATH_MAX - 1);
-
-        path[MAX(length, 0)] = '\0';
-        if (text_ends_with(path, ending))
+    for (struct dirent *entry; fds && (entry = readdir(fds));)
+        if (link_read(dirfd(fds), entry->d_name, path) && text_ends_with(path, ending))
             return true;
-    }
     return false;
 }
 
@@ -116,7 +113,7 @@ static bool find_foreign(const char *id, char path[PATH_MAX])
 
     tree_list_host(&host);
     for (size_t i = 0; i < host.count; i++) {
-        const char *supervised = text_after(host.members[i].identity.comm, SUPERVISOR_COMM_PREFIX);
+        const char *supervised = job_id_of_supervisor(host.members[i].identity.comm);
 
         if (supervised && text_equal(supervised, id) &&
             find_open_record(host.members[i].pid, id, path))

@@ -53,10 +53,8 @@ static void describe_exec(const char *path, const json_t *detail, struct buffer 
 
     for (size_t i = 2; i > 0 && json_is_string(json_object_get(detail, "script")); i--) {
         cleanup_buffer struct buffer word = {0};
-        const json_t *stored = json_array_get(argv, i);
 
-        if (json_is_string(stored))
-            text_decode(&word, json_string_value(stored), json_string_length(stored));
+        json_to_bytes(json_array_get(argv, i), &word);
         if (word.length > 0 && text_equal(path_base(buffer_text(&word)), path_base(path)))
             first = i + 1;
     }

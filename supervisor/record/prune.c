@@ -75,7 +75,7 @@ static bool is_supervised(const json_t *summary, const char *id)
     uint64_t pid = json_get_quantity(summary, "supervisor_pid");
     const char *supervised = pid <= INT32_MAX && process_identify((pid_t)pid, &supervisor) == 0 &&
                                      supervisor.state != 'Z'
-                                 ? text_after(supervisor.comm, SUPERVISOR_COMM_PREFIX)
+                                 ? job_id_of_supervisor(supervisor.comm)
                                  : NULL;
 
     return supervised && text_equal(supervised, id);

@@ -62,11 +62,6 @@ static void work_add(struct work *work, const struct reading *reading)
     work->written_bytes += reading->written_bytes;
 }
 
-static uint64_t less(uint64_t total, uint64_t part)
-{
-    return total - MIN(total, part);
-}
-
 void sampler_adopt(struct sampler *sampler, uint64_t start_ticks)
 {
     sampler->adoption_ticks = start_ticks;

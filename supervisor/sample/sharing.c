@@ -7,11 +7,6 @@
 #include "util/text.h"
 #include "util/units.h"
 
-static uint64_t less(uint64_t value, uint64_t discount)
-{
-    return value > discount ? value - discount : 0;
-}
-
 void sharing_guess(struct reading *reading, const struct readings *all)
 {
     const struct reading *parent = readings_find(all, reading->process.ppid);

@@ -19,6 +19,12 @@
 #define cleanup_fclose CLEANUP(file_close)
 #define cleanup_closedir CLEANUP(dir_close)
 
+/* A difference that stops at 0. */
+static inline uint64_t less(uint64_t total, uint64_t part)
+{
+    return total - MIN(total, part);
+}
+
 static inline void free_pointer(void *pointer)
 {
     free(*(void **)pointer);

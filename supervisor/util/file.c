@@ -232,11 +232,6 @@ bool file_real_under(const char *root, const char *path, char real[PATH_MAX])
            text_format(real, PATH_MAX, "%s", path_under(root, whole));
 }
 
-void file_resolve(const char *path, struct buffer *out)
-{
-    file_resolve_under(NULL, path, out);
-}
-
 void file_resolve_under(const char *root, const char *path, struct buffer *out)
 {
     char part[PATH_MAX], real[PATH_MAX] = "/";

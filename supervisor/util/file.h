@@ -37,11 +37,10 @@ bool fd_is_cgroup(int fd);
 /* Opens the folder anew, to read its entries. */
 DIR *directory_list(int dir_fd);
 int directory_create(const char *path, mode_t mode);
-/* Writes an absolute path with its symlinks followed, for as far as it exists. */
-void file_resolve(const char *path, struct buffer *out);
 /*
- * The same, open and realpath, for paths as a process with another root sees them, such as a
- * container's. `root` is a link of /proc to that folder, or NULL for our own.
+ * These take paths as a process with some root sees them, such as a container's. `root` is a link
+ * of /proc to that folder, or NULL for our own. The first writes an absolute path with its symlinks
+ * followed, for as far as it exists; the others are open and realpath.
  */
 void file_resolve_under(const char *root, const char *path, struct buffer *out);
 int file_open_under(const char *root, const char *path, int flags);

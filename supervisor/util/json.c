@@ -59,15 +59,18 @@ const char *json_get_text(const json_t *object, const char *key)
     return text ? text : "";
 }
 
-const char *json_get_bytes(const json_t *object, const char *key, struct buffer *out)
+const char *json_to_bytes(const json_t *text, struct buffer *out)
 {
-    const json_t *text = json_object_get(object, key);
-
     if (!json_is_string(text))
         return NULL;
     buffer_clear(out);
     text_decode(out, json_string_value(text), json_string_length(text));
     return buffer_text(out);
+}
+
+const char *json_get_bytes(const json_t *object, const char *key, struct buffer *out)
+{
+    return json_to_bytes(json_object_get(object, key), out);
 }
 
 static uint64_t get_scaled(const json_t *object, const char *key, double scale)

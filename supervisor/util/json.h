@@ -23,6 +23,7 @@ json_t *json_percent(uint64_t hundredths);
 /* A missing key or one of another type gives "" or UNMEASURED: a record may come from anywhere. */
 const char *json_get_text(const json_t *object, const char *key);
 /* The bytes that the text stands for, in `out`; NULL if there is no text. */
+const char *json_to_bytes(const json_t *text, struct buffer *out);
 const char *json_get_bytes(const json_t *object, const char *key, struct buffer *out);
 uint64_t json_get_quantity(const json_t *object, const char *key);
 uint64_t json_get_usec(const json_t *object, const char *key);

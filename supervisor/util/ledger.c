@@ -63,11 +63,3 @@ json_t *ledger_read(int fd)
     }
     return pointer_take(&entries);
 }
-
-const char *ledger_bytes(const json_t *text, struct buffer *out)
-{
-    buffer_clear(out);
-    if (json_is_string(text))
-        text_decode(out, json_string_value(text), json_string_length(text));
-    return buffer_text(out);
-}

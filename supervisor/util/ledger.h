@@ -17,6 +17,3 @@ bool ledger_is_in(const struct buffer *text);
  * "pid" from another PID namespace. NULL if the file cannot be read.
  */
 json_t *ledger_read(int fd);
-
-/* Writes the raw bytes of a text that went in through json_text. */
-const char *ledger_bytes(const json_t *text, struct buffer *out);

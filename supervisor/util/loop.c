@@ -1,5 +1,16 @@
 #include "util/loop.h"
 
+int loop_take_fd(sd_event *loop, sd_event_source **source, int *fd, uint32_t events,
+                 sd_event_io_handler_t handler, void *userdata)
+{
+    int r = *fd < 0 ? *fd : sd_event_add_io(loop, source, *fd, events, handler, userdata);
+
+    if (r < 0)
+        return r;
+    *fd = -1;
+    return sd_event_source_set_io_fd_own(*source, true);
+}
+
 int timer_add(sd_event *loop, sd_event_source **timer, sd_event_time_handler_t handler,
               void *userdata)
 {

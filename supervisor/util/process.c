@@ -101,6 +101,11 @@ uint64_t process_ticks_now(void)
     return boot_usec() / tick_usec();
 }
 
+uint64_t process_age_usec(uint64_t start_ticks)
+{
+    return less(boot_usec(), start_ticks * tick_usec());
+}
+
 bool process_is_older_than(const struct process_identity *identity, uint64_t usec)
 {
     return identity->start_ticks * tick_usec() + usec <= boot_usec() + tick_usec();
@@ -144,6 +149,13 @@ uid_t process_user(pid_t pid)
                    field_find(buffer_text(&status), "Uid", &uid) < 0
                ? (uid_t)-1
                : (uid_t)uid;
+}
+
+bool process_lives(pid_t pid, uint64_t start_ticks)
+{
+    struct process_identity now;
+
+    return process_identify(pid, &now) == 0 && !now.dying && now.start_ticks == start_ticks;
 }
 
 int process_hold(pid_t pid, uint64_t start_ticks)
@@ -224,7 +236,7 @@ int pids_parse(struct pids *pids, const char *text)
     }
 }
 
-static int compare_pids(const void *a, const void *b)
+int pids_compare(const void *a, const void *b)
 {
     return *(const pid_t *)a - *(const pid_t *)b;
 }
@@ -235,7 +247,7 @@ void pids_sort(struct pids *pids)
 
     if (pids->count == 0)
         return;
-    qsort(pids->items, pids->count, sizeof(pid_t), compare_pids);
+    qsort(pids->items, pids->count, sizeof(pid_t), pids_compare);
     for (size_t i = 0; i < pids->count; i++)
         if (kept == 0 || pids->items[i] != pids->items[kept - 1])
             pids->items[kept++] = pids->items[i];
@@ -244,7 +256,7 @@ void pids_sort(struct pids *pids)
 
 bool pids_sorted_contain(const struct pids *pids, pid_t pid)
 {
-    return pids->count > 0 && bsearch(&pid, pids->items, pids->count, sizeof(pid), compare_pids);
+    return pids->count > 0 && bsearch(&pid, pids->items, pids->count, sizeof(pid), pids_compare);
 }
 
 void pids_free(struct pids *pids)

@@ -39,6 +39,7 @@ int process_descends_from(pid_t pid, pid_t ancestor);
 
 /* The present, in the unit of start_ticks. */
 uint64_t process_ticks_now(void);
+uint64_t process_age_usec(uint64_t start_ticks);
 /* Whether it started no later than so long ago, as far as ticks can tell. */
 bool process_is_older_than(const struct process_identity *identity, uint64_t usec);
 /* Reads /proc/PID/NAME whole. */
@@ -48,6 +49,8 @@ int process_read_cgroups(pid_t pid, struct buffer *out);
 /* Its real user, or -1 if it is gone. */
 uid_t process_user(pid_t pid);
 
+/* Whether `pid` is still the process that started at `start_ticks`, and not on its way out. */
+bool process_lives(pid_t pid, uint64_t start_ticks);
 /* A pidfd for `pid`, if it is still the process that started at `start_ticks`. */
 int process_hold(pid_t pid, uint64_t start_ticks);
 /* Signals `pid` only if it is still the process that started at `start_ticks`. */
@@ -69,6 +72,8 @@ struct pids {
 int pids_add(struct pids *pids, pid_t pid);
 /* Adds each number of a list separated by white space, but for 0: a process out of our sight. */
 int pids_parse(struct pids *pids, const char *text);
+/* For qsort, where repeats are to stay. */
+int pids_compare(const void *a, const void *b);
 /* Sorts, and drops repeats. */
 void pids_sort(struct pids *pids);
 bool pids_sorted_contain(const struct pids *pids, pid_t pid);

@@ -228,10 +228,7 @@ const struct tree_member *tree_find(const struct tree *tree, pid_t pid)
 
 bool tree_member_still_lives(const struct tree_member *member)
 {
-    struct process_identity now;
-
-    return process_identify(member->pid, &now) == 0 && !now.dying &&
-           now.start_ticks == member->identity.start_ticks;
+    return process_lives(member->pid, member->identity.start_ticks);
 }
 
 int tree_pids(const struct tree *tree, struct pids *pids)

@@ -15,11 +15,6 @@ void policies_default_folder(struct buffer *folder)
     buffer_printf(folder, "%s/" FOLDER_NAME, geteuid() == 0 || !*own ? POLICY_SYSTEM_FOLDER : own);
 }
 
-static int blame(const struct setting *setting, int code, struct error *error)
-{
-    return error_wrap(error, code, "%s: %s", setting->origin, setting->option->name);
-}
-
 /* Each line of [match] is tried alone first, so that an error can name it. */
 static int check_setting(const struct setting *setting, struct error *error)
 {
@@ -36,7 +31,7 @@ static int check_setting(const struct setting *setting, struct error *error)
         r = error_set(error, -ENOTSUP,
                       "a watch starts many jobs, and nobody waits for their results; `halter show "
                       "--json` gives each");
-    return r < 0 ? blame(setting, r, error) : 0;
+    return r < 0 ? setting_blame(setting, r, error) : 0;
 }
 
 static int load_policy(struct watched_policy *policy, struct error *error)

@@ -102,11 +102,7 @@ static void keep_tracer_ready(struct watcher *watcher)
 
     cleanup_close int fd = tracer_connect(outer_id, &(struct error){0});
 
-    if (fd >= 0 && sd_event_add_io(watcher->loop, &watcher->tracer_source, fd, EPOLLIN,
-                                   on_tracer_gone, watcher) >= 0) {
-        sd_event_source_set_io_fd_own(watcher->tracer_source, true);
-        fd_take(&fd);
-    }
+    loop_take_fd(watcher->loop, &watcher->tracer_source, &fd, EPOLLIN, on_tracer_gone, watcher);
 }
 
 static void announce(struct watcher *watcher)
@@ -151,12 +147,8 @@ static int listen_for_execs(struct watcher *watcher)
     if (fd < 0)
         return 0;
 
-    int r = sd_event_add_io(watcher->loop, &watcher->exec_source, fd, EPOLLIN, on_execs, watcher);
-    if (r < 0)
-        return r;
-    fd_take(&fd);
-    sd_event_source_set_io_fd_own(watcher->exec_source, true);
-    return timer_add(watcher->loop, &watcher->rest_timer, on_rest_over, watcher);
+    int r = loop_take_fd(watcher->loop, &watcher->exec_source, &fd, EPOLLIN, on_execs, watcher);
+    return r < 0 ? r : timer_add(watcher->loop, &watcher->rest_timer, on_rest_over, watcher);
 }
 
 static int start_loop(struct watcher *watcher)

@@ -5,8 +5,8 @@
 
 #define START_OPTIONS "user", "chdir", "env"
 #define SANDBOX_OPTIONS                                                                         \
-    "sandbox", "isolation", "read", "write", "hide", "tmp-size", "scratch", "net", "allow-net", \
-        "keep-env", "allow-nested", "image", "rootfs"
+    "sandbox", "isolation", "read", "write", "hide", "write-git", "tmp-size", "scratch", "net", \
+        "allow-net", "keep-env", "allow-nested", "image", "rootfs"
 
 const char *const launch_only_options[] = {"max-output", START_OPTIONS, SANDBOX_OPTIONS, NULL};
 

@@ -146,12 +146,40 @@ static int set_path(const struct option_spec *option, void *field, const char *v
     return path.failed ? error_memory(error) : set_text(option, field, buffer_text(&path), error);
 }
 
+static int set_sandbox(const struct option_spec *option, void *field, const char *value,
+                       struct error *error)
+{
+    bool on;
+    int r = set_switch(option, &on, value, error);
+
+    if (r == 0)
+        *(unsigned *)field = on ? ISOLATION_NAMESPACE : ISOLATION_NONE;
+    return r;
+}
+
 static int add_text(const struct option_spec *option, void *field, const char *value,
                     struct error *error)
 {
     if (!*value)
         return error_set(error, -EINVAL, "the value is empty; it should be %s", option->value);
     return strings_add(field, value) < 0 ? error_memory(error) : 0;
+}
+
+/* A `~` is left for later: it is the job's home, which --user can change. */
+static int add_path(const struct option_spec *option, void *field, const char *value,
+                    struct error *error)
+{
+    return add_text(option, field, *grant_path(value) ? value : "", error);
+}
+
+static int add_variable_name(const struct option_spec *option, void *field, const char *value,
+                             struct error *error)
+{
+    if (strpbrk(value, "= \t,"))
+        return error_set(error, -EINVAL,
+                         "'%s' is not one name, such as EDITOR or 'AWS_*'; --env sets a value",
+                         value);
+    return add_text(option, field, value, error);
 }
 
 static int add_program(const struct option_spec *option, void *field, const char *value,
@@ -239,6 +267,10 @@ const struct option_type option_set_of = {add_choices, set_values};
 const struct option_type option_texts = {add_text, list_values, release_strings, .repeats = true};
 const struct option_type option_variable = {add_variable, list_values, release_strings,
                                             .repeats = true};
+const struct option_type option_sandbox = {set_sandbox};
+const struct option_type option_paths = {add_path, list_values, release_strings, .repeats = true};
+const struct option_type option_variable_name = {add_variable_name, list_values, release_strings,
+                                                 .repeats = true};
 const struct option_type option_rule = {add_rule, rule_values, release_rules, .repeats = true};
 const struct option_type option_program = {add_program, program_values, .repeats = true};
 const struct option_type option_include = {refuse_include, .repeats = true};

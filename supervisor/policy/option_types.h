@@ -17,11 +17,14 @@ struct option_type {
     uint64_t (*from_json)(const json_t *object, const char *key);
 };
 
-extern const struct option_type option_switch;   /* bool */
-extern const struct option_type option_text;     /* char * */
-extern const struct option_type option_name;     /* char * */
-extern const struct option_type option_path;     /* char *; takes a leading ~ */
-extern const struct option_type option_texts;    /* struct strings */
+extern const struct option_type option_switch;        /* bool */
+extern const struct option_type option_text;          /* char * */
+extern const struct option_type option_name;          /* char * */
+extern const struct option_type option_path;          /* char *; takes a leading ~ */
+extern const struct option_type option_texts;         /* struct strings */
+extern const struct option_type option_paths;         /* struct strings */
+extern const struct option_type option_variable_name; /* struct strings */
+extern const struct option_type option_sandbox;       /* unsigned: a switch for enum isolation */
 extern const struct option_type option_include;  /* has no field: settings_expand replaces it */
 extern const struct option_type option_program;  /* struct rules */
 extern const struct option_type option_variable; /* struct strings */

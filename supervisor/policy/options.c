@@ -55,6 +55,31 @@ const struct option_spec option_table[] = {
     {"allow-exec", &option_program, FIELD(rules), "PROGRAM",
      "deny every program but these; repeats", .live = true},
 
+    {"sandbox", &option_sandbox, FIELD(isolation), NULL,
+     "fence the job in; each option below implies it", .group = "Sandbox"},
+    {"isolation", &option_choice, FIELD(isolation), "none|namespace",
+     "the kind of sandbox; --sandbox is namespace"},
+    {"read", &option_paths, FIELD(grants.read), "PATH", "show this, read-only; repeats",
+     .fences = true},
+    {"write", &option_paths, FIELD(grants.write), "PATH", "let the job change this; repeats",
+     .fences = true},
+    {"hide", &option_paths, FIELD(grants.hide), "PATH", "show this as empty; repeats",
+     .fences = true},
+    {"write-git", &option_switch, FIELD(write_git), NULL,
+     "let the job commit, but not change git's hooks or config", .fences = true},
+    {"tmp-size", &option_size, FIELD(tmp_bytes), "SIZE",
+     "of /tmp and each other private folder (100M)", .least = 64 * KIB, .fences = true},
+    {"scratch", &option_switch, FIELD(scratch), NULL, "run in an empty folder that is not kept",
+     .fences = true},
+    {"net", &option_choice, FIELD(net), "none|host",
+     "a loopback of its own, or the host's network (none)", .fences = true},
+    {"allow-net", &option_texts, FIELD(allow_net), "HOST[:PORT]",
+     "let it reach this name, address or CIDR; repeats", .fences = true},
+    {"keep-env", &option_variable_name, FIELD(keep_env), "NAME", "pass this variable in; repeats",
+     .fences = true},
+    {"allow-nested", &option_switch, FIELD(allow_nested), NULL,
+     "let the job make sandboxes of its own", .fences = true},
+
     {"cgroup-driver", &option_choice, FIELD(cgroup_driver), "auto|systemd|direct|none",
      "how to get a cgroup (auto)", .group = "Machinery"},
     {"cgroup-parent", &option_text, FIELD(cgroup_parent), "SLICE|PATH",
@@ -86,6 +111,7 @@ void options_init(struct options *options)
         .grace_usec = 2 * USEC_PER_SEC,
         .interval_usec = USEC_PER_SEC,
         .max_record_bytes = GIB,
+        .tmp_bytes = 100 * MIB,
     };
     for (size_t i = 0; i < LIMIT_COUNT; i++)
         options->limits[i] = UNLIMITED;
@@ -112,10 +138,42 @@ const struct option_spec *option_find(const struct option_spec *table, const cha
     return NULL;
 }
 
+/* So that a flag can show what a policy hides, and the other way round. */
+static void overrule_grants(struct grants *grants, const struct strings *latest)
+{
+    struct strings *lists[] = {&grants->read, &grants->write, &grants->hide};
+    const char *path = grant_path(latest->items[latest->count - 1]);
+
+    for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
+        for (size_t at = lists[i]->count; lists[i] != latest && at-- > 0;)
+            if (text_equal(grant_path(lists[i]->items[at]), path))
+                strings_remove(lists[i], at);
+}
+
+static void note_sandbox_option(struct options *options, const struct option_spec *option,
+                                const void *field)
+{
+    options->isolation_chosen |= field == &options->isolation;
+    if (!option->fences || (option->type == &option_switch && !*(const bool *)field))
+        return;
+    options->fenced_by = option->name;
+    if (!options->isolation_chosen)
+        options->isolation = ISOLATION_NAMESPACE;
+    if (option->type == &option_paths)
+        overrule_grants(&options->grants, field);
+    if (field == &options->net && options->net == NET_HOST)
+        strings_free(&options->allow_net);
+}
+
 int option_set(struct options *options, const struct option_spec *option, const char *value,
                struct error *error)
 {
-    return option->type->set(option, (char *)options + option->offset, value, error);
+    void *field = (char *)options + option->offset;
+    int r = option->type->set(option, field, value, error);
+
+    if (r == 0)
+        note_sandbox_option(options, option, field);
+    return r;
 }
 
 int option_values(const struct options *options, const struct option_spec *option,
@@ -147,6 +205,15 @@ int options_check(const struct options *options, struct error *error)
         return error_set(error, -EINVAL, "--cgroup-parent contradicts --cgroup-driver none");
     if (options->require & REQUIRE_TRACE && options->trace == TRACE_MODE_NONE)
         return error_set(error, -EINVAL, "--require trace contradicts --trace none");
+    if (options->fenced_by && options->isolation == ISOLATION_NONE)
+        return error_set(error, -EINVAL, "--%s needs the sandbox, which is turned off",
+                         options->fenced_by);
+    if (options->net == NET_HOST && options->allow_net.count > 0)
+        return error_set(
+            error, -EINVAL,
+            "--allow-net contradicts --net host, which opens everything; add --net none");
+    if (options->scratch && options->chdir)
+        return error_set(error, -EINVAL, "--chdir contradicts --scratch; add --scratch=no");
     return 0;
 }
 

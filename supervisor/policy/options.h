@@ -22,6 +22,27 @@ enum requirement {
     REQUIRE_TRACE = 1 << 1,
 };
 
+enum isolation {
+    ISOLATION_NONE,
+    ISOLATION_NAMESPACE,
+};
+
+enum net {
+    NET_NONE,
+    NET_HOST,
+};
+
+/* Paths as they were written. Each is in one list only: that of the last option to name it. */
+struct grants {
+    struct strings read, write, hide;
+};
+
+/* A leading '-' says that the path need not exist. */
+static inline const char *grant_path(const char *written)
+{
+    return written + (*written == '-');
+}
+
 struct options {
     char *name;
     char *user;
@@ -47,6 +68,18 @@ struct options {
 
     struct rules rules;
 
+    unsigned isolation; /* enum isolation */
+    bool isolation_chosen;
+    const char *fenced_by; /* the name of an option that needs a sandbox, or NULL */
+    struct grants grants;
+    bool write_git;
+    uint64_t tmp_bytes;
+    bool scratch;
+    unsigned net; /* enum net */
+    struct strings allow_net;
+    struct strings keep_env;
+    bool allow_nested;
+
     /* [match] */
     struct strings match_exe, match_args, match_user;
 };
@@ -61,7 +94,8 @@ struct option_spec {
     const char *help;
     const char *group; /* set on the first option of each group */
     uint64_t least, most;
-    bool live; /* `halter set` can change it */
+    bool live;   /* `halter set` can change it */
+    bool fences; /* it implies --sandbox */
 };
 
 /* Each ends with an entry that has no name. The second has the keys of a policy's [match]. */

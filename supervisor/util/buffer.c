@@ -130,6 +130,13 @@ bool strings_contain(const struct strings *list, const char *text)
     return false;
 }
 
+void strings_remove(struct strings *list, size_t position)
+{
+    free(list->items[position]);
+    memmove(list->items + position, list->items + position + 1,
+            (list->count-- - position) * sizeof(*list->items));
+}
+
 void strings_free(struct strings *list)
 {
     for (size_t i = 0; i < list->count; i++)

@@ -47,4 +47,5 @@ struct strings {
 int strings_add(struct strings *list, const char *text);
 int strings_add_all(struct strings *list, const struct strings *more);
 bool strings_contain(const struct strings *list, const char *text);
+void strings_remove(struct strings *list, size_t position);
 void strings_free(struct strings *list);

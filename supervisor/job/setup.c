@@ -191,12 +191,20 @@ static int fork_command(struct supervisor *supervisor, struct error *error)
 {
     const struct plan *plan = supervisor->plan;
     int r = output_open(&supervisor->output, plan, error);
+    const int *output_fds = supervisor->output.child_fds;
+    struct spawn_request request = {
+        .command = plan->command,
+        .environment = plan_environment(plan),
+        .search_path = plan->context.search_path,
+        .limits = supervisor->limits,
+        .fds = {-1, output_fds[0], output_fds[1]},
+        .own_session = plan->detach,
+    };
 
     if (plan->detach)
         plan_release_descriptors(plan);
     if (r == 0)
-        r = spawn_start(&supervisor->spawn, plan, supervisor->cgroup, supervisor->output.child_fds,
-                        error);
+        r = spawn_start(&supervisor->spawn, plan, supervisor->cgroup, &request, error);
     if (r < 0)
         return r;
     supervisor->result.pid = supervisor->spawn.pid;

@@ -19,6 +19,7 @@ enum step {
     STEP_LIMIT,
     STEP_USER,
     STEP_CHDIR,
+    STEP_FOLDER,
     STEP_FIND,
     STEP_EXEC
 };
@@ -29,14 +30,15 @@ struct failure {
 };
 
 /*
- * The child may come from a bare clone3, which the C library knows nothing of, so all that it
- * needs from the heap is made beforehand.
+ * The child may come from a bare clone3, which the C library knows nothing of, in a process that
+ * has threads. So it takes no lock: all that it needs from the heap is made beforehand, and it
+ * changes its ids by bare system calls, since the library's would wait for threads that are not
+ * there.
  */
 struct child {
     const struct plan *plan;
     const struct cgroup *cgroup;
-    const int *output_fds;
-    char **environment;
+    const struct spawn_request *request;
     char **shell_command; /* "/bin/sh", a slot for the script, then the arguments */
     int channel_fd;
     bool cloned_into;
@@ -52,8 +54,10 @@ static void check(const struct child *child, enum step step, int r)
 
 static int connect_descriptors(const struct child *child)
 {
-    for (int i = 0; i < 2; i++)
-        if (child->output_fds[i] >= 0 && dup2(child->output_fds[i], STDOUT_FILENO + i) < 0)
+    const int *fds = child->request->fds;
+
+    for (int i = 0; i < 3; i++)
+        if (fds[i] >= 0 && dup2(fds[i], i) < 0)
             return negative_errno();
     return 0;
 }
@@ -123,10 +127,33 @@ static bool is_text(const char *path)
     return length >= 0 && !memchr(start, '\0', (size_t)length);
 }
 
-static _Noreturn void run_child(const struct child *child)
+static _Noreturn void execute(const struct child *child)
 {
     const struct plan *plan = child->plan;
+    const struct spawn_request *request = child->request;
     char path[PATH_MAX];
+
+    if (plan->options->chdir && chdir(plan->options->chdir) < 0)
+        check(child, STEP_CHDIR, negative_errno());
+    if (request->folder && chdir(request->folder) < 0)
+        check(child, STEP_FOLDER, negative_errno());
+    check(child, STEP_FIND, find_program(request->command[0], request->search_path, path));
+    if (plan->child_signal_ignored)
+        signal(SIGCHLD, SIG_IGN);
+    sigprocmask(SIG_SETMASK, &plan->signal_mask, NULL);
+    execve(path, request->command, request->environment);
+
+    int r = negative_errno();
+
+    child->shell_command[1] = path;
+    if (r == -ENOEXEC && is_text(path))
+        execve(child->shell_command[0], child->shell_command, request->environment);
+    check(child, r == -ENOENT && access(path, F_OK) < 0 ? STEP_FIND : STEP_EXEC, r);
+    _exit(EXIT_ERROR);
+}
+
+static _Noreturn void run_child(const struct child *child)
+{
     struct filter filter;
 
     check(child, STEP_JOIN, cgroup_join(child->cgroup, child->cloned_into));
@@ -134,29 +161,15 @@ static _Noreturn void run_child(const struct child *child)
     if (TEMP_FAILURE_RETRY(read(child->channel_fd, &filter, sizeof(filter))) != sizeof(filter))
         _exit(EXIT_ERROR);
 
-    if (plan->detach)
+    if (child->request->own_session)
         setsid();
     if (filter.length > 0)
         check(child, STEP_FILTER, hand_over_filter(child, &filter));
-    check(child, STEP_LIMIT, set_rlimits(plan->options->limits));
-    check(child, STEP_USER, user_become(&plan->user));
+    check(child, STEP_LIMIT, set_rlimits(child->request->limits));
+    check(child, STEP_USER, user_become(&child->plan->user));
     /* For when all of halter is killed at once. A change of user clears it, so it comes after. */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (plan->options->chdir && chdir(plan->options->chdir) < 0)
-        check(child, STEP_CHDIR, negative_errno());
-    check(child, STEP_FIND, find_program(plan->command[0], plan->context.search_path, path));
-    if (plan->child_signal_ignored)
-        signal(SIGCHLD, SIG_IGN);
-    sigprocmask(SIG_SETMASK, &plan->signal_mask, NULL);
-    execve(path, plan->command, child->environment);
-
-    int r = negative_errno();
-
-    child->shell_command[1] = path;
-    if (r == -ENOEXEC && is_text(path))
-        execve(child->shell_command[0], child->shell_command, child->environment);
-    check(child, r == -ENOENT && access(path, F_OK) < 0 ? STEP_FIND : STEP_EXEC, r);
-    _exit(EXIT_ERROR);
+    execute(child);
 }
 
 /* Being born in the cgroup saves a move, which can stall for 20 ms. Docker forbids clone3. */
@@ -187,9 +200,9 @@ static char **make_shell_command(char *const *command)
 }
 
 int spawn_start(struct spawn *spawn, const struct plan *plan, const struct cgroup *cgroup,
-                const int output_fds[2], struct error *error)
+                const struct spawn_request *request, struct error *error)
 {
-    cleanup_free char **shell_command = make_shell_command(plan->command);
+    cleanup_free char **shell_command = make_shell_command(request->command);
     int channel[2];
     int r = shell_command ? message_pair(channel) : -ENOMEM;
 
@@ -200,12 +213,12 @@ int spawn_start(struct spawn *spawn, const struct plan *plan, const struct cgrou
     struct child child = {
         .plan = plan,
         .cgroup = cgroup,
-        .output_fds = output_fds,
-        .environment = plan_environment(plan),
+        .request = request,
         .shell_command = shell_command,
         .channel_fd = child_fd,
     };
 
+    spawn->request = *request;
     spawn->channel_fd = channel[0];
 
     pid_t pid = fork_into_cgroup(&child);
@@ -241,7 +254,7 @@ int spawn_outcome(struct spawn *spawn, const struct plan *plan, struct error *er
     /* A child that failed at once leaves its listener unread, ahead of its failure. */
     fd_close(&(int){spawn_take_listener(spawn)});
 
-    const char *name = plan->command[0];
+    const char *name = spawn->request.command[0];
     struct failure failure;
     ssize_t length = message_receive(spawn->channel_fd, &failure, sizeof(failure), NULL);
 
@@ -263,8 +276,9 @@ int spawn_outcome(struct spawn *spawn, const struct plan *plan, struct error *er
             "with no tracer, only one of two nested jobs can have `deny if exec` or --allow-exec");
     else if (failure.step < STEP_CHDIR)
         error_format(error, failure.code, "%s", operations[failure.step]);
-    else if (failure.step == STEP_CHDIR)
-        error_format(error, failure.code, "--chdir: cannot enter '%s'", plan->options->chdir);
+    else if (failure.step <= STEP_FOLDER)
+        error_format(error, failure.code, "--chdir: cannot enter '%s'",
+                     failure.step == STEP_CHDIR ? plan->options->chdir : spawn->request.folder);
     else if (failure.code != -ENOENT)
         error_format(error, failure.code, "cannot run '%s'", name);
     else if (failure.step == STEP_FIND)
@@ -272,7 +286,7 @@ int spawn_outcome(struct spawn *spawn, const struct plan *plan, struct error *er
     else
         error_format(error, 0, "cannot run '%s': its interpreter was not found", name);
 
-    if (failure.step <= STEP_CHDIR)
+    if (failure.step <= STEP_FOLDER)
         return EXIT_ERROR;
     return failure.code == -ENOENT || failure.code == -ENOTDIR ? EXIT_NOT_FOUND
                                                                : EXIT_NOT_EXECUTABLE;

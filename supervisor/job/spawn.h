@@ -1,19 +1,34 @@
-/* Starting the command: forked into its cgroup, then held until limits and tracing are in place. */
+/*
+ * Starting a command of a job, the first or a later one: forked into the cgroup, then held until
+ * limits and tracing are in place. Each command installs the filter anew, with a listener of its
+ * own.
+ */
 #pragma once
 
 #include "cgroup/cgroup.h"
 #include "gate/filter.h"
 #include "job/plan.h"
 
+/* What differs between the commands of a job. */
+struct spawn_request {
+    char **command;
+    char **environment;
+    const char *search_path;
+    const char *folder;     /* entered after the job's own; may be NULL */
+    const uint64_t *limits; /* as they are in force */
+    int fds[3];             /* standard input, output and error; -1 leaves ours */
+    bool own_session;
+};
+
 struct spawn {
+    struct spawn_request request; /* what it points to must last until spawn_outcome */
     pid_t pid;
     int pidfd;
     int channel_fd; /* becomes readable once the command has executed, or failed to */
 };
 
-/* `output_fds` replace standard output and error, unless they are -1. The caller has one thread. */
 int spawn_start(struct spawn *spawn, const struct plan *plan, const struct cgroup *cgroup,
-                const int output_fds[2], struct error *error);
+                const struct spawn_request *request, struct error *error);
 /* Lets the command go, under the filter if that has a length. */
 void spawn_release(const struct spawn *spawn, const struct filter *filter);
 /* The filter's listener, if that is what has come over the channel; else -1. */

@@ -2,6 +2,7 @@
 
 #include <grp.h>
 #include <pwd.h>
+#include <sys/syscall.h>
 
 #include "util/text.h"
 
@@ -73,9 +74,9 @@ int user_resolve(struct user *user, const char *text, struct strings *variables,
 
 int user_become(const struct user *user)
 {
-    if (user->changes && (setgroups((size_t)user->group_count, user->groups) < 0 ||
-                          setresgid(user->gid, user->gid, user->gid) < 0 ||
-                          setresuid(user->uid, user->uid, user->uid) < 0))
+    if (user->changes && (syscall(SYS_setgroups, (size_t)user->group_count, user->groups) < 0 ||
+                          syscall(SYS_setresgid, user->gid, user->gid, user->gid) < 0 ||
+                          syscall(SYS_setresuid, user->uid, user->uid, user->uid) < 0))
         return negative_errno();
     return 0;
 }

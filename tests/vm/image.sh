@@ -10,12 +10,14 @@ trap 'rm -rf --one-file-system "$tree"' EXIT
 packages=(
     linux-image-amd64 systemd systemd-sysv udev dbus dbus-user-session libpam-systemd
     libproc2-0 libsystemd0 libncursesw6 libbpf1 libsqlite3-0 libjansson4 libseccomp2 libsodium23
-    python3 python3-pytest python3-pytest-timeout iproute2 procps sqlite3 strace tmux podman crun
+    python3 python3-pytest python3-pytest-timeout iproute2 procps sqlite3 strace tmux
+    podman crun catatonit uidmap bubblewrap apparmor
 )
 
 unused=('/usr/share/'{doc,locale,man}'/*' '/lib/modules/*/kernel/sound/*')
 unused+=('/lib/modules/*/kernel/drivers/'{gpu,infiniband,media,net/ethernet,net/wireless,scsi}'/*')
 
+# AppArmor is there for its parser: no profile is loaded unless a test loads one.
 # Probing for hardware that is not there is most of an emulated boot, so the initramfs gets a list.
 # shellcheck disable=SC2016 # mmdebstrap passes the tree to each hook as $1.
 mmdebstrap --variant=apt --include="${packages[*]}" \
@@ -25,6 +27,7 @@ mmdebstrap --variant=apt --include="${packages[*]}" \
         printf "%s\n" virtio_pci virtio_blk virtio_console ext4 >"$1/usr/share/initramfs-tools/modules.d/guest"' \
     --customize-hook='chroot "$1" useradd --create-home --uid 1000 tester
         chroot "$1" useradd --create-home --uid 1001 nocpu
+        chroot "$1" systemctl mask apparmor.service
         chroot "$1" systemd-machine-id-setup' \
     bookworm "$tree"
 

@@ -66,10 +66,11 @@ struct event {
         } rename;
         struct {
             const char *protocol;
-            const char *address;
-            int port;     /* -1 for Unix sockets */
-            bool by_send; /* named in a send call, with no connect */
-            bool listens; /* a socket that was found; the address is its own */
+            const char *address; /* NULL for a name that was not resolved */
+            int port;            /* -1 for Unix sockets */
+            bool by_send;        /* named in a send call, with no connect */
+            bool listens;        /* a socket that was found; the address is its own */
+            const char *host;    /* what the sandbox's proxy was asked for; else NULL */
         } connect;
         struct {
             const char *action;

@@ -3,19 +3,21 @@
 #include <arpa/inet.h>
 
 #include "policy/rule_parse.h"
+#include "util/address.h"
 #include "util/text.h"
 
 #define FORMS "*:22, 10.0.0.0/8, 127.0.0.1:80 or [::1]:8000-8999"
-#define IPV4_OFFSET_BITS 96
+/* Where a name that was never resolved leads: an address for discarding, which only `*` takes. */
+#define NOWHERE "100::"
 
-/* Returns the number of bits that the address has, or -1. */
-static int parse_address(const char *text, uint32_t address[4])
+/* Returns the number of bits that the address has, or a negative errno. */
+static int parse_address(const char *text, uint32_t words[4])
 {
-    address[0] = address[1] = 0;
-    address[2] = htonl(0xFFFF);
-    if (inet_pton(AF_INET, text, &address[3]) == 1)
-        return 32;
-    return inet_pton(AF_INET6, text, address) == 1 ? 128 : -1;
+    struct address address = {0};
+    int bits = address_parse(text, &address);
+
+    memcpy(words, address.bytes, sizeof(address.bytes));
+    return bits;
 }
 
 /* The unspecified address reaches loopback. */
@@ -28,8 +30,9 @@ static void specify(uint32_t address[4])
 bool endpoint_of(const struct event *connect, struct endpoint *endpoint)
 {
     uint32_t *address = endpoint->address;
+    const char *text = connect->connect.address ? connect->connect.address : NOWHERE;
 
-    if (connect->connect.port < 0 || parse_address(connect->connect.address, address) < 0)
+    if (connect->connect.port < 0 || parse_address(text, address) < 0)
         return false;
     endpoint->port = (uint32_t)connect->connect.port;
     specify(address);
@@ -46,7 +49,7 @@ bool destination_matches(const struct gate_destination *destination,
            endpoint->port <= destination->highest_port;
 }
 
-static bool parse_ports(char *text, struct gate_destination *destination)
+bool destination_parse_ports(char *text, struct gate_destination *destination)
 {
     char *dash = text ? strchr(text, '-') : NULL;
     uint64_t lowest = 0, highest = UINT16_MAX;
@@ -105,8 +108,7 @@ static bool parse_network(const char *text, struct gate_destination *destination
     return true;
 }
 
-/* Cuts the text in two, and returns the ports, or NULL if it has none. */
-static char *split_ports(char **host)
+char *destination_split(char **host)
 {
     char *colon = strrchr(*host, ':');
     char *close = **host == '[' ? strchr(*host, ']') : NULL;
@@ -132,7 +134,7 @@ static int add_destination(struct targets *targets, const char *text, struct err
     if (!copy || array_reserve(&targets->destinations, &targets->destination_capacity,
                                targets->destination_count + 2, sizeof(destination)) < 0)
         return error_memory(error);
-    if (!parse_ports(split_ports(&host), &destination))
+    if (!destination_parse_ports(destination_split(&host), &destination))
         return error_set(error, -EINVAL, "'%s' has a port that is not as in " FORMS, text);
     if (strcasecmp(host, "localhost") == 0) {
         parse_network("::1", &destination);

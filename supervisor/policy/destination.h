@@ -12,3 +12,8 @@ struct endpoint {
 bool endpoint_of(const struct event *connect, struct endpoint *endpoint);
 bool destination_matches(const struct gate_destination *destination,
                          const struct endpoint *endpoint);
+
+/* Cuts HOST:PORTS in two, drops brackets, and returns the ports, or NULL if it has none. */
+char *destination_split(char **host);
+/* Takes a port, a range, or for all of them `*` or NULL. */
+bool destination_parse_ports(char *text, struct gate_destination *destination);

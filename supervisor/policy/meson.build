@@ -7,6 +7,7 @@ supervisor_sources += files(
   'options.c',
   'policy_file.c',
   'policy_parse.c',
+  'reach.c',
   'resolve.c',
   'rule.c',
   'rule_index.c',

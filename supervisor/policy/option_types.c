@@ -1,5 +1,6 @@
 #include "policy/option_types.h"
 
+#include "policy/reach.h"
 #include "util/text.h"
 
 #define NAME_LENGTH_MAX 128
@@ -182,6 +183,15 @@ static int add_variable_name(const struct option_spec *option, void *field, cons
     return add_text(option, field, value, error);
 }
 
+static int add_opening(const struct option_spec *option, void *field, const char *value,
+                       struct error *error)
+{
+    cleanup_reach struct reach trial = {0};
+    int r = *value ? reach_add(&trial, value, error) : 0;
+
+    return r < 0 ? r : add_text(option, field, value, error);
+}
+
 static int add_program(const struct option_spec *option, void *field, const char *value,
                        struct error *error)
 {
@@ -271,6 +281,8 @@ const struct option_type option_sandbox = {set_sandbox};
 const struct option_type option_paths = {add_path, list_values, release_strings, .repeats = true};
 const struct option_type option_variable_name = {add_variable_name, list_values, release_strings,
                                                  .repeats = true};
+const struct option_type option_opening = {add_opening, list_values, release_strings,
+                                           .repeats = true};
 const struct option_type option_rule = {add_rule, rule_values, release_rules, .repeats = true};
 const struct option_type option_program = {add_program, program_values, .repeats = true};
 const struct option_type option_include = {refuse_include, .repeats = true};

@@ -24,6 +24,7 @@ extern const struct option_type option_path;          /* char *; takes a leading
 extern const struct option_type option_texts;         /* struct strings */
 extern const struct option_type option_paths;         /* struct strings */
 extern const struct option_type option_variable_name; /* struct strings */
+extern const struct option_type option_opening;       /* struct strings, for reach_add */
 extern const struct option_type option_sandbox;       /* unsigned: a switch for enum isolation */
 extern const struct option_type option_include;  /* has no field: settings_expand replaces it */
 extern const struct option_type option_program;  /* struct rules */

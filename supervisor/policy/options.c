@@ -73,7 +73,7 @@ const struct option_spec option_table[] = {
      .fences = true},
     {"net", &option_choice, FIELD(net), "none|host",
      "a loopback of its own, or the host's network (none)", .fences = true},
-    {"allow-net", &option_texts, FIELD(allow_net), "HOST[:PORT]",
+    {"allow-net", &option_opening, FIELD(allow_net), "HOST[:PORT]",
      "let it reach this name, address or CIDR; repeats", .fences = true},
     {"keep-env", &option_variable_name, FIELD(keep_env), "NAME", "pass this variable in; repeats",
      .fences = true},

@@ -75,9 +75,11 @@ static void describe_exit(const json_t *detail, struct buffer *out)
                   size_format(json_get_quantity(detail, "peak_rss_bytes")).text);
 }
 
+/* By its name if it has one, since the addresses of a name change from one connect to the next. */
 void connect_describe(const json_t *detail, struct buffer *out)
 {
-    const char *address = json_get_text(detail, "address");
+    const char *host = json_get_text(detail, "host");
+    const char *address = *host ? host : json_get_text(detail, "address");
     uint64_t port = json_get_quantity(detail, "port");
     bool bracketed = port != UNMEASURED && strchr(address, ':');
 
@@ -86,6 +88,18 @@ void connect_describe(const json_t *detail, struct buffer *out)
     add_escaped(out, address);
     if (port != UNMEASURED)
         buffer_printf(out, "%s:%" PRIu64, bracketed ? "]" : "", port);
+}
+
+static void describe_connect(const json_t *detail, struct buffer *out)
+{
+    const char *host = json_get_text(detail, "host"), *address = json_get_text(detail, "address");
+
+    connect_describe(detail, out);
+    if (!*host || !*address || text_equal(host, address))
+        return;
+    buffer_add_text(out, " (");
+    add_escaped(out, address);
+    buffer_add_text(out, ")");
 }
 
 void event_describe(const struct stored_event *event, struct buffer *out)
@@ -112,7 +126,7 @@ void event_describe(const struct stored_event *event, struct buffer *out)
         add_escaped(out, json_get_text(detail, "to"));
         break;
     case EVENT_CONNECT:
-        connect_describe(detail, out);
+        describe_connect(detail, out);
         break;
     default:
         if (lost != UNMEASURED)

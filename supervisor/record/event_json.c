@@ -47,10 +47,11 @@ static json_t *connect_detail(const struct event *event)
 {
     const char *call = event->connect.by_send ? "send" : "connect";
 
-    return json_pack("{ss so so sn ss}", "protocol", event->connect.protocol, "address",
+    return json_pack("{ss so so so ss}", "protocol", event->connect.protocol, "address",
                      json_text(event->connect.address), "port",
                      event->connect.port < 0 ? json_null() : json_integer(event->connect.port),
-                     "host", "call", event->connect.listens ? "listen" : call);
+                     "host", json_text(event->connect.host), "call",
+                     event->connect.listens ? "listen" : call);
 }
 
 static json_t *kind_detail(const struct event *event)

@@ -42,6 +42,7 @@ static void revive_connect(struct buffer *texts, const json_t *detail, struct ev
 {
     event->connect.protocol = json_get_text(detail, "protocol");
     event->connect.address = json_get_bytes(detail, "address", &texts[0]);
+    event->connect.host = json_get_bytes(detail, "host", &texts[1]);
     event->connect.port = (int)json_get_quantity(detail, "port");
     event->connect.by_send = text_equal(json_get_text(detail, "call"), "send");
     event->connect.listens = text_equal(json_get_text(detail, "call"), "listen");

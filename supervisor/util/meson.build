@@ -1,4 +1,5 @@
 supervisor_sources += files(
+  'address.c',
   'automaton.c',
   'buffer.c',
   'cell.c',

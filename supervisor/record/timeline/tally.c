@@ -81,12 +81,9 @@ static int take_connect(void *tally, sqlite3_stmt *row, bool older)
     struct stored_event event = row_event(row);
     cleanup_json json_t *detail = row_detail(row);
     cleanup_buffer struct buffer destination = {0};
-    const char *host = json_get_text(detail, "host");
     bool listens = text_equal(json_get_text(detail, "call"), "listen");
 
     connect_describe(detail, &destination);
-    if (*host && !strstr(buffer_text(&destination), host))
-        buffer_printf(&destination, " (%s)", host);
     return count(tally, &event, buffer_text(&destination), listens ? "listening" : "ok");
 }
 

@@ -65,8 +65,11 @@ static void give_up(struct supervisor *supervisor)
 
 static void kill_round(struct supervisor *supervisor, bool first)
 {
-    /* The walk is for what the cgroup does not hold, so it can wait to see if there is any. */
-    if (cgroup_kill(supervisor->cgroup) < 0 || !first || supervisor->monitor.strays.count > 0)
+    bool missed = cgroup_kill(supervisor->cgroup) < 0 || supervisor->monitor.strays.count > 0;
+
+    sandbox_kill(supervisor->sandbox);
+    /* The walk is for what those do not hold, so it can wait to see if there is any. */
+    if (!first || (missed && !supervisor->sandbox))
         members_kill(supervisor);
     timer_set_in(supervisor->ending.timer, KILL_RETRY_USEC);
 }
@@ -205,6 +208,10 @@ void ending_judge(struct supervisor *supervisor, int wait_status)
     result->wait_status = MAX(wait_status, 0);
     relay_command_continued(supervisor);
     oom_check(supervisor);
+    if (sandbox_failure(supervisor->sandbox) &&
+        result_decide(result, VERDICT_ERROR, "The job was killed: its sandbox %s.",
+                      sandbox_failure(supervisor->sandbox)))
+        log_error("%s", result->reason.text);
     if (result->verdict != VERDICT_NONE || offender_decide(supervisor, status) ||
         oom_decide(supervisor, status))
         return;
@@ -248,7 +255,8 @@ static void settle_leftovers(struct supervisor *supervisor)
 
     size_t count = describe_living(&tree, living, sizeof(living), &first);
 
-    if (policy == LEFTOVERS_KEEP) {
+    /* A sandbox's init is no leftover, and is about to go. */
+    if (policy == LEFTOVERS_KEEP && (count > 0 || !supervisor->sandbox)) {
         if (count > 0)
             journal_degrade(supervisor, "leftovers: %s kept, with no trace, rules or timeout",
                             living);
@@ -279,8 +287,12 @@ static bool reap_children(struct supervisor *supervisor)
     for (size_t reaped = 0; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
         bool is_command = pid == supervisor->spawn.pid && !supervisor->result.command_ended;
 
-        if (WIFEXITED(status) || WIFSIGNALED(status))
+        bool ended = WIFEXITED(status) || WIFSIGNALED(status);
+
+        if (ended)
             ending->give_up_usec = clock_now_usec() + GIVE_UP_USEC;
+        if (ended && sandbox_is_init(supervisor->sandbox, pid))
+            sandbox_note_end(supervisor->sandbox);
         if (is_command && WIFSTOPPED(status))
             relay_command_stopped(supervisor, WSTOPSIG(status));
         else if (is_command && WIFCONTINUED(status))
@@ -292,6 +304,8 @@ static bool reap_children(struct supervisor *supervisor)
             break;
         }
     }
+    if (supervisor->result.command_ended)
+        sandbox_retire(supervisor->sandbox);
     return pid >= 0;
 }
 

@@ -42,7 +42,7 @@ static void remember_terminal(struct front *front)
 }
 
 /* A shell does this for a command that dies of a signal, but it sees us exit. */
-static void restore_terminal(const struct front *front)
+static void restore_terminal(const struct front *front, bool with_modes)
 {
     pid_t foreground = front->terminal_fd < 0 ? -1 : tcgetpgrp(front->terminal_fd);
 
@@ -50,7 +50,7 @@ static void restore_terminal(const struct front *front)
     if (foreground > 0 && kill(-foreground, 0) < 0 && errno == ESRCH &&
         tcsetpgrp(front->terminal_fd, getpgrp()) == 0)
         foreground = getpgrp();
-    if (foreground == getpgrp())
+    if (with_modes && foreground == getpgrp())
         tcsetattr(front->terminal_fd, TCSANOW, &front->terminal_modes);
 }
 
@@ -180,7 +180,7 @@ static int conclude(struct front *front)
     if (!front->may_leave && !board->finished) {
         /* The keeper has done this already, unless it was killed too. */
         job_recover(&plan->store, plan->id, plan->target ? NULL : board->location);
-        restore_terminal(front);
+        restore_terminal(front, true);
         log_error("the supervisor of job %s died, so the job was %s", plan->id,
                   plan->target ? "let go" : "killed");
         result_deliver_lost(plan);
@@ -188,10 +188,10 @@ static int conclude(struct front *front)
     }
     if (!front->may_leave && !board->scope_stays)
         cgroup_await_scope_end(plan->id, board->location);
-    if (board->signal)
-        restore_terminal(front);
+    if (board->signal || plan->options->isolation != ISOLATION_NONE)
+        restore_terminal(front, board->signal != 0);
     /* A shell leaves a loop on Ctrl-C only if its child dies of the signal, as the command did. */
-    if (front->interrupted_from_terminal && board->signal == SIGINT &&
+    if ((front->interrupted_from_terminal || board->terminal_lent) && board->signal == SIGINT &&
         board->exit_status == 128 + SIGINT) {
         raise(SIGINT);
         suffer(SIGINT);

@@ -41,11 +41,11 @@ void limits_reassert(struct supervisor *supervisor)
             limits_apply(supervisor, limit, &(struct error){0});
 }
 
-static int set_on_descendants(const struct supervisor *supervisor, enum limit limit)
+static int set_on_descendants(struct supervisor *supervisor, enum limit limit)
 {
     cleanup_tree struct tree tree = {0};
     struct rlimit wanted = {supervisor->limits[limit], supervisor->limits[limit]};
-    int r = tree_list(getpid(), &tree);
+    int r = members_list(supervisor, &tree);
 
     for (size_t i = 0; i < tree.count; i++)
         if (prlimit(tree.members[i].pid, spawn_resource(limit), &wanted, NULL) < 0 &&

@@ -4,10 +4,23 @@
 /* A child that is forked as its parent is stopped is found by the next round. */
 #define STOP_ROUNDS_MAX 8
 
+/* A sandbox's init is ours, not the job's. */
+static int list_descendants(const struct supervisor *supervisor, struct tree *tree)
+{
+    int r = tree_list(getpid(), tree);
+    size_t kept = 0;
+
+    for (size_t i = 0; i < tree->count; i++)
+        if (!sandbox_is_init(supervisor->sandbox, tree->members[i].pid))
+            tree->members[kept++] = tree->members[i];
+    tree->count = kept;
+    return r;
+}
+
 int members_list(struct supervisor *supervisor, struct tree *tree)
 {
     if (!supervisor->adoption)
-        return tree_list(getpid(), tree);
+        return list_descendants(supervisor, tree);
 
     int r = following_list(supervisor);
     return r < 0 ? r : tree_copy(&supervisor->adoption->roster, tree);

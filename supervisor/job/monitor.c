@@ -10,11 +10,6 @@
 #define RETRY_USEC (100 * USEC_PER_MSEC)
 #define BLOCK_BYTES 512
 
-static uint64_t timeval_usec(struct timeval time)
-{
-    return (uint64_t)time.tv_sec * USEC_PER_SEC + (uint64_t)time.tv_usec;
-}
-
 static void raise_to(uint64_t *peak, uint64_t value)
 {
     if (value != UNMEASURED && (*peak == UNMEASURED || value > *peak))
@@ -34,6 +29,7 @@ static int list_processes(struct supervisor *supervisor, bool needs_order, struc
         return cgroup_list(supervisor->cgroup, pids);
 
     getrusage(RUSAGE_CHILDREN, &reaped);
+    sandbox_add_usage(supervisor->sandbox, &reaped);
     input->reaped_cpu_usec = timeval_usec(reaped.ru_utime) + timeval_usec(reaped.ru_stime);
     input->reaped_read_bytes = (uint64_t)reaped.ru_inblock * BLOCK_BYTES;
     input->reaped_written_bytes = (uint64_t)reaped.ru_oublock * BLOCK_BYTES;
@@ -249,6 +245,7 @@ void monitor_finish(struct supervisor *supervisor)
     tracing_catch_up(supervisor);
     oom_check(supervisor);
     getrusage(RUSAGE_CHILDREN, &reaped);
+    sandbox_add_usage(supervisor->sandbox, &reaped);
 
     uint64_t exited = supervisor->monitor.exited_cpu_usec;
 

@@ -24,18 +24,29 @@ int output_open(struct output *output, const struct plan *plan, struct error *er
         output->mode = OUTPUT_RECORDED;
     else if (plan->options->json)
         output->mode = OUTPUT_CAPTURED;
-    else if (most != UNLIMITED)
+    else if (most != UNLIMITED || plan_relays_file(plan, STDOUT_FILENO) ||
+             plan_relays_file(plan, STDERR_FILENO))
         output->mode = OUTPUT_RELAYED;
     else
         return 0;
 
+    bool whole = output->mode == OUTPUT_RELAYED && most == UNLIMITED;
+
     for (size_t i = 0; i < 2; i++) {
         int ends[2];
 
+        if (whole && !plan_relays_file(plan, output->streams[i].number))
+            continue;
+        /* One pipe keeps the lines of the two in order. */
+        if (whole && i == 1 && output->child_fds[0] >= 0 &&
+            fd_same_file(STDOUT_FILENO, STDERR_FILENO)) {
+            output->child_fds[1] = fcntl(output->child_fds[0], F_DUPFD_CLOEXEC, 0);
+            continue;
+        }
         if (pipe2(ends, O_CLOEXEC) < 0)
             return error_errno(error, "cannot make a pipe for the job's output");
         output->streams[i].read_fd = ends[0];
-        output->streams[i].room_bytes = most == UNLIMITED ? DEFAULT_MAX_BYTES : most;
+        output->streams[i].room_bytes = most == UNLIMITED && !whole ? DEFAULT_MAX_BYTES : most;
         output->child_fds[i] = ends[1];
         /* Or the job could not open /dev/stdout. */
         if (plan->user.changes && fchown(ends[1], plan->user.uid, plan->user.gid) < 0)

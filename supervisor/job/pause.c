@@ -9,6 +9,8 @@ void pause_begin(struct supervisor *supervisor)
     if (!pause->active)
         pause->by_signal = cgroup_freeze(supervisor->cgroup, true) < 0;
     pause->active = true;
+    if (pause->by_signal || pause->frozen)
+        group_reclaim_terminal(supervisor);
     /* Anyone can undo a stop, and the freezer does not reach a stray, so each call looks again. */
     if (pause->by_signal)
         members_stop(supervisor, &pause->stopped);
@@ -27,6 +29,7 @@ void pause_end(struct supervisor *supervisor)
     if (!pause->active || pause->frozen)
         return;
     pause->active = false;
+    group_lend_terminal(supervisor);
     if (!pause->by_signal)
         cgroup_freeze(supervisor->cgroup, false);
     tree_continue(&pause->stopped);

@@ -4,14 +4,13 @@
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 
+#include "job/environment.h"
 #include "job/result.h"
 #include "record/store.h"
 #include "trace/connect.h"
 #include "util/file.h"
 #include "util/process.h"
 #include "util/text.h"
-
-#define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
 
 void plan_init(struct plan *plan, const struct launch *launch)
 {
@@ -28,33 +27,6 @@ void plan_init(struct plan *plan, const struct launch *launch)
                           .front_leads_group = getpgrp() == getpid()};
 }
 
-static bool is_overridden(const char *variable, const struct strings *overrides, size_t from)
-{
-    size_t length = strcspn(variable, "=") + 1;
-
-    for (size_t i = from; i < overrides->count; i++)
-        if (strncmp(variable, overrides->items[i], length) == 0)
-            return true;
-    return false;
-}
-
-/* `overrides` comes with the variables of --user; --env wins over those. */
-static int build_environment(struct plan *plan, struct strings *overrides)
-{
-    const struct strings *given = &plan->options->env;
-    int r = 0;
-
-    for (size_t i = 0; r == 0 && i < given->count; i++)
-        r = strings_add(overrides, given->items[i]);
-    for (char **variable = environ; r == 0 && overrides->count > 0 && *variable; variable++)
-        if (!is_overridden(*variable, overrides, 0))
-            r = strings_add(&plan->environment, *variable);
-    for (size_t i = 0; r == 0 && i < overrides->count; i++)
-        if (!is_overridden(overrides->items[i], overrides, i + 1))
-            r = strings_add(&plan->environment, overrides->items[i]);
-    return r;
-}
-
 static int check_folder(const char *path, struct error *error)
 {
     struct stat status;
@@ -64,12 +36,11 @@ static int check_folder(const char *path, struct error *error)
     return S_ISDIR(status.st_mode) ? 0 : error_system(error, -ENOTDIR, "--chdir: '%s'", path);
 }
 
-static char *copy_variable(const struct plan *plan, const char *prefix)
+static char *copy_variable(const struct plan *plan, const char *name)
 {
-    for (char **entry = plan_environment(plan); *entry; entry++)
-        if (text_after(*entry, prefix))
-            return strdup(text_after(*entry, prefix));
-    return NULL;
+    const char *value = environment_get(&plan->environment, name);
+
+    return value ? strdup(value) : NULL;
 }
 
 int plan_resolve_rules(struct plan *plan, struct error *error)
@@ -82,23 +53,31 @@ int plan_resolve_rules(struct plan *plan, struct error *error)
 
 char **plan_environment(const struct plan *plan)
 {
-    return plan->environment.count > 0 ? plan->environment.items : environ;
+    static char *none[] = {NULL};
+
+    return plan->environment.items ? plan->environment.items : none;
 }
 
+/* --env comes last, to win over the variables of --user and of the sandbox. */
 static int prepare_command(struct plan *plan, struct error *error)
 {
     const struct options *options = plan->options;
-    cleanup_strings struct strings overrides = {0};
-    int r = options->user ? user_resolve(&plan->user, options->user, &overrides, error) : 0;
+    cleanup_strings struct strings of_user = {0};
+    int r = options->user ? user_resolve(&plan->user, options->user, &of_user, error) : 0;
 
     if (r < 0)
         return error_wrap(error, r, "--user");
-    if (build_environment(plan, &overrides) < 0)
+    if (environment_inherit(&plan->environment, options) < 0 ||
+        environment_put_all(&plan->environment, &of_user) < 0)
         return error_memory(error);
     r = options->chdir ? check_folder(options->chdir, error) : 0;
-    plan->home = copy_variable(plan, "HOME=");
-    plan->search_path = copy_variable(plan, "PATH=");
     plan->folder = realpath(options->chdir ? options->chdir : ".", NULL);
+    if (r == 0 && options->isolation != ISOLATION_NONE)
+        r = sandboxing_plan(plan, error);
+    if (r == 0 && environment_put_all(&plan->environment, &options->env) < 0)
+        return error_memory(error);
+    plan->home = copy_variable(plan, "HOME");
+    plan->search_path = copy_variable(plan, "PATH");
     return r < 0 ? r : plan_resolve_rules(plan, error);
 }
 
@@ -116,13 +95,13 @@ static void take_over_signals(struct plan *plan)
 int plan_make(struct plan *plan, const struct launch *launch, struct error *error)
 {
     plan_init(plan, launch);
+    store_locate(&plan->store, &plan->store_error);
 
     int r = result_open_file(plan, error);
     if (r == 0 && !plan->target)
         r = prepare_command(plan, error);
     if (r == 0)
         r = process_check_procfs(error);
-    store_locate(&plan->store, &plan->store_error);
     if (r == 0)
         r = store_new_id(&plan->store, plan->id, error);
     if (r < 0)
@@ -144,6 +123,7 @@ int plan_make(struct plan *plan, const struct launch *launch, struct error *erro
 void plan_free(struct plan *plan)
 {
     user_free(&plan->user);
+    layout_free(&plan->layout);
     free(plan->folder);
     free(plan->home);
     free(plan->search_path);
@@ -155,10 +135,20 @@ void plan_free(struct plan *plan)
         munmap(plan->board, sizeof(struct board));
 }
 
+/* Root's sandboxed job could not open root's file again, as /dev/stdout. It can a pipe. */
+bool plan_relays_file(const struct plan *plan, int fd)
+{
+    struct stat status;
+
+    return plan->layout.identity.stands_in && plan->options->leftovers != LEFTOVERS_KEEP &&
+           fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
+}
+
 /* Else the other end of a pipe would not learn when the command closes it. */
 void plan_release_descriptors(const struct plan *plan)
 {
-    bool writes_output = plan->options->json || plan->options->max_output_bytes != UNLIMITED;
+    bool writes_output = plan->options->json || plan->options->max_output_bytes != UNLIMITED ||
+                         plan_relays_file(plan, STDOUT_FILENO);
 
     fd_close_inherited();
     fd_silence(STDIN_FILENO);

@@ -15,6 +15,9 @@
 
 #include "job/job.h"
 #include "job/user.h"
+#include "sandbox/sandbox.h"
+
+#define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
 
 /* Memory that the three share. Only the supervisor writes to it. */
 struct board {
@@ -22,6 +25,7 @@ struct board {
     bool finished; /* the result has been delivered */
     int exit_status;
     int signal;           /* what ended the command, or 0 */
+    bool terminal_lent;   /* to the command's own group, so that Ctrl-C passes the front by */
     bool scope_stays;     /* adopted processes have had to stay in it */
     char location[16384]; /* of the cgroup */
 };
@@ -57,7 +61,8 @@ struct plan {
     struct store store;
     struct error store_error; /* why the store has no path */
     struct user user;
-    struct strings environment;   /* empty if the caller's serves unchanged */
+    struct layout layout; /* all zero without a sandbox */
+    struct strings environment;
     struct strings found_command; /* an adopted job's `command` */
     char *home, *search_path;     /* the command's; NULL if it has none */
     char root[32];                /* a link to an adopted job's root folder; "" if that is ours */
@@ -87,6 +92,13 @@ int plan_resolve_rules(struct plan *plan, struct error *error);
 /* The variables that the command gets. */
 char **plan_environment(const struct plan *plan);
 
+/* sandboxing.c. The first fills in `layout`, and fits the folder and the environment to it. */
+int sandboxing_plan(struct plan *plan, struct error *error);
+/* Adds to "command not found", if the host has that program. */
+void sandboxing_explain_absence(const struct plan *plan, const char *program,
+                                const char *search_path, struct error *error);
+
+bool plan_relays_file(const struct plan *plan, int fd);
 /* Lets go of what the caller passed that only the command should hold on to. */
 void plan_release_descriptors(const struct plan *plan);
 /* Reads all signals, which stay blocked. */

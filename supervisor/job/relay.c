@@ -6,13 +6,13 @@
 #include "util/file.h"
 #include "util/message.h"
 
-static void signal_all(int signal, pid_t only_group)
+void relay_signal_group(struct supervisor *supervisor, int signal, pid_t group)
 {
     cleanup_tree struct tree tree = {0};
 
-    tree_list(getpid(), &tree);
+    members_list(supervisor, &tree);
     for (size_t i = 0; i < tree.count; i++)
-        if (only_group < 0 || getpgid(tree.members[i].pid) == only_group)
+        if (group < 0 || getpgid(tree.members[i].pid) == group)
             process_signal(tree.members[i].pid, tree.members[i].identity.start_ticks, signal);
 }
 
@@ -21,7 +21,7 @@ static void forward(struct supervisor *supervisor, int signal)
     if (!supervisor->result.command_ended)
         pidfd_send_signal(supervisor->spawn.pidfd, signal, NULL, 0);
     else /* We are waiting for leftovers, and they are all that the job is now. */
-        signal_all(signal, -1);
+        relay_signal_group(supervisor, signal, -1);
 }
 
 /* A frozen job cannot answer a Ctrl-C, and must not be thawed just to ignore one. */
@@ -63,9 +63,14 @@ static void take_relayed(struct supervisor *supervisor, const struct relayed_sig
     if (stops && supervisor->pause.active && supervisor->pause.by_signal) {
         pause_end(supervisor);
         if (relayed->to_group)
-            signal_all(signal, supervisor->relay.group);
+            relay_signal_group(supervisor, signal, supervisor->relay.group);
     }
-    if (needs_forwarding(supervisor, relayed))
+    if (signal == SIGCONT)
+        group_lend_terminal(supervisor);
+    /* Its number cannot be another group's for as long as the command is not reaped. */
+    if (supervisor->group.own && relayed->to_group && !supervisor->result.command_ended)
+        kill(-supervisor->spawn.pid, signal);
+    else if (needs_forwarding(supervisor, relayed))
         forward(supervisor, signal);
     /* With the command gone, there is no stop to wait for. */
     if (stops && supervisor->result.command_ended)
@@ -167,7 +172,7 @@ void relay_command_stopped(struct supervisor *supervisor, int signal)
 {
     struct relay *relay = &supervisor->relay;
 
-    if (relay->news_fd < 0 || supervisor->plan->detach ||
+    if (relay->news_fd < 0 || supervisor->plan->detach || group_take_stop(supervisor, signal) ||
         (signal == SIGSTOP && is_our_stop(supervisor)))
         return;
     relay->front_stopped = true;

@@ -212,8 +212,10 @@ json_t *result_json(const struct plan *plan, const struct result *result)
     put_usage(object, result);
     put(object, "events", events_json(result));
     put(object, "enforced",
-        json_pack("{ss ss ss so}", "cgroup", result->cgroup_kind, "trace",
-                  result->traced ? "bpf" : "none", "isolation", "none", "degraded",
+        json_pack("{ss ss ss so so}", "cgroup", result->cgroup_kind, "trace",
+                  result->traced ? "bpf" : "none", "isolation",
+                  result->sandboxed ? "namespace" : "none", "landlock",
+                  quantity_if(result->landlock > 0, (uint64_t)result->landlock), "degraded",
                   json_texts(result->degraded.items, result->degraded.count)));
     put(object, "digest", json_null());
     put(object, "limits", limits_to_json(plan->options->limits));

@@ -52,6 +52,8 @@ struct result {
     struct announcer announcer;
     const char *cgroup_kind;
     bool traced;
+    bool sandboxed;
+    int landlock; /* its ABI, or 0 */
     struct strings degraded;
 };
 

@@ -181,7 +181,8 @@ static int on_spawn_outcome(sd_event_source *source, int fd, uint32_t events, vo
 
 void setup_stand_apart(struct supervisor *supervisor)
 {
-    setsid();
+    if (!group_begin(supervisor))
+        setsid();
     if (getpriority(PRIO_PROCESS, 0) > SUPERVISOR_NICE)
         setpriority(PRIO_PROCESS, 0, SUPERVISOR_NICE);
     plan_release_descriptors(supervisor->plan);
@@ -199,6 +200,7 @@ static int fork_command(struct supervisor *supervisor, struct error *error)
         .limits = supervisor->limits,
         .fds = {-1, output_fds[0], output_fds[1]},
         .own_session = plan->detach,
+        .sandbox = supervisor->sandbox,
     };
 
     if (plan->detach)
@@ -245,6 +247,8 @@ int setup_job(struct supervisor *supervisor, struct error *error)
         supervisor, &(struct cgroup_request){.ledger_fd = -1, .announce = announce_cgroup}, error);
     if (r == 0)
         r = setup_limits(supervisor, error);
+    if (r == 0)
+        r = sandboxing_open(supervisor, error);
     if (r == 0)
         r = fork_command(supervisor, error);
     if (r == 0)

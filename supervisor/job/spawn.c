@@ -15,6 +15,7 @@
 enum step {
     STEP_JOIN,
     STEP_DESCRIPTORS,
+    STEP_SANDBOX,
     STEP_FILTER,
     STEP_LIMIT,
     STEP_USER,
@@ -41,7 +42,7 @@ struct child {
     const struct spawn_request *request;
     char **shell_command; /* "/bin/sh", a slot for the script, then the arguments */
     int channel_fd;
-    bool cloned_into;
+    struct sandbox_entry entry;
 };
 
 static void check(const struct child *child, enum step step, int r)
@@ -93,30 +94,6 @@ static int hand_over_filter(const struct child *child, struct filter *filter)
     return fd < 0 ? fd : message_send(child->channel_fd, "", 1, fd);
 }
 
-/* execvp would try each folder in turn, and so begin the trace with execs that are ours. */
-static int find_program(const char *name, const char *folders, char path[PATH_MAX])
-{
-    int r = -ENOENT;
-
-    if (strchr(name, '/'))
-        return text_format(path, PATH_MAX, "%s", name) ? 0 : -ENAMETOOLONG;
-    for (const char *end; *name; folders = end + 1) {
-        struct stat status;
-
-        end = strchrnul(folders, ':');
-        if (text_format(path, PATH_MAX, "%.*s%s%s", (int)(end - folders), folders,
-                        end > folders ? "/" : "", name) &&
-            stat(path, &status) == 0 && !S_ISDIR(status.st_mode)) {
-            if (access(path, X_OK) == 0)
-                return 0;
-            r = -EACCES;
-        }
-        if (!*end)
-            break;
-    }
-    return r;
-}
-
 /* As in a shell, an executable text without "#!" is a script, but a foreign binary is not. */
 static bool is_text(const char *path)
 {
@@ -133,11 +110,12 @@ static _Noreturn void execute(const struct child *child)
     const struct spawn_request *request = child->request;
     char path[PATH_MAX];
 
-    if (plan->options->chdir && chdir(plan->options->chdir) < 0)
+    if (!request->sandbox && plan->options->chdir && chdir(plan->options->chdir) < 0)
         check(child, STEP_CHDIR, negative_errno());
     if (request->folder && chdir(request->folder) < 0)
         check(child, STEP_FOLDER, negative_errno());
-    check(child, STEP_FIND, find_program(request->command[0], request->search_path, path));
+    /* execvp would try each folder in turn, and so begin the trace with execs that are ours. */
+    check(child, STEP_FIND, program_find(request->command[0], request->search_path, path));
     if (plan->child_signal_ignored)
         signal(SIGCHLD, SIG_IGN);
     sigprocmask(SIG_SETMASK, &plan->signal_mask, NULL);
@@ -154,10 +132,14 @@ static _Noreturn void execute(const struct child *child)
 
 static _Noreturn void run_child(const struct child *child)
 {
+    const struct sandbox *sandbox = child->request->sandbox;
     struct filter filter;
 
-    check(child, STEP_JOIN, cgroup_join(child->cgroup, child->cloned_into));
-    check(child, STEP_DESCRIPTORS, connect_descriptors(child));
+    check(child, STEP_JOIN, cgroup_join(child->cgroup, child->entry.in_cgroup));
+    if (sandbox)
+        check(child, STEP_SANDBOX, sandbox_confine(sandbox, &child->entry));
+    else
+        check(child, STEP_DESCRIPTORS, connect_descriptors(child));
     if (TEMP_FAILURE_RETRY(read(child->channel_fd, &filter, sizeof(filter))) != sizeof(filter))
         _exit(EXIT_ERROR);
 
@@ -166,22 +148,29 @@ static _Noreturn void run_child(const struct child *child)
     if (filter.length > 0)
         check(child, STEP_FILTER, hand_over_filter(child, &filter));
     check(child, STEP_LIMIT, set_rlimits(child->request->limits));
-    check(child, STEP_USER, user_become(&child->plan->user));
+    if (!sandbox)
+        check(child, STEP_USER, user_become(&child->plan->user));
     /* For when all of halter is killed at once. A change of user clears it, so it comes after. */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     execute(child);
 }
 
 /* Being born in the cgroup saves a move, which can stall for 20 ms. Docker forbids clone3. */
-static pid_t fork_into_cgroup(struct child *child)
+static pid_t fork_into_cgroup(struct child *child, struct error *error)
 {
     int cgroup_fd = cgroup_clone_fd(child->cgroup);
+
+    child->entry = (struct sandbox_entry){.fds = child->request->fds, .cgroup_fd = cgroup_fd};
+    if (child->request->sandbox)
+        return sandbox_fork(child->request->sandbox, &child->entry, error);
+
     struct clone_args arguments = {
         .flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = (unsigned)cgroup_fd};
     pid_t pid = cgroup_fd < 0 ? -1 : (pid_t)syscall(SYS_clone3, &arguments, sizeof(arguments));
 
-    child->cloned_into = pid >= 0;
-    return pid >= 0 ? pid : fork();
+    child->entry.in_cgroup = pid >= 0;
+    pid = pid >= 0 ? pid : fork();
+    return pid < 0 ? error_errno(error, "cannot start the command") : pid;
 }
 
 static char **make_shell_command(char *const *command)
@@ -221,9 +210,9 @@ int spawn_start(struct spawn *spawn, const struct plan *plan, const struct cgrou
     spawn->request = *request;
     spawn->channel_fd = channel[0];
 
-    pid_t pid = fork_into_cgroup(&child);
+    pid_t pid = fork_into_cgroup(&child, error);
     if (pid < 0)
-        return error_errno(error, "cannot start the command");
+        return pid;
     if (pid == 0) {
         close(spawn->channel_fd);
         run_child(&child);
@@ -265,6 +254,7 @@ int spawn_outcome(struct spawn *spawn, const struct plan *plan, struct error *er
     static const char *const operations[] = {
         [STEP_JOIN] = "cannot move the command into its cgroup",
         [STEP_DESCRIPTORS] = "cannot connect the command's output",
+        [STEP_SANDBOX] = "--sandbox: cannot confine the command",
         [STEP_FILTER] = "cannot set up the seccomp filter that deny rules need without a tracer",
         [STEP_LIMIT] = "cannot set the command's resource limits",
         [STEP_USER] = "--user: cannot change the user",
@@ -286,6 +276,8 @@ int spawn_outcome(struct spawn *spawn, const struct plan *plan, struct error *er
     else
         error_format(error, 0, "cannot run '%s': its interpreter was not found", name);
 
+    if (failure.step == STEP_FIND && failure.code == -ENOENT)
+        sandboxing_explain_absence(plan, name, spawn->request.search_path, error);
     if (failure.step <= STEP_FOLDER)
         return EXIT_ERROR;
     return failure.code == -ENOENT || failure.code == -ENOTDIR ? EXIT_NOT_FOUND

@@ -18,6 +18,7 @@ struct spawn_request {
     const uint64_t *limits; /* as they are in force */
     int fds[3];             /* standard input, output and error; -1 leaves ours */
     bool own_session;
+    struct sandbox *sandbox; /* may be NULL */
 };
 
 struct spawn {

@@ -30,6 +30,7 @@ static void abandon_start(struct supervisor *supervisor, const struct error *err
         kill(supervisor->spawn.pid, SIGKILL);
         waitpid(supervisor->spawn.pid, NULL, 0);
     }
+    sandbox_kill(supervisor->sandbox);
     /* What is still in the trace calls for nothing: adopted processes are to be left as they were.
      */
     supervisor->ending.over = true;
@@ -95,7 +96,7 @@ static void linger(struct supervisor *supervisor)
     output_discard(&supervisor->output);
     relay_dismiss_front(supervisor, (struct news){NEWS_LINGERING, 0});
     while (wait(NULL) > 0 || errno == EINTR)
-        continue;
+        sandbox_retire(supervisor->sandbox);
 }
 
 static void wind_up(struct supervisor *supervisor)
@@ -116,6 +117,8 @@ static void wind_up(struct supervisor *supervisor)
     /* Jobs nested in this one were killed with their supervisors. */
     if (supervisor->ending.phase != ENDING_NONE)
         jobs_recover(&plan->store);
+    sandboxing_finish(supervisor);
+    group_reclaim_terminal(supervisor);
     tell_finish(supervisor);
     /* A detached job's logs hold our lines too. */
     log_flush();
@@ -126,6 +129,7 @@ static void wind_up(struct supervisor *supervisor)
         linger(supervisor);
         removed = remove_cgroup(supervisor);
     }
+    sandbox_free(supervisor->sandbox);
     /* A marker that stays has the next command try again. */
     if (removed)
         live_release(&plan->store, plan->id, &supervisor->journal.marker_fd);
@@ -137,6 +141,7 @@ int supervisor_main(struct plan *plan, int news_fd, int relay_fd)
         .plan = plan,
         .options = plan->options,
         .spawn = {.pidfd = -1, .channel_fd = -1},
+        .group = {.terminal_fd = -1},
         .journal = {.marker_fd = -1},
         .relay = {.news_fd = news_fd, .front_pidfd = -1},
     };

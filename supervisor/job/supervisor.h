@@ -135,6 +135,12 @@ struct relay {
     bool front_stopped;
 };
 
+struct command_group {
+    bool own;         /* the command leads a process group, and is not in the caller's */
+    int terminal_fd;  /* -1 unless we pass the terminal between the two */
+    pid_t foreground; /* the group of the job's that we took it from, or 0 */
+};
+
 struct control {
     sd_event_source *source;
     sd_event_source *clients[CONTROL_CLIENTS_MAX];
@@ -151,6 +157,8 @@ struct supervisor {
 
     struct cgroup *cgroup;
     struct adoption *adoption; /* NULL for a job that is launched */
+    struct sandbox *sandbox;   /* may be NULL */
+    struct command_group group;
     struct spawn spawn;
     sd_event_source *spawn_source;
     struct trace_client *trace;
@@ -199,6 +207,21 @@ void setup_stand_apart(struct supervisor *supervisor);
 void setup_start_clock(struct supervisor *supervisor);
 int setup_watch(struct supervisor *supervisor, struct error *error);
 void setup_announce(struct supervisor *supervisor);
+
+/* sandboxing.c */
+int sandboxing_open(struct supervisor *supervisor, struct error *error);
+void sandboxing_finish(struct supervisor *supervisor);
+
+/* group.c: a sandboxed command's process group, and the terminal. */
+void group_choose(struct supervisor *supervisor);
+/* Once the command is forked. Returns whether we have to stay in the caller's session. */
+bool group_begin(struct supervisor *supervisor);
+/* Returns whether the caller's group had the terminal, and the job now has. */
+bool group_lend_terminal(struct supervisor *supervisor);
+/* For a job that cannot answer the keys just now. */
+void group_reclaim_terminal(struct supervisor *supervisor);
+/* Returns whether the command only stopped for want of the terminal, and has been given it. */
+bool group_take_stop(struct supervisor *supervisor, int signal);
 
 /* members.c: the job's processes. */
 int members_list(struct supervisor *supervisor, struct tree *tree);
@@ -340,6 +363,8 @@ void ending_let_go(struct supervisor *supervisor, enum verdict verdict, const ch
 
 /* relay.c: signals and job control, between the caller and the command. */
 int relay_open(struct supervisor *supervisor, int relay_fd);
+/* To the job's processes in a group, or with -1 to all. */
+void relay_signal_group(struct supervisor *supervisor, int signal, pid_t group);
 void relay_command_stopped(struct supervisor *supervisor, int signal);
 void relay_command_continued(struct supervisor *supervisor);
 /* From here on the front may exit. */

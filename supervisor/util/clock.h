@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/time.h>
 
 #define USEC_PER_MSEC UINT64_C(1000)
 #define USEC_PER_SEC UINT64_C(1000000)
@@ -24,6 +25,11 @@ struct timestamp_text timestamp_format(uint64_t wall_usec);
 /* In the local time zone, for people. The brief form has no year and no seconds. */
 struct timestamp_text timestamp_local(uint64_t wall_usec, bool brief);
 int timestamp_parse(const char *text, uint64_t *wall_usec);
+
+static inline uint64_t timeval_usec(struct timeval time)
+{
+    return (uint64_t)time.tv_sec * USEC_PER_SEC + (uint64_t)time.tv_usec;
+}
 
 static inline double usec_to_seconds(uint64_t usec)
 {

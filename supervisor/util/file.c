@@ -160,6 +160,14 @@ bool fd_is_cgroup(int fd)
            (file_system.f_type == CGROUP_SUPER_MAGIC || file_system.f_type == CGROUP2_SUPER_MAGIC);
 }
 
+bool fd_same_file(int a_fd, int b_fd)
+{
+    struct stat a, b;
+
+    return fstat(a_fd, &a) == 0 && fstat(b_fd, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
 DIR *directory_list(int dir_fd)
 {
     cleanup_close int copy = openat(dir_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -244,6 +252,29 @@ void file_resolve_under(const char *root, const char *path, struct buffer *out)
     buffer_clear(out);
     buffer_add_text(out, length > 0 ? real : "/");
     path_extend(out, path + length, strlen(path + length));
+}
+
+int program_find(const char *name, const char *folders, char path[PATH_MAX])
+{
+    int r = -ENOENT;
+
+    if (strchr(name, '/'))
+        return text_format(path, PATH_MAX, "%s", name) ? 0 : -ENAMETOOLONG;
+    for (const char *end; *name; folders = end + 1) {
+        struct stat status;
+
+        end = strchrnul(folders, ':');
+        if (text_format(path, PATH_MAX, "%.*s%s%s", (int)(end - folders), folders,
+                        end > folders ? "/" : "", name) &&
+            stat(path, &status) == 0 && !S_ISDIR(status.st_mode)) {
+            if (access(path, X_OK) == 0)
+                return 0;
+            r = -EACCES;
+        }
+        if (!*end)
+            break;
+    }
+    return r;
 }
 
 int field_find(const char *text, const char *key, uint64_t *number)

@@ -33,6 +33,7 @@ void fd_close_inherited(void);
 /* Lets this process open as many files as its hard limit allows. */
 void fd_raise_limit(void);
 bool fd_is_cgroup(int fd);
+bool fd_same_file(int a_fd, int b_fd);
 
 /* Opens the folder anew, to read its entries. */
 DIR *directory_list(int dir_fd);
@@ -49,6 +50,9 @@ bool file_real_under(const char *root, const char *path, char real[PATH_MAX]);
 const char *path_under(const char *root, const char *path);
 /* Gives false, and "", if there is no such link. */
 bool link_read(int dir_fd, const char *name, char target[PATH_MAX]);
+
+/* Where execvp would find a program, with system calls alone. */
+int program_find(const char *name, const char *folders, char path[PATH_MAX]);
 
 /* The number on the line that starts with `key` and a space, colon or tab. */
 int field_find(const char *text, const char *key, uint64_t *number);

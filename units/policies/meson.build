@@ -1,6 +1,6 @@
 stock_policies = declare_dependency(
   sources: custom_target(
-    input: ['monitor.conf'],
+    input: ['agent.conf', 'monitor.conf', 'strict.conf'],
     output: 'stock_policies.h',
     capture: true,
     command: [find_program('embed.sh'), '@INPUT@'],

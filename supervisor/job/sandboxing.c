@@ -1,0 +1,116 @@
+/* A job's sandbox: laid out with the plan, opened by the supervisor, and looked over at the end. */
+#include "job/environment.h"
+#include "job/supervisor.h"
+#include "util/file.h"
+#include "util/log.h"
+#include "util/text.h"
+
+static int fit_environment(struct plan *plan)
+{
+    const char *search_path = environment_get(&plan->environment, "PATH");
+    cleanup_buffer struct buffer longer = {0};
+    int r = plan->layout.home ? 0 : environment_set(&plan->environment, "HOME", "/tmp");
+
+    buffer_printf(&longer, "%s:" SANDBOX_PROGRAMS, search_path ? search_path : DEFAULT_PATH);
+    if (r == 0)
+        r = longer.failed ? -ENOMEM : environment_set(&plan->environment, "PATH", longer.data);
+    return r;
+}
+
+int sandboxing_plan(struct plan *plan, struct error *error)
+{
+    const struct options *options = plan->options;
+    const struct user *user = &plan->user;
+    struct identity wanted = {.uid = user->uid,
+                              .gid = user->gid,
+                              .groups = user->groups,
+                              .group_count = (size_t)user->group_count};
+    struct layout_request request = {
+        .identity = identity_choose(user->changes ? &wanted : NULL),
+        .folder = plan->folder,
+        .home = environment_get(&plan->environment, "HOME"),
+        .store = plan->store.path,
+        .read = &options->grants.read,
+        .write = &options->grants.write,
+        .hide = &options->grants.hide,
+        .write_git = options->write_git,
+        .scratch = options->scratch,
+        .host_network = options->net == NET_HOST,
+    };
+    int r = layout_make(&plan->layout, &request, error);
+
+    if (r < 0)
+        return r;
+    for (size_t i = 0; i < plan->layout.notices.count; i++)
+        log_notice("%s", plan->layout.notices.items[i]);
+    free(plan->folder);
+    plan->folder = strdup(plan->layout.folder);
+    return !plan->folder || fit_environment(plan) < 0 ? error_memory(error) : 0;
+}
+
+int sandboxing_open(struct supervisor *supervisor, struct error *error)
+{
+    const struct plan *plan = supervisor->plan;
+    const struct options *options = supervisor->options;
+
+    if (options->isolation == ISOLATION_NONE)
+        return 0;
+    group_choose(supervisor);
+
+    struct sandbox_request request = {
+        .layout = &plan->layout,
+        .job_id = plan->id,
+        .tmp_bytes = options->tmp_bytes,
+        .host_network = options->net == NET_HOST,
+        .nests = options->allow_nested,
+        .shares_group = !supervisor->group.own && !plan->detach,
+    };
+    int r = sandbox_open(&supervisor->sandbox, &request, error);
+
+    if (r < 0)
+        return r;
+
+    const struct strings *weaknesses = sandbox_weaknesses(supervisor->sandbox);
+
+    for (size_t i = 0; i < weaknesses->count; i++)
+        journal_degrade(supervisor, "%s", weaknesses->items[i]);
+    supervisor->result.sandboxed = true;
+    supervisor->result.landlock = sandbox_landlock(supervisor->sandbox);
+    return 0;
+}
+
+/* What did not exist could not be made read-only before it was written. */
+void sandboxing_finish(struct supervisor *supervisor)
+{
+    const struct layout *layout = &supervisor->plan->layout;
+    struct stat status;
+
+    for (size_t i = 0; supervisor->sandbox && i < layout->count; i++) {
+        const struct place *place = &layout->places[i];
+
+        if (place->kind == PLACE_PROTECT && !place->status.st_mode &&
+            lstat(place->path, &status) == 0)
+            journal_action(
+                supervisor, &(struct deed){"warn", "sandbox", .audience = TELL_OPERATOR},
+                "%s was made while the job ran. Look at it before git or halter obeys it.",
+                place->path);
+    }
+}
+
+void sandboxing_explain_absence(const struct plan *plan, const char *program,
+                                const char *search_path, struct error *error)
+{
+    char path[PATH_MAX], real[PATH_MAX];
+
+    if (plan->options->isolation == ISOLATION_NONE ||
+        program_find(program, search_path, path) < 0 || !realpath(path, real))
+        return;
+    if (*path == '/' && !layout_shows(&plan->layout, path))
+        text_format(real, sizeof(real), "%s", path);
+    else if (layout_shows(&plan->layout, real) && !plan->options->scratch)
+        return;
+    text_append(
+        error->text, sizeof(error->text),
+        " in the sandbox; it is %s on the host, and --read shows the job a file or its folder",
+        real);
+}

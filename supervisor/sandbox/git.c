@@ -1,0 +1,128 @@
+/*
+ * The repository of a work tree. Its `.git` file may come from anyone, so a folder that it names is
+ * opened only if that folder names the work tree in turn, or is a submodule's in a repository above.
+ */
+#include "sandbox/places.h"
+#include "util/file.h"
+#include "util/path.h"
+#include "util/text.h"
+
+#define MODULE_DEPTH_MAX 8
+
+static bool join(char path[PATH_MAX], const char *folder, const char *name)
+{
+    return text_format(path, PATH_MAX, "%s/%s", folder, name);
+}
+
+static bool has(const char *folder, const char *name)
+{
+    char path[PATH_MAX];
+    struct stat status;
+
+    return join(path, folder, name) && lstat(path, &status) == 0;
+}
+
+static bool is_real_folder(const char *path)
+{
+    struct stat status;
+
+    return lstat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+/* Where the one line of a file in `folder` points. */
+static bool follow(const char *folder, const char *name, const char *prefix, char real[PATH_MAX])
+{
+    char path[PATH_MAX], line[PATH_MAX];
+    struct stat status;
+
+    if (!join(path, folder, name) || lstat(path, &status) < 0 || !S_ISREG(status.st_mode) ||
+        file_read_text(AT_FDCWD, path, line, sizeof(line)) < 0)
+        return false;
+    line[strcspn(line, "\r\n")] = '\0';
+
+    const char *target = text_after(line, prefix);
+
+    return target && join(path, *target == '/' ? "" : folder, target) && realpath(path, real);
+}
+
+static int protect(struct layout *layout, const char *folder, const char *name)
+{
+    char path[PATH_MAX];
+
+    return join(path, folder, name) ? places_guard(layout, PLACE_PROTECT, RANK_IMPLIED, path)
+                                    : -ENAMETOOLONG;
+}
+
+/* What is not there cannot be made read-only, and git would have made this folder itself. */
+static void supply_hooks(const char *repository)
+{
+    cleanup_close int fd = open(repository, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    struct stat status;
+
+    if (fd >= 0 && fstat(fd, &status) == 0 && mkdirat(fd, "hooks", 0777) == 0)
+        (void)!fchownat(fd, "hooks", status.st_uid, status.st_gid, AT_SYMLINK_NOFOLLOW);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by the depth */
+static int protect_tree(struct layout *layout, const char *folder, unsigned depth)
+{
+    static const char *const obeyed[] = {"commondir", "config.worktree", "config", "hooks"};
+    bool is_repository = has(folder, "objects") && has(folder, "HEAD");
+    size_t count = is_repository ? ARRAY_SIZE(obeyed) : has(folder, "commondir") ? 2 : 0;
+    char path[PATH_MAX];
+    int r = 0;
+
+    if (is_repository)
+        supply_hooks(folder);
+    for (size_t i = 0; r == 0 && i < count; i++)
+        r = protect(layout, folder, obeyed[i]);
+
+    cleanup_closedir DIR *dir = depth < MODULE_DEPTH_MAX ? opendir(folder) : NULL;
+
+    /* A submodule's name may have slashes, so its repository can be some folders down. */
+    for (const struct dirent *entry; r == 0 && dir && (entry = readdir(dir));)
+        if ((count > 0 ? word_listed("modules worktrees", entry->d_name)
+                       : !word_listed(". ..", entry->d_name)) &&
+            join(path, folder, entry->d_name) && is_real_folder(path))
+            r = protect_tree(layout, path, depth + 1);
+    return r;
+}
+
+static int open_repository(struct layout *layout, const char *repository)
+{
+    return places_add(layout, PLACE_WRITE, RANK_IMPLIED, repository)
+               ? protect_tree(layout, repository, 0)
+               : -ENOMEM;
+}
+
+static bool find_linked(const char *folder, const char *own, char common[PATH_MAX])
+{
+    char named[PATH_MAX], path[PATH_MAX];
+
+    return follow(own, "gitdir", "", named) && join(path, folder, ".git") && text_equal(named, path) &&
+           follow(own, "commondir", "", common) && join(path, common, "worktrees") &&
+           path_within(own, path) && has(common, "objects");
+}
+
+static bool is_submodule(const char *folder, const char *own)
+{
+    const char *modules = strstr(own, "/.git/modules/");
+
+    return modules && strncmp(folder, own, (size_t)(modules - own) + 1) == 0 && has(own, "objects");
+}
+
+int git_add_places(struct layout *layout, const char *folder)
+{
+    char own[PATH_MAX], common[PATH_MAX];
+
+    if (join(own, folder, ".git") && is_real_folder(own))
+        return open_repository(layout, own);
+    if (!follow(folder, ".git", "gitdir: ", own))
+        return 0;
+
+    int r = protect(layout, folder, ".git");
+
+    if (r == 0 && find_linked(folder, own, common))
+        return open_repository(layout, common);
+    return r == 0 && is_submodule(folder, own) ? open_repository(layout, own) : r;
+}

@@ -1,0 +1,345 @@
+/* From the options to places: what is hidden unasked, and what the user has named. */
+#include <mntent.h>
+#include <pwd.h>
+
+#include "sandbox/places.h"
+#include "util/file.h"
+#include "util/path.h"
+#include "util/text.h"
+
+#define FIRST_PERSON_UID 1000
+#define NOBODY_UID 65534
+
+static const struct {
+    const char *path;
+    enum place_kind kind;
+} built_in[] = {
+    {"/dev", PLACE_DEVICES},       {"/dev/shm", PLACE_PRIVATE}, {"/proc", PLACE_PROCESSES},
+    {"/tmp", PLACE_PRIVATE},       {"/run", PLACE_EMPTY},       {"/var/run", PLACE_EMPTY},
+    {"/home", PLACE_EMPTY},        {"/root", PLACE_EMPTY},      {"/sys/fs", PLACE_EMPTY},
+    {"/sys/firmware", PLACE_EMPTY},
+};
+
+static int add_resolved(struct layout *layout, enum place_kind kind, enum place_rank rank,
+                        const char *path)
+{
+    cleanup_buffer struct buffer real = {0};
+    int r = places_resolve(layout, path, &real);
+
+    return r < 0 || places_add(layout, kind, rank, real.data) ? r : -ENOMEM;
+}
+
+/* Service accounts have homes such as / and /usr/sbin, which a job cannot do without. */
+static bool is_system_folder(const char *path)
+{
+    static const char *const folders[] = {"/usr/bin", "/usr/sbin", "/usr/lib", "/bin", "/sbin",
+                                          "/etc",     "/dev",      "/proc",    "/sys", "/run",
+                                          "/tmp",     "/var/tmp"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(folders); i++)
+        if (path_within(folders[i], path))
+            return true;
+    return false;
+}
+
+static int hide_homes(struct layout *layout, const char *home)
+{
+    cleanup_fclose FILE *accounts = fopen("/etc/passwd", "re");
+    cleanup_buffer struct buffer real = {0};
+    char path[PATH_MAX];
+    int r = 0;
+
+    for (const struct passwd *user; r == 0 && accounts && (user = fgetpwent(accounts));)
+        if ((user->pw_uid == 0 || (user->pw_uid >= FIRST_PERSON_UID && user->pw_uid != NOBODY_UID)) &&
+            realpath(user->pw_dir, path) && !is_system_folder(path))
+            r = places_add(layout, PLACE_EMPTY, RANK_BUILT_IN, path) ? 0 : -ENOMEM;
+    if (r < 0 || !home || *home != '/' || access(home, F_OK) < 0)
+        return r;
+    r = places_resolve(layout, home, &real);
+    if (r < 0 || is_system_folder(real.data))
+        return r;
+    layout->home = strdup(real.data);
+    return layout->home && places_add(layout, PLACE_PRIVATE, RANK_IMPLIED, real.data) ? 0 : -ENOMEM;
+}
+
+/* A chroot may have the host's processes or cgroups mounted in it. */
+static int hide_kernel_mounts(struct layout *layout)
+{
+    cleanup_fclose FILE *mounts = fopen("/proc/self/mounts", "re");
+
+    for (const struct mntent *mount; mounts && (mount = getmntent(mounts));)
+        if (word_listed("proc cgroup cgroup2 bpf debugfs tracefs", mount->mnt_type) &&
+            !path_within(mount->mnt_dir, "/proc") &&
+            !places_add(layout, PLACE_EMPTY, RANK_BUILT_IN, mount->mnt_dir))
+            return -ENOMEM;
+    return 0;
+}
+
+/* For `halter gate`, and for nested jobs. */
+static int add_own_program(struct layout *layout)
+{
+    char path[PATH_MAX];
+    struct stat status;
+
+    if (!link_read(AT_FDCWD, "/proc/self/exe", path) || stat(path, &status) < 0)
+        return 0;
+
+    struct place *place = places_add(layout, PLACE_READ, RANK_BUILT_IN, SANDBOX_PROGRAMS "/halter");
+
+    if (!place || !(place->source = strdup(path)))
+        return -ENOMEM;
+    place->status = status;
+    return 0;
+}
+
+static int add_own_files(struct layout *layout, const struct layout_request *request)
+{
+    char path[PATH_MAX];
+    int r = add_own_program(layout);
+
+    if (r == 0 && *request->store)
+        r = places_guard(layout, PLACE_HIDE, RANK_IMPLIED, request->store);
+    if (r < 0 || !layout->home)
+        return r;
+    text_format(path, sizeof(path), "%s/.local/state/halter", layout->home);
+    r = places_guard(layout, PLACE_HIDE, RANK_IMPLIED, path);
+    text_format(path, sizeof(path), "%s/.config/halter", layout->home);
+    return r < 0 ? r : places_guard(layout, PLACE_PROTECT, RANK_IMPLIED, path);
+}
+
+static int add_built_in(struct layout *layout, const struct layout_request *request)
+{
+    int r = 0;
+
+    for (size_t i = 0; r == 0 && i < ARRAY_SIZE(built_in); i++)
+        r = add_resolved(layout, built_in[i].kind, RANK_BUILT_IN, built_in[i].path);
+    if (r == 0)
+        r = hide_homes(layout, request->home);
+    if (r == 0)
+        r = hide_kernel_mounts(layout);
+    if (r == 0)
+        r = add_own_files(layout, request);
+    /* It is often a link into /run. */
+    if (r == 0 && request->host_network && access("/etc/resolv.conf", F_OK) == 0)
+        r = add_resolved(layout, PLACE_READ, RANK_BUILT_IN, "/etc/resolv.conf");
+    return r;
+}
+
+static int make_absolute(const struct layout_request *request, const char *path, struct buffer *out,
+                         struct error *error)
+{
+    bool from_home = path[0] == '~' && strchr("/", path[1]);
+
+    if (from_home && !request->home)
+        return error_set(error, -ENOENT, "the job has no home folder");
+    if (!from_home && *path != '/' && !request->folder)
+        return error_set(error, -ENOENT, "the working folder is gone");
+    buffer_printf(out, "%s/%s", from_home ? request->home : *path == '/' ? "" : request->folder,
+                  path + from_home);
+    return out->failed ? error_memory(error) : 0;
+}
+
+static int check_grant(const struct layout_request *request, enum place_kind kind, const char *path,
+                       struct error *error)
+{
+    char store[PATH_MAX];
+
+    if (text_equal(path, "/") && kind != PLACE_READ)
+        return error_set(error, -EINVAL, "that is the whole host; name a folder");
+    if (text_equal(path, "/run") || text_equal(path, "/dev"))
+        return error_set(error, -EINVAL, "the sandbox has its own; name what is needed in it");
+    if (path_within(path, "/proc") || (kind == PLACE_WRITE && path_within(path, "/sys")))
+        return error_set(error, -EINVAL, "that would open the kernel's controls to the job");
+    if (path_within(path, "/run/halter") ||
+        (*request->store && realpath(request->store, store) && path_within(path, store)))
+        return error_set(error, -EINVAL, "halter's own records and sockets are there");
+    return 0;
+}
+
+static bool is_left_by(const char *folder, const struct layout *layout, const char *link,
+                       const char *target)
+{
+    return !(layout->home && path_within(layout->home, folder)) && path_within(link, folder) &&
+           !path_within(target, folder);
+}
+
+/* An earlier job, or a repository, may have made `out` a link to ~/.ssh. */
+static int check_links(const struct layout *layout, const struct layout_request *request,
+                       size_t first, const char *target, struct error *error)
+{
+    for (size_t i = first; i < layout->count; i++) {
+        const char *link = layout->places[i].path;
+        bool leaves = request->folder && is_left_by(request->folder, layout, link, target);
+
+        for (size_t j = 0; j < first; j++)
+            leaves |= layout->places[j].kind == PLACE_WRITE &&
+                      is_left_by(layout->places[j].path, layout, link, target);
+        if (leaves)
+            return error_set(error, -ELOOP,
+                             "%s is a symlink that a job could have made; if you mean %s, name that",
+                             link, target);
+    }
+    return 0;
+}
+
+static int add_grant(struct layout *layout, const struct layout_request *request,
+                     enum place_kind kind, const char *written, struct error *error)
+{
+    cleanup_buffer struct buffer path = {0};
+    cleanup_buffer struct buffer real = {0};
+    bool optional = *written == '-' || kind == PLACE_HIDE;
+    size_t first = layout->count;
+    int r = make_absolute(request, written + (*written == '-'), &path, error);
+
+    if (r < 0)
+        return optional && r == -ENOENT ? 0 : r;
+    if (kind == PLACE_HIDE) {
+        file_resolve_under(NULL, path.data, &real);
+        if (text_equal(buffer_text(&real), "/"))
+            return error_set(error, -EINVAL, "that is the whole host; name a folder");
+        r = places_guard(layout, kind, RANK_HIDE, path.data);
+        return r < 0 ? error_system(error, r, "it cannot be followed") : 0;
+    }
+    if (access(path.data, F_OK) < 0)
+        return optional ? 0 : error_errno(error, "it cannot be found");
+    r = places_resolve(layout, path.data, &real);
+    if (r < 0)
+        return error_system(error, r, "it cannot be followed");
+    r = check_grant(request, kind, real.data, error);
+    if (r == 0)
+        r = check_links(layout, request, first, real.data, error);
+    if (r < 0 || text_equal(real.data, "/"))
+        return r;
+    return places_add(layout, kind, kind == PLACE_READ ? RANK_READ : RANK_WRITE, real.data)
+               ? 0
+               : error_memory(error);
+}
+
+static int add_grants(struct layout *layout, const struct layout_request *request,
+                      struct error *error)
+{
+    const struct {
+        const char *option;
+        const struct strings *paths;
+        enum place_kind kind;
+    } lists[] = {{"write", request->write, PLACE_WRITE},
+                 {"read", request->read, PLACE_READ},
+                 {"hide", request->hide, PLACE_HIDE}};
+
+    for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
+        for (size_t j = 0; j < lists[i].paths->count; j++) {
+            const char *written = lists[i].paths->items[j];
+            int r = add_grant(layout, request, lists[i].kind, written, error);
+
+            if (r < 0)
+                return error_wrap(error, r, "--%s %s", lists[i].option, written);
+        }
+    return 0;
+}
+
+static bool names_home(const struct layout *layout, const struct strings *paths)
+{
+    for (size_t i = 0; i < paths->count; i++)
+        if (word_listed("~ ~/", paths->items[i]) || text_equal(paths->items[i], layout->home))
+            return true;
+    return false;
+}
+
+/* To start in one's home is not to hand over one's keys, which are kept under such names. */
+static int hide_dot_files(struct layout *layout)
+{
+    cleanup_closedir DIR *dir = opendir(layout->home);
+    char path[PATH_MAX];
+
+    for (const struct dirent *entry; dir && (entry = readdir(dir));) {
+        if (*entry->d_name != '.' || word_listed(". ..", entry->d_name))
+            continue;
+        text_format(path, sizeof(path), "%s/%s", layout->home, entry->d_name);
+        if (!places_add(layout, PLACE_HIDE, RANK_IMPLIED, path))
+            return -ENOMEM;
+    }
+    return strings_add(&layout->notices,
+                       "the working folder is your home, so the job sees all of it but for names "
+                       "that start with a dot");
+}
+
+static int add_home_as_folder(struct layout *layout, const struct layout_request *request)
+{
+    if (names_home(layout, request->read) || names_home(layout, request->write))
+        return 0;
+    /* It stays private otherwise, since all of it is root's private files. */
+    if (!(layout->identity.stands_in && text_equal(layout->home, "/root")))
+        for (size_t i = 0; i < layout->count; i++)
+            if (layout->places[i].kind == PLACE_PRIVATE &&
+                text_equal(layout->places[i].path, layout->home))
+                layout->places[i].kind = PLACE_READ;
+    for (size_t i = 0; i < layout->count; i++)
+        if ((layout->places[i].kind == PLACE_READ || layout->places[i].kind == PLACE_WRITE) &&
+            text_equal(layout->places[i].path, layout->home))
+            return hide_dot_files(layout);
+    return 0;
+}
+
+static int add_folder(struct layout *layout, const struct layout_request *request)
+{
+    const char *folder = request->scratch ? SANDBOX_SCRATCH : request->folder;
+
+    layout->folder = strdup(folder);
+    if (!layout->folder)
+        return -ENOMEM;
+    if (request->scratch)
+        return places_add(layout, PLACE_PRIVATE, RANK_HIDE, folder) ? 0 : -ENOMEM;
+    if (layout->home && text_equal(folder, layout->home))
+        return add_home_as_folder(layout, request);
+    for (size_t i = 0; i < layout->count; i++)
+        if (layout->places[i].kind == PLACE_HIDE && path_within(folder, layout->places[i].path))
+            return 0;
+    /* In a writable place it would become read-only. */
+    for (size_t i = 0; i < layout->count; i++)
+        if (layout->places[i].kind == PLACE_WRITE && path_within(folder, layout->places[i].path) &&
+            !(layout->home && path_within(folder, layout->home) &&
+              !path_within(layout->places[i].path, layout->home)))
+            return 0;
+    if (check_grant(request, PLACE_WRITE, folder, &(struct error){0}) < 0)
+        return 0;
+    return places_add(layout, PLACE_READ, RANK_FOLDER, folder) ? 0 : -ENOMEM;
+}
+
+static int check_folder(struct layout *layout, struct error *error)
+{
+    const struct place *place = layout_find(layout, layout->folder);
+    char notice[PATH_MAX + 128];
+
+    if (layout_shows(layout, layout->folder) || text_equal(layout->folder, SANDBOX_SCRATCH))
+        return 0;
+    if (!text_equal(place->path, layout->folder))
+        return error_set(error, -ENOENT,
+                         "the working folder %s is hidden from the job; give --chdir or --scratch",
+                         layout->folder);
+    text_format(notice, sizeof(notice),
+                "the job does not see the host's %s, its working folder; --read . would show it",
+                layout->folder);
+    return strings_add(&layout->notices, notice) < 0 ? error_memory(error) : 0;
+}
+
+int layout_make(struct layout *layout, const struct layout_request *request, struct error *error)
+{
+    *layout = (struct layout){.identity = request->identity};
+    if (!request->folder && !request->scratch)
+        return error_set(error, -ENOENT, "the working folder is gone; give --chdir or --scratch");
+
+    int r = add_built_in(layout, request);
+
+    if (r < 0)
+        return error_system(error, r, "cannot lay out the sandbox");
+    r = add_grants(layout, request, error);
+    if (r < 0)
+        return r;
+    if (request->write_git && !request->scratch)
+        r = git_add_places(layout, request->folder);
+    if (r == 0)
+        r = add_folder(layout, request);
+    if (r == 0)
+        r = places_settle(layout);
+    return r < 0 ? error_system(error, r, "cannot lay out the sandbox") : check_folder(layout, error);
+}

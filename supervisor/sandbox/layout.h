@@ -1,0 +1,70 @@
+/* What a sandboxed job sees of the file system: the host, read-only, but for a list of places. */
+#pragma once
+
+#include "sandbox/identity.h"
+#include "util/buffer.h"
+
+#define SANDBOX_SCRATCH "/run/scratch"
+#define SANDBOX_PROGRAMS "/run/halter/bin"
+
+enum place_kind {
+    PLACE_EMPTY,   /* a read-only folder with nothing in it but other places */
+    PLACE_PRIVATE, /* a tmpfs for the job */
+    PLACE_DEVICES,
+    PLACE_PROCESSES,
+    PLACE_LINK, /* a symlink of the host's on the way to another place */
+    PLACE_READ,
+    PLACE_WRITE,
+    PLACE_HIDE,    /* an empty file or folder in the stead of the host's */
+    PLACE_PROTECT, /* read-only within a place that is writable */
+};
+
+/* Of two places with one path, the higher stays. */
+enum place_rank {
+    RANK_FOLDER,
+    RANK_BUILT_IN,
+    RANK_IMPLIED,
+    RANK_WRITE,
+    RANK_READ,
+    RANK_HIDE,
+};
+
+struct place {
+    char *path;   /* absolute, through no symlink */
+    char *source; /* a link's text, or the host's file if that has another path; else NULL */
+    enum place_kind kind;
+    enum place_rank rank;
+    struct stat status; /* of the host's file; all zero if there is none */
+    bool needs_point;   /* it lies in a folder of ours, where its mount point has to be made */
+    bool lent;          /* root's job is to be its owner */
+    bool guarded;       /* it is put back whenever the host replaces the file */
+};
+
+struct layout {
+    struct identity identity;
+    struct place *places; /* each after those that it lies in */
+    size_t count;
+    size_t capacity;
+    char *folder; /* where the job starts */
+    char *home;   /* its private home; NULL if it has none */
+    struct strings notices;
+};
+
+struct layout_request {
+    struct identity identity;
+    const char *folder; /* the working folder, through no symlink */
+    const char *home;   /* of the job's user; may be NULL */
+    const char *store;  /* may be "" */
+    const struct strings *read, *write, *hide;
+    bool write_git;
+    bool scratch;
+    bool host_network;
+};
+
+/* The layout needs layout_free afterwards, even if this fails. */
+int layout_make(struct layout *layout, const struct layout_request *request, struct error *error);
+void layout_free(struct layout *layout);
+
+/* The innermost place that a real path is in; NULL if the job sees it as the host has it. */
+const struct place *layout_find(const struct layout *layout, const char *path);
+bool layout_shows(const struct layout *layout, const char *path);

@@ -1,0 +1,16 @@
+supervisor_sources += files(
+  'entry.c',
+  'git.c',
+  'guards.c',
+  'identity.c',
+  'init.c',
+  'landlock.c',
+  'layout.c',
+  'mounts.c',
+  'obstacle.c',
+  'places.c',
+  'sandbox.c',
+  'sockets.c',
+  'streams.c',
+  'syscalls.c',
+)

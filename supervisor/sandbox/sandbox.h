@@ -1,0 +1,66 @@
+/*
+ * A sandbox is a set of namespaces, with a process of ours as their init. Init stays outside the
+ * job's cgroup and trace. Each command is forked into the namespaces as a child of the caller, so
+ * that only orphans are init's.
+ */
+#pragma once
+
+#include <sys/resource.h>
+
+#include "sandbox/layout.h"
+
+/* A stream socket that the job can connect to. */
+#define SANDBOX_DOOR "/run/halter/gate.sock"
+
+struct sandbox;
+
+struct sandbox_request {
+    const struct layout *layout; /* must last as long as the sandbox */
+    const char *job_id;
+    uint64_t tmp_bytes;
+    bool host_network;
+    bool nests;        /* the job may make namespaces and mounts */
+    bool shares_group; /* the first command stays in the caller's process group */
+};
+
+/* The caller has one thread. The sandbox dies with that thread. */
+int sandbox_open(struct sandbox **sandbox, const struct sandbox_request *request,
+                 struct error *error);
+/* Kills init, if it is still there. */
+void sandbox_free(struct sandbox *sandbox);
+
+/* What this kernel cannot hold in full. */
+const struct strings *sandbox_weaknesses(const struct sandbox *sandbox);
+/* The Landlock ABI that restricts the job's files, or 0. */
+int sandbox_landlock(const struct sandbox *sandbox);
+
+struct sandbox_entry {
+    const int *fds; /* standard input, output and error; -1 leaves the caller's */
+    int cgroup_fd;  /* to be born in, or -1 */
+    bool in_cgroup; /* set if it was */
+    int rules_fd;   /* for sandbox_confine */
+};
+
+/* As fork. The child sees the sandbox's files, but has every power until sandbox_confine. */
+pid_t sandbox_fork(struct sandbox *sandbox, struct sandbox_entry *entry, struct error *error);
+/* For that child, once it is in its cgroups. It makes no call that a trace would record. */
+int sandbox_confine(const struct sandbox *sandbox, const struct sandbox_entry *entry);
+
+/* A new socket in the sandbox's network. It waits for init, so it is for use while setting up. */
+int sandbox_socket(struct sandbox *sandbox, int domain, int type);
+/* The listener behind SANDBOX_DOOR, which is the caller's from here on. */
+int sandbox_take_door(struct sandbox *sandbox);
+
+/* The rest take NULL for no sandbox. */
+
+bool sandbox_is_init(const struct sandbox *sandbox, pid_t pid);
+/* From here on init exits once it is alone. To be called again whenever a command is reaped. */
+void sandbox_retire(struct sandbox *sandbox);
+/* Kills every process in it at one stroke. */
+void sandbox_kill(struct sandbox *sandbox);
+/* For when the caller has reaped init. */
+void sandbox_note_end(struct sandbox *sandbox);
+/* Why init has ended the sandbox, or NULL. */
+const char *sandbox_failure(const struct sandbox *sandbox);
+/* Adds what the orphans have used, until that shows in the caller's own RUSAGE_CHILDREN. */
+void sandbox_add_usage(const struct sandbox *sandbox, struct rusage *usage);

@@ -20,6 +20,14 @@ static const struct flag *find_flag(const struct command *command, const char *w
     return NULL;
 }
 
+static bool takes_option(const struct command *command, const char *name)
+{
+    for (const struct borrowed_option *o = command->borrowed_options; o && o->name; o++)
+        if (text_equal(o->name, name))
+            return true;
+    return command->takes_job_options;
+}
+
 static int refuse_unknown(const struct command *command, const char *word, struct error *error)
 {
     struct suggestion suggestion = {.typed = word + strspn(word, "-")};
@@ -27,10 +35,16 @@ static int refuse_unknown(const struct command *command, const char *word, struc
     if (command->omitted_options == launch_only_options &&
         launch_only_refuse(suggestion.typed, error) < 0)
         return -ENOTSUP;
+    if (command->borrowed_options && option_find(option_table, suggestion.typed) &&
+        !takes_option(command, suggestion.typed))
+        return error_set(error, -EINVAL, "%s is for a whole job; give it to `halter run`%s", word,
+                         option_find(option_table, suggestion.typed)->live ? " or `halter set`"
+                                                                           : "");
     for (const struct flag *flag = command->flags; flag->name; flag++)
         suggestion_offer(&suggestion, flag->name);
-    for (const struct option_spec *o = option_table; command->takes_job_options && o->name; o++)
-        suggestion_offer(&suggestion, o->name);
+    for (const struct option_spec *o = option_table; o->name; o++)
+        if (takes_option(command, o->name))
+            suggestion_offer(&suggestion, o->name);
     if (suggestion.best)
         return error_set(error, -EINVAL, "%s has no option %s; did you mean --%s?", command->name,
                          word, suggestion.best);
@@ -64,7 +78,7 @@ static int take_option(struct parser *parser, struct error *error)
         return error_memory(error);
 
     const struct flag *flag = find_flag(command, name);
-    const struct option_spec *option = !flag && command->takes_job_options && name[1] == '-'
+    const struct option_spec *option = !flag && name[1] == '-' && takes_option(command, name + 2)
                                            ? option_find(option_table, name + 2)
                                            : NULL;
 
@@ -92,7 +106,10 @@ static int check_operands(const struct command *command, const struct strings *o
 {
     if (operands->count < command->least_operands)
         return error_set(error, -EINVAL, "%s needs %s, as in `%s`", command->name,
-                         command->takes_command ? "a command" : "a job", command->example);
+                         command->takes_command && operands->count + 1 == command->least_operands
+                             ? "a command"
+                             : "a job",
+                         command->example);
     if (!command->takes_command && operands->count > command->most_operands)
         return error_set(error, -EINVAL, "'%s' is one word too many for `halter %s %s`",
                          operands->items[command->most_operands], command->name, command->usage);
@@ -125,7 +142,8 @@ static int take_words(struct parser *parser, struct error *error)
                 continue;
             if (strings_add(&arguments->operands, word) < 0)
                 return error_memory(error);
-            options_ended |= command->takes_command;
+            options_ended |=
+                command->takes_command && arguments->operands.count >= command->least_operands;
         } else if (text_equal(word, "--")) {
             parser->words++;
             options_ended = true;

@@ -8,7 +8,8 @@
 static const struct command_group groups[] = {
     {"Start a job", {&command_run, &command_attach, &command_watch}},
     {"Control a live job",
-     {&command_kill, &command_freeze, &command_thaw, &command_set, &command_wait, &command_detach}},
+     {&command_exec, &command_kill, &command_freeze, &command_thaw, &command_set, &command_wait,
+      &command_detach}},
     {"Look at jobs", {&command_ls, &command_top, &command_logs}},
     {"Review a record",
      {&command_show, &command_tree, &command_events, &command_replay, &command_diff, &command_query,

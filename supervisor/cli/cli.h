@@ -14,6 +14,12 @@ struct flag {
     bool repeats; /* its values are joined with commas */
 };
 
+/* A job option that a command takes without the others, and what it means there. */
+struct borrowed_option {
+    const char *name;
+    const char *help;
+};
+
 struct arguments {
     char
         *flags[FLAGS_MAX]; /* by position in the command's table; "" for a switch, NULL if absent */
@@ -30,9 +36,10 @@ struct command {
     struct flag flags[FLAGS_MAX];
     bool takes_job_options;
     bool live_options_only;
-    const char *const *omitted_options; /* left out of its help; ends with NULL */
+    const char *const *omitted_options;             /* left out of its help; ends with NULL */
+    const struct borrowed_option *borrowed_options; /* ends with one that has no name */
     bool operand_is_policy;
-    bool takes_command; /* the first operand ends the options */
+    bool takes_command; /* its first word, the last of `least_operands`, ends the options */
     size_t least_operands, most_operands;
 
     /* Returns the exit status, or a negative errno with `error` set. */
@@ -45,7 +52,7 @@ extern const struct command command_run, command_logs, command_ls, command_show,
     command_top, command_doctor, command_tracer, command_kill, command_freeze, command_thaw,
     command_wait, command_set, command_policy, command_attach, command_detach, command_watch,
     command_replay, command_verify, command_tree, command_diff, command_query, command_export,
-    command_learn, command_simulate, command_gc, command_metrics;
+    command_learn, command_simulate, command_gc, command_metrics, command_exec;
 
 /* `words` follow the program's name, and end with NULL. */
 int cli_main(char **words);

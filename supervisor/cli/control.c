@@ -51,21 +51,28 @@ static int await_result(struct record *record, json_t **result, struct error *er
     return r < 0 ? r : record_summary(record, result, error);
 }
 
+int live_open(const struct arguments *arguments, struct record **record, json_t **job,
+              struct error *error)
+{
+    int r = open_job(arguments, record, error);
+
+    if (r == 0)
+        r = record_summary(*record, job, error);
+    if (r == 0 && summary_is_finished(*job))
+        return error_set(error, -ESRCH, "job %s has finished, with the verdict %s",
+                         json_get_text(*job, "id"), summary_status(*job));
+    return r;
+}
+
 int live_ask(const struct arguments *arguments, const struct request *request, json_t **result,
              struct error *error)
 {
     cleanup_record struct record *record = NULL;
     cleanup_json json_t *job = NULL;
-    int r = open_job(arguments, &record, error);
+    int r = live_open(arguments, &record, &job, error);
 
     if (r == 0)
-        r = record_summary(record, &job, error);
-    if (r < 0)
-        return r;
-    if (summary_is_finished(job))
-        return error_set(error, -ESRCH, "job %s has finished, with the verdict %s",
-                         json_get_text(job, "id"), summary_status(job));
-    r = job_request(record, request, error);
+        r = job_request(record, request, error);
     return r == 0 && result ? await_result(record, result, error) : r;
 }
 

@@ -42,16 +42,19 @@ void help_print_overview(const struct command_group *groups, size_t count)
 void help_print_command(const struct command *command)
 {
     printf("Usage: halter %s %s\n\n%s.\n%s", command->name, command->usage, command->summary,
-           command->flags[0].name || command->live_options_only ? "\n" : "");
+           command->flags[0].name || command->live_options_only || command->borrowed_options ? "\n"
+                                                                                             : "");
     for (const struct flag *flag = command->flags; flag->name; flag++)
         print_option(flag->letter, flag->name, flag->value, flag->help);
+    for (const struct borrowed_option *o = command->borrowed_options; o && o->name; o++)
+        print_option('\0', o->name, option_find(option_table, o->name)->value, o->help);
     for (const struct option_spec *o = option_table; command->takes_job_options && o->name; o++) {
         if (o->group && (o->live || !command->live_options_only))
             printf("\n%s:\n", o->group);
         if ((o->live || !command->live_options_only) && !is_omitted(command, o->name))
             print_option('\0', o->name, o->value, o->help);
     }
-    if (command->takes_job_options)
+    if (command->takes_job_options || command->borrowed_options)
         puts("\nSIZE is like 512M or 1.5G, in powers of 1024. DURATION is like 250ms, 30s or "
              "1h30m.");
     printf("\nExample:\n  %s\n", command->example);

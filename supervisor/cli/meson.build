@@ -8,6 +8,7 @@ supervisor_sources += files(
   'diff.c',
   'doctor.c',
   'events.c',
+  'exec.c',
   'export.c',
   'gc.c',
   'help.c',

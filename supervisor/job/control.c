@@ -6,6 +6,8 @@
 #include "util/text.h"
 
 struct order {
+    int fd;
+    bool handed_on; /* the connection, to a part that will answer */
     struct settings settings;
     uint64_t pid, start_ticks; /* UNMEASURED where the request has none */
     char by[64];               /* who asked, for the record */
@@ -111,6 +113,14 @@ static int do_set(struct supervisor *supervisor, struct order *order, struct err
     return 0;
 }
 
+static int do_exec(struct supervisor *supervisor, struct order *order, struct error *error)
+{
+    int r = execs_accept(supervisor, order->fd, order->by, error);
+
+    order->handed_on = r == 0;
+    return r;
+}
+
 static int authorise(struct supervisor *supervisor, int fd, struct order *order,
                      struct error *error)
 {
@@ -135,11 +145,8 @@ static int obey(struct supervisor *supervisor, int fd, const json_t *request, st
     static const struct {
         const char *name;
         int (*run)(struct supervisor *supervisor, struct order *order, struct error *error);
-    } commands[] = {{"kill", do_kill},
-                    {"freeze", do_freeze},
-                    {"thaw", do_thaw},
-                    {"set", do_set},
-                    {"kill-process", do_kill_process},
+    } commands[] = {{"kill", do_kill},    {"freeze", do_freeze}, {"thaw", do_thaw},
+                    {"set", do_set},      {"exec", do_exec},     {"kill-process", do_kill_process},
                     {"detach", do_detach}};
 
     /* The trace may know that the caller is one of the job's. */
@@ -178,7 +185,7 @@ static int on_request(sd_event_source *source, int fd, uint32_t events, void *us
     struct supervisor *supervisor = userdata;
     cleanup_free char *text = malloc(REQUEST_MAX_BYTES);
     ssize_t length = text ? message_receive(fd, text, REQUEST_MAX_BYTES, NULL) : 0;
-    CLEANUP(order_free) struct order order = {0};
+    CLEANUP(order_free) struct order order = {.fd = fd};
     cleanup_buffer struct buffer answer = {0};
     struct error error;
 
@@ -188,15 +195,17 @@ static int on_request(sd_event_source *source, int fd, uint32_t events, void *us
         cleanup_json json_t *request = json_loadb(text, (size_t)length, 0, NULL);
         int r = obey(supervisor, fd, request, &order, &error);
         cleanup_json json_t *reply =
-            r < 0 ? json_pack("{so}", "error", json_text(error.text))
+            r < 0 ? json_pack("{so sb}", "error", json_text(error.text), "over",
+                              ending_has_begun(supervisor))
                   : json_pack("{so so}", "notices",
                               json_texts(order.notices.items, order.notices.count), "actions",
                               json_quantity(supervisor->result.event_counts[EVENT_ACTION]));
 
-        if (r == 0)
-            journal_publish(supervisor);
         json_append(&answer, reply);
-        message_send(fd, answer.data, answer.length, -1);
+        if (r == 0 && !order.handed_on)
+            journal_publish(supervisor);
+        if (!order.handed_on)
+            message_send(fd, answer.data, answer.length, -1);
     }
     hang_up(&supervisor->control, source);
     return 0;
@@ -214,6 +223,9 @@ static int on_connection(sd_event_source *source, int listen_fd, uint32_t events
 
     sd_event_source **place = &control->clients[control->accepted++ % CONTROL_CLIENTS_MAX];
 
+    for (size_t i = 0; *place && i < CONTROL_CLIENTS_MAX; i++)
+        if (!control->clients[i])
+            place = &control->clients[i];
     *place = sd_event_source_disable_unref(*place);
     loop_take_fd(supervisor->loop, place, &fd, EPOLLIN, on_request, supervisor);
     return 0;

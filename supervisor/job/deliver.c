@@ -76,16 +76,21 @@ int result_deliver(const struct plan *plan, json_t *summary, json_t *output)
     return MIN(filed, printed == -EPIPE ? 0 : printed);
 }
 
-static void deliver_bare(const struct plan *plan, enum verdict verdict, const char *reason,
-                         json_t *output)
+json_t *result_json_bare(const struct plan *plan, enum verdict verdict, const char *reason)
 {
     struct result result;
 
     result_init(&result);
     result_decide(&result, verdict, "%s", reason);
     result.finished = true;
+    return result_json(plan, &result);
+}
 
-    cleanup_json json_t *summary = result_json(plan, &result);
+static void deliver_bare(const struct plan *plan, enum verdict verdict, const char *reason,
+                         json_t *output)
+{
+    cleanup_json json_t *summary = result_json_bare(plan, verdict, reason);
+
     result_deliver(plan, summary, output);
 }
 

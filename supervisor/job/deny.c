@@ -32,6 +32,8 @@ void deny_report(struct supervisor *supervisor, const struct event *event, unsig
     journal_action(supervisor, &deed, "%s", buffer_text(&reason));
     if (event->kind != EVENT_EXEC)
         return;
+    execs_note_death(supervisor, event->actor.pid, event->actor.ppid, VERDICT_RULE,
+                     buffer_text(&reason));
     offender_note_death(supervisor, event->actor.pid, VERDICT_RULE, buffer_text(&reason));
     if (held && offender_find(supervisor, event->actor.pid, event->time_usec, &identity))
         process_signal(event->actor.pid, identity.start_ticks, SIGKILL);

@@ -194,12 +194,30 @@ void ending_let_go(struct supervisor *supervisor, enum verdict verdict, const ch
     finish(supervisor);
 }
 
+bool ending_judge_plainly(const struct supervisor *supervisor, struct result *result,
+                          int wait_status)
+{
+    int signal = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0;
+
+    if (!signal) {
+        result_decide(result, WEXITSTATUS(wait_status) == 0 ? VERDICT_OK : VERDICT_FAILED,
+                      "The command exited with status %d.", WEXITSTATUS(wait_status));
+        return false;
+    }
+    result_decide(result, VERDICT_SIGNALED, "The command was ended by %s%s.",
+                  signal_name(signal).text,
+                  signal == SIGXFSZ && supervisor->limits[LIMIT_FILE_SIZE] != UNLIMITED
+                      ? ": a file reached --file-size"
+                      : "");
+    /* A shell would have said "Segmentation fault". Whoever sends one of these knows of it. */
+    return signal != SIGINT && signal != SIGPIPE && signal != SIGTERM && signal != SIGHUP;
+}
+
 void ending_judge(struct supervisor *supervisor, int wait_status)
 {
     struct result *result = &supervisor->result;
     /* If halter or the kernel has just killed it, that is how it ended. */
     int status = wait_status < 0 ? SIGKILL : wait_status;
-    int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
 
     setup_conclude(supervisor);
     tracing_catch_up(supervisor);
@@ -221,18 +239,7 @@ void ending_judge(struct supervisor *supervisor, int wait_status)
                       "told it how.");
         return;
     }
-    if (!signal) {
-        result_decide(result, WEXITSTATUS(status) == 0 ? VERDICT_OK : VERDICT_FAILED,
-                      "The command exited with status %d.", WEXITSTATUS(status));
-        return;
-    }
-    result_decide(result, VERDICT_SIGNALED, "The command was ended by %s%s.",
-                  signal_name(signal).text,
-                  signal == SIGXFSZ && supervisor->limits[LIMIT_FILE_SIZE] != UNLIMITED
-                      ? ": a file reached --file-size"
-                      : "");
-    /* A shell would have said "Segmentation fault". Whoever sends one of these knows of it. */
-    if (signal != SIGINT && signal != SIGPIPE && signal != SIGTERM && signal != SIGHUP)
+    if (ending_judge_plainly(supervisor, result, status))
         log_notice("%s", result->reason.text);
 }
 
@@ -280,11 +287,13 @@ static void settle_leftovers(struct supervisor *supervisor)
 static bool reap_children(struct supervisor *supervisor)
 {
     struct ending *ending = &supervisor->ending;
+    struct rusage usage;
     int status;
     pid_t pid;
 
     /* Bounded, since a fork loop can orphan children as fast as we reap them. */
-    for (size_t reaped = 0; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
+    for (size_t reaped = 0;
+         (pid = wait4(-1, &status, WNOHANG | WUNTRACED | WCONTINUED, &usage)) > 0;) {
         bool is_command = pid == supervisor->spawn.pid && !supervisor->result.command_ended;
 
         bool ended = WIFEXITED(status) || WIFSIGNALED(status);
@@ -299,6 +308,8 @@ static bool reap_children(struct supervisor *supervisor)
             relay_command_continued(supervisor);
         else if (is_command)
             ending_judge(supervisor, status);
+        else
+            execs_take_status(supervisor, pid, status, &usage);
         if (++reaped == REAP_BATCH) {
             raise(SIGCHLD);
             break;

@@ -54,17 +54,6 @@ static void restore_terminal(const struct front *front, bool with_modes)
         tcsetattr(front->terminal_fd, TCSANOW, &front->terminal_modes);
 }
 
-/* Lets a pending signal have its usual effect on this process. */
-static void suffer(int signal_number)
-{
-    sigset_t set;
-
-    sigemptyset(&set);
-    sigaddset(&set, signal_number);
-    sigprocmask(SIG_UNBLOCK, &set, NULL);
-    sigprocmask(SIG_BLOCK, &set, NULL);
-}
-
 /*
  * The supervisor sends news before it sends SIGCONT. So either we see the news here and call the
  * stop off, or the SIGCONT comes after the raise and undoes it.
@@ -80,7 +69,7 @@ static void stop_like_command(const struct front *front, int signal_number)
     if (fd_wait_readable(front->news_fd, 0) > 0)
         sigtimedwait(&set, NULL, &(struct timespec){0});
     else
-        suffer(signal_number);
+        signal_suffer(signal_number);
 }
 
 static void hear_news(struct front *front)
@@ -194,7 +183,7 @@ static int conclude(struct front *front)
     if ((front->interrupted_from_terminal || board->terminal_lent) && board->signal == SIGINT &&
         board->exit_status == 128 + SIGINT) {
         raise(SIGINT);
-        suffer(SIGINT);
+        signal_suffer(SIGINT);
     }
     return plan->detach && front->may_leave ? EXIT_SUCCESS : board->exit_status;
 }

@@ -54,12 +54,15 @@ static void hold_memory(struct supervisor *supervisor, const struct sample *samp
         struct actor actor = actor_make(victim->pid, victim->ppid, victim->comm);
         struct deed deed = {"kill", limit_name(LIMIT_MEMORY), &actor, sample->time_usec,
                             TELL_OFFENDER};
+        struct error reason;
 
-        journal_action(supervisor, &deed,
-                       "Process %d (%s) was killed: the job held %s of memory, and %s %s.",
-                       victim->pid, victim->comm, size_format(held).text,
-                       inherited ? "the cgroup that it came from allows" : "--memory is",
-                       size_format(limit).text);
+        error_format(&reason, 0,
+                     "Process %d (%s) was killed: the job held %s of memory, and %s %s.",
+                     victim->pid, victim->comm, size_format(held).text,
+                     inherited ? "the cgroup that it came from allows" : "--memory is",
+                     size_format(limit).text);
+        journal_action(supervisor, &deed, "%s", reason.text);
+        execs_note_death(supervisor, victim->pid, 0, VERDICT_MEMORY, reason.text);
         if (process_signal(victim->pid, victim->start_ticks, SIGKILL) == 0) {
             supervisor->hold.oom_kills++;
             supervisor->hold.killed_command |= members_is_command(supervisor, victim->pid);

@@ -27,6 +27,13 @@ int job_run(const struct launch *launch);
 /* Reports a job that cannot be started, as job_run would: a message, and a result if asked for. */
 int job_refuse(const struct launch *launch, const struct error *error);
 
+/*
+ * Runs the command in the live job that has this record and summary, and returns the exit status.
+ * A grace of UNLIMITED stands for the job's. With a `refusal` it only reports that, as above.
+ */
+int job_exec(const struct launch *launch, const char *record_path, const json_t *job,
+             const struct error *refusal);
+
 /* Cleans up after every job of the store whose supervisor and keeper have both died. */
 void jobs_recover(const struct store *store);
 

@@ -19,6 +19,7 @@ void offender_kill(struct supervisor *supervisor, pid_t pid, uint64_t start_tick
 {
     struct tree family[2] = {{0}};
 
+    execs_note_death(supervisor, pid, 0, verdict, reason);
     /*
      * The descendants are stopped first, so that none is orphaned out of sight. The offender
      * itself is not, since its shell would see that; a second look finds its last fork.

@@ -38,17 +38,9 @@ static void describe_cause(const struct supervisor *supervisor, char *text, size
                     size_format(limit).text);
 }
 
-uint64_t oom_check(struct supervisor *supervisor)
+void oom_count(struct supervisor *supervisor)
 {
     struct monitor *monitor = &supervisor->monitor;
-    uint64_t now = job_time_usec(supervisor);
-    bool recent = monitor->oom_noticed_usec && now - monitor->oom_noticed_usec < SETTLE_USEC;
-
-    /* Samples can come every 2 ms; this file need not be read as often. */
-    if (!recent && now < monitor->record_due_usec && !supervisor->result.command_ended &&
-        monitor->kernel_oom_kills == monitor->oom_kills_outlived)
-        return USEC_NEVER;
-
     uint64_t kills = cgroup_oom_kills(supervisor->cgroup);
     char cause[128];
 
@@ -59,37 +51,61 @@ uint64_t oom_check(struct supervisor *supervisor)
         uint64_t fresh = kills - monitor->kernel_oom_kills;
 
         monitor->kernel_oom_kills = kills;
-        monitor->oom_noticed_usec = now;
-        recent = true;
+        monitor->oom_noticed_usec = job_time_usec(supervisor);
         describe_cause(supervisor, cause, sizeof(cause));
         journal_action(supervisor,
                        &(struct deed){"kill", limit_name(LIMIT_MEMORY), .audience = TELL_OPERATOR},
                        "The kernel killed %s process%s: %s.", count_format(fresh).text,
                        fresh == 1 ? "" : "es", cause);
     }
-    if (recent)
+}
+
+static bool is_settling(const struct supervisor *supervisor)
+{
+    uint64_t noticed = supervisor->monitor.oom_noticed_usec;
+
+    return noticed && job_time_usec(supervisor) - noticed < SETTLE_USEC;
+}
+
+uint64_t oom_check(struct supervisor *supervisor)
+{
+    struct monitor *monitor = &supervisor->monitor;
+    uint64_t now = job_time_usec(supervisor);
+    bool recent = is_settling(supervisor);
+
+    /* Samples can come every 2 ms; this file need not be read as often. */
+    if (!recent && now < monitor->record_due_usec && !supervisor->result.command_ended &&
+        monitor->kernel_oom_kills == monitor->oom_kills_outlived)
+        return USEC_NEVER;
+    oom_count(supervisor);
+    if (is_settling(supervisor))
         return SETTLE_USEC / 2;
+    execs_outlive_oom(supervisor);
     if (monitor->kernel_oom_kills > monitor->oom_kills_outlived &&
         members_command_lives(supervisor))
         monitor->oom_kills_outlived = monitor->kernel_oom_kills;
     return USEC_NEVER;
 }
 
-bool oom_decide(struct supervisor *supervisor, int wait_status)
+bool oom_blame(const struct supervisor *supervisor, struct result *result, bool passed_on)
 {
-    const struct monitor *monitor = &supervisor->monitor;
     char cause[128];
 
     describe_cause(supervisor, cause, sizeof(cause));
+    return result_decide(result, VERDICT_MEMORY, "The command %swas killed: %s.",
+                         passed_on ? "passed on the status of a child that " : "", cause);
+}
+
+bool oom_decide(struct supervisor *supervisor, int wait_status)
+{
+    const struct monitor *monitor = &supervisor->monitor;
+
     if (WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGKILL &&
         (supervisor->hold.killed_command ||
          monitor->kernel_oom_kills > monitor->oom_kills_outlived))
-        return result_decide(&supervisor->result, VERDICT_MEMORY, "The command was killed: %s.",
-                             cause);
+        return oom_blame(supervisor, &supervisor->result, false);
     if (WIFEXITED(wait_status) && WEXITSTATUS(wait_status) == EXIT_KILLED &&
         monitor->kernel_oom_kills + supervisor->hold.oom_kills > 0)
-        return result_decide(&supervisor->result, VERDICT_MEMORY,
-                             "The command passed on the status of a child that was killed: %s.",
-                             cause);
+        return oom_blame(supervisor, &supervisor->result, true);
     return false;
 }

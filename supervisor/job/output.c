@@ -8,12 +8,19 @@
 
 #define DEFAULT_MAX_BYTES (16 * MIB)
 #define CHUNK_BYTES 65536
+/* More than a terminal holds. It reports only the first 4 KiB of that. */
+#define TERMINAL_BYTES (256 * 1024)
 
 void output_init(struct output *output)
 {
     *output = (struct output){.child_fds = {-1, -1}, .stop_fd = -1};
     for (int i = 0; i < 2; i++)
         output->streams[i] = (struct stream){.output = output, .number = i + 1, .read_fd = -1};
+}
+
+uint64_t output_room_bytes(const struct options *options)
+{
+    return options->max_output_bytes == UNLIMITED ? DEFAULT_MAX_BYTES : options->max_output_bytes;
 }
 
 int output_open(struct output *output, const struct plan *plan, struct error *error)
@@ -46,7 +53,7 @@ int output_open(struct output *output, const struct plan *plan, struct error *er
         if (pipe2(ends, O_CLOEXEC) < 0)
             return error_errno(error, "cannot make a pipe for the job's output");
         output->streams[i].read_fd = ends[0];
-        output->streams[i].room_bytes = most == UNLIMITED && !whole ? DEFAULT_MAX_BYTES : most;
+        output->streams[i].room_bytes = whole ? UNLIMITED : output_room_bytes(plan->options);
         output->child_fds[i] = ends[1];
         /* Or the job could not open /dev/stdout. */
         if (plan->user.changes && fchown(ends[1], plan->user.uid, plan->user.gid) < 0)
@@ -90,11 +97,17 @@ static void *read_stream(void *argument)
 
         if (left < 0 && poll(watched, ARRAY_SIZE(watched), -1) < 0)
             continue;
-        if (watched[1].revents && (ioctl(stream->read_fd, FIONREAD, &left) < 0 || left == 0))
+        if (watched[1].revents && isatty(stream->read_fd))
+            left = TERMINAL_BYTES;
+        else if (watched[1].revents && (ioctl(stream->read_fd, FIONREAD, &left) < 0 || left == 0))
             break;
 
         ssize_t length = read(stream->read_fd, chunk, sizeof(chunk));
 
+        if (length < 0 && errno == EAGAIN) {
+            left = MIN(left, 0);
+            continue;
+        }
         if (length <= 0 || !pass_on(stream, chunk, (size_t)length)) {
             /* If our reader has gone, the job now learns it the usual way. */
             fd_close(&stream->read_fd);

@@ -36,6 +36,8 @@ struct output {
 };
 
 void output_init(struct output *output);
+/* How much of each stream is kept, where it is counted. */
+uint64_t output_room_bytes(const struct options *options);
 int output_open(struct output *output, const struct plan *plan, struct error *error);
 /* After the fork. */
 int output_start(struct output *output, struct record_writer *writer, struct error *error);

@@ -115,6 +115,8 @@ int plan_make(struct plan *plan, const struct launch *launch, struct error *erro
     job_find_outer(plan->outer_id);
     jobs_recover(&plan->store);
     take_over_signals(plan);
+    plan->niceness = getpriority(PRIO_PROCESS, 0);
+    getrlimit(RLIMIT_NOFILE, &plan->open_files);
     if (plan->options->trace != TRACE_MODE_NONE)
         plan->tracer_fd = tracer_connect(plan->outer_id, &plan->tracer_error);
     return 0;
@@ -164,4 +166,14 @@ int signal_fd_open(void)
 
     int fd = signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK);
     return fd < 0 ? negative_errno() : fd;
+}
+
+void signal_suffer(int signal_number)
+{
+    sigset_t set;
+
+    sigemptyset(&set);
+    sigaddset(&set, signal_number);
+    sigprocmask(SIG_UNBLOCK, &set, NULL);
+    sigprocmask(SIG_BLOCK, &set, NULL);
 }

@@ -12,6 +12,7 @@
 #pragma once
 
 #include <signal.h>
+#include <sys/resource.h>
 
 #include "job/job.h"
 #include "job/user.h"
@@ -77,6 +78,8 @@ struct plan {
     /* The caller's, for the command to get back. */
     sigset_t signal_mask;
     bool child_signal_ignored;
+    int niceness;
+    struct rlimit open_files;
 
     struct board *board;
 };
@@ -103,6 +106,8 @@ bool plan_relays_file(const struct plan *plan, int fd);
 void plan_release_descriptors(const struct plan *plan);
 /* Reads all signals, which stay blocked. */
 int signal_fd_open(void);
+/* Lets a pending signal have its usual effect on this process. */
+void signal_suffer(int signal_number);
 
 /* The bodies of the keeper and the supervisor. Each returns its exit status. */
 int keeper_main(struct plan *plan, int news_fd, int relay_fd);

@@ -48,26 +48,45 @@ int request_parse(const json_t *request, struct settings *settings, struct error
     return 0;
 }
 
-static int exchange(const char *path, struct buffer *message, struct error *error)
+int request_send(const char *record_path, const struct request *request, struct error *error)
 {
-    cleanup_close int fd = live_connect(path);
-    int r = fd < 0 ? fd : message_send(fd, message->data, message->length, -1);
+    cleanup_buffer struct buffer message = {0};
+
+    encode(request, &message);
+    if (message.failed)
+        return error_memory(error);
+    if (message.length > REQUEST_MAX_BYTES)
+        return error_set(error, -E2BIG, "a request has at most %s; split it",
+                         size_format(REQUEST_MAX_BYTES).text);
+
+    cleanup_close int fd = live_connect(record_path);
+    int r = fd < 0 ? fd : message_send(fd, message.data, message.length, -1);
 
     if (r == -EACCES)
         return error_set(error, r, "only the job's owner and root may control it");
     /* A supervisor that has hung up may have said why first. */
     if (r < 0 && r != -EPIPE)
         return error_system(error, r, "cannot reach the job's supervisor");
+    return fd_take(&fd);
+}
+
+int request_await_reply(int fd, json_t **reply, int *passed_fd, struct error *error)
+{
+    cleanup_free char *text = malloc(REQUEST_MAX_BYTES);
+
+    if (!text)
+        return error_memory(error);
     if (fd_wait_readable(fd, clock_now_usec() + REPLY_TIMEOUT_USEC) <= 0)
         return error_set(error, -ETIMEDOUT, "the job's supervisor does not answer");
-    buffer_clear(message);
-    if (!buffer_reserve(message, REQUEST_MAX_BYTES))
-        return error_memory(error);
 
-    ssize_t length = message_receive(fd, message->data, REQUEST_MAX_BYTES, NULL);
+    ssize_t length = message_receive(fd, text, REQUEST_MAX_BYTES, passed_fd);
+
     if (length <= 0)
         return error_set(error, -ECONNRESET, "the job finished before it could be asked");
-    message->length = (size_t)length;
+    *reply = json_loadb(text, (size_t)length, 0, NULL);
+    if (!*reply || json_object_get(*reply, "error"))
+        return error_set(error, json_is_true(json_object_get(*reply, "over")) ? -ESRCH : -EINVAL,
+                         "%s", json_get_text(*reply, "error"));
     return 0;
 }
 
@@ -89,24 +108,13 @@ static void await_record(struct record *record, uint64_t actions)
 
 int job_request(struct record *record, const struct request *request, struct error *error)
 {
-    cleanup_buffer struct buffer message = {0};
-
-    encode(request, &message);
-    if (message.failed)
-        return error_memory(error);
-    if (message.length > REQUEST_MAX_BYTES)
-        return error_set(error, -E2BIG, "a request has at most %s; split it",
-                         size_format(REQUEST_MAX_BYTES).text);
-
-    int r = exchange(record_path(record), &message, error);
-    if (r < 0)
-        return r;
-
-    cleanup_json json_t *reply = json_loadb(message.data, message.length, 0, NULL);
+    cleanup_close int fd = request_send(record_path(record), request, error);
+    cleanup_json json_t *reply = NULL;
+    int r = fd < 0 ? fd : request_await_reply(fd, &reply, NULL, error);
     const json_t *notices = json_object_get(reply, "notices");
 
-    if (!notices)
-        return error_set(error, -EINVAL, "%s", json_get_text(reply, "error"));
+    if (r < 0)
+        return r;
     for (size_t i = 0; i < json_array_size(notices); i++)
         if (json_is_string(json_array_get(notices, i)))
             log_notice("%s", json_string_value(json_array_get(notices, i)));

@@ -17,6 +17,11 @@ struct request {
     uint64_t pid, start_ticks;
 };
 
+/* Returns the connection. */
+int request_send(const char *record_path, const struct request *request, struct error *error);
+/* Fails if the reply is an error. `passed_fd` may be NULL. */
+int request_await_reply(int fd, json_t **reply, int *passed_fd, struct error *error);
+
 /* Asks the job's supervisor, and prints its notices. */
 int job_request(struct record *record, const struct request *request, struct error *error);
 

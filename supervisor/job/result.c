@@ -75,7 +75,7 @@ static json_t *quantity_if(bool known, uint64_t value)
     return json_quantity(known ? value : UNMEASURED);
 }
 
-static json_t *command_json(const struct plan *plan)
+json_t *result_command_json(const struct plan *plan)
 {
     struct mask mask = {0};
     json_t *words = json_array();
@@ -108,7 +108,7 @@ const char *result_mask(const struct plan *plan, const char *text, struct buffer
 
 static void put_identity(json_t *object, const struct plan *plan, const struct result *result)
 {
-    json_t *command = command_json(plan);
+    json_t *command = result_command_json(plan);
     /* The first word may be an assignment, or the whole title that a daemon gave itself. */
     const char *program = json_string_value(json_array_get(command, 0));
 

@@ -63,6 +63,9 @@ bool result_decide(struct result *result, enum verdict verdict, const char *form
     PRINTF_LIKE(3);
 int result_exit_status(const struct result *result);
 json_t *result_json(const struct plan *plan, const struct result *result);
+/* For a command that never ran, or of which nothing is known. */
+json_t *result_json_bare(const struct plan *plan, enum verdict verdict, const char *reason);
+json_t *result_command_json(const struct plan *plan);
 /* The text as it may be stored or passed on: with its credentials masked, unless they are kept. */
 const char *result_mask(const struct plan *plan, const char *text, struct buffer *masked);
 

@@ -8,7 +8,9 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "job/leader.h"
 #include "util/file.h"
+#include "util/mark.h"
 #include "util/message.h"
 #include "util/text.h"
 
@@ -16,6 +18,7 @@ enum step {
     STEP_JOIN,
     STEP_DESCRIPTORS,
     STEP_SANDBOX,
+    STEP_TERMINAL,
     STEP_FILTER,
     STEP_LIMIT,
     STEP_USER,
@@ -104,6 +107,20 @@ static bool is_text(const char *path)
     return length >= 0 && !memchr(start, '\0', (size_t)length);
 }
 
+static void restore_signals(const struct child *child)
+{
+    sigset_t mask = child->plan->signal_mask;
+
+    if (child->request->default_signals) {
+        sigemptyset(&mask);
+        for (int number = 1; number < NSIG; number++)
+            signal(number, SIG_DFL);
+    } else if (child->plan->child_signal_ignored) {
+        signal(SIGCHLD, SIG_IGN);
+    }
+    sigprocmask(SIG_SETMASK, &mask, NULL);
+}
+
 static _Noreturn void execute(const struct child *child)
 {
     const struct plan *plan = child->plan;
@@ -116,9 +133,7 @@ static _Noreturn void execute(const struct child *child)
         check(child, STEP_FOLDER, negative_errno());
     /* execvp would try each folder in turn, and so begin the trace with execs that are ours. */
     check(child, STEP_FIND, program_find(request->command[0], request->search_path, path));
-    if (plan->child_signal_ignored)
-        signal(SIGCHLD, SIG_IGN);
-    sigprocmask(SIG_SETMASK, &plan->signal_mask, NULL);
+    restore_signals(child);
     execve(path, request->command, request->environment);
 
     int r = negative_errno();
@@ -135,6 +150,10 @@ static _Noreturn void run_child(const struct child *child)
     const struct sandbox *sandbox = child->request->sandbox;
     struct filter filter;
 
+    /* The supervisor may have raised its priority, and its limit on files, by now. */
+    setpriority(PRIO_PROCESS, 0, child->plan->niceness);
+    if (child->request->mark)
+        mark_take(child->request->mark);
     check(child, STEP_JOIN, cgroup_join(child->cgroup, child->entry.in_cgroup));
     if (sandbox)
         check(child, STEP_SANDBOX, sandbox_confine(sandbox, &child->entry));
@@ -145,8 +164,11 @@ static _Noreturn void run_child(const struct child *child)
 
     if (child->request->own_session)
         setsid();
+    if (child->request->own_terminal)
+        check(child, STEP_TERMINAL, leader_fork());
     if (filter.length > 0)
         check(child, STEP_FILTER, hand_over_filter(child, &filter));
+    setrlimit(RLIMIT_NOFILE, &child->plan->open_files);
     check(child, STEP_LIMIT, set_rlimits(child->request->limits));
     if (!sandbox)
         check(child, STEP_USER, user_become(&child->plan->user));
@@ -160,7 +182,7 @@ static pid_t fork_into_cgroup(struct child *child, struct error *error)
 {
     int cgroup_fd = cgroup_clone_fd(child->cgroup);
 
-    child->entry = (struct sandbox_entry){.fds = child->request->fds, .cgroup_fd = cgroup_fd};
+    child->entry = (struct sandbox_entry){.fds = child->request->fds, .cgroup_fd = cgroup_fd, .own_session = child->request->own_session};
     if (child->request->sandbox)
         return sandbox_fork(child->request->sandbox, &child->entry, error);
 
@@ -255,6 +277,7 @@ int spawn_outcome(struct spawn *spawn, const struct plan *plan, struct error *er
         [STEP_JOIN] = "cannot move the command into its cgroup",
         [STEP_DESCRIPTORS] = "cannot connect the command's output",
         [STEP_SANDBOX] = "--sandbox: cannot confine the command",
+        [STEP_TERMINAL] = "cannot give the command its terminal",
         [STEP_FILTER] = "cannot set up the seccomp filter that deny rules need without a tracer",
         [STEP_LIMIT] = "cannot set the command's resource limits",
         [STEP_USER] = "--user: cannot change the user",

@@ -19,6 +19,9 @@ struct spawn_request {
     int fds[3];             /* standard input, output and error; -1 leaves ours */
     bool own_session;
     struct sandbox *sandbox; /* may be NULL */
+    bool own_terminal;    /* its input becomes the session's terminal; see leader.h */
+    bool default_signals; /* not those that the job's caller had blocked or ignored */
+    uint64_t mark;        /* see util/mark.h; 0 for none */
 };
 
 struct spawn {

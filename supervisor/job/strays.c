@@ -43,6 +43,7 @@ void strays_search(struct supervisor *supervisor)
         if (!pids_sorted_contain(&members, member->pid) && tree_member_lives(member) &&
             (pids_sorted_contain(&members, actor.ppid) ||
              (supervisor->monitor.strays.count == 0 && !tree_has(&tree, actor.ppid))) &&
+            !execs_are_starting(supervisor, member->pid) &&
             cgroup_has_lost(supervisor->cgroup, member->pid))
             strays_note(supervisor, &actor, job_time_usec(supervisor));
     }

@@ -105,6 +105,7 @@ static void wind_up(struct supervisor *supervisor)
     bool lingers = supervisor->ending.keeps_leftovers;
 
     control_close(supervisor);
+    execs_close(supervisor);
     if (supervisor->origin_usec && supervisor->monitor.sampler)
         monitor_finish(supervisor);
     /* An adoption that failed may have stopped a process for a denial, which is in the ring. */

@@ -18,7 +18,7 @@
 #define PACE_USEC (25 * USEC_PER_MSEC)
 #define PAUSE_CHECK_USEC (100 * USEC_PER_MSEC)
 #define FOLDS_MAX 64
-#define CONTROL_CLIENTS_MAX 32
+#define CONTROL_CLIENTS_MAX 64
 
 struct journal {
     struct record_writer *writer; /* NULL if the job has no record */
@@ -147,6 +147,12 @@ struct control {
     size_t accepted;
 };
 
+/* The commands that `halter exec` has added. */
+struct execs {
+    struct exec *first;
+    uint64_t asked, answered; /* requests to the tracer, which answers in order */
+};
+
 struct supervisor {
     struct plan *plan;
     struct options *options;
@@ -174,11 +180,17 @@ struct supervisor {
     struct ending ending;
     struct relay relay;
     struct control control;
+    struct execs execs;
 };
 
 static inline uint64_t job_time_usec(const struct supervisor *supervisor)
 {
     return clock_now_usec() - supervisor->origin_usec;
+}
+
+static inline bool ending_has_begun(const struct supervisor *supervisor)
+{
+    return supervisor->ending.over || supervisor->ending.phase != ENDING_NONE;
 }
 
 enum audience {
@@ -337,6 +349,10 @@ void strays_watch(struct supervisor *supervisor, const struct sampler_input *inp
 void oom_watch(struct supervisor *supervisor);
 /* Reports new kills. Returns how soon it wants to be called again, or USEC_NEVER. */
 uint64_t oom_check(struct supervisor *supervisor);
+/* Reports new kills, whether or not it is time to look. */
+void oom_count(struct supervisor *supervisor);
+/* Gives the verdict `memory`, for a command that was killed or that passed on a child's status. */
+bool oom_blame(const struct supervisor *supervisor, struct result *result, bool passed_on);
 /* Whether memory is why the command ended with this status; if so, gives the verdict. */
 bool oom_decide(struct supervisor *supervisor, int wait_status);
 
@@ -357,6 +373,9 @@ void ending_begin(struct supervisor *supervisor, enum verdict verdict, const str
 void ending_kill(struct supervisor *supervisor);
 /* Gives the verdict on the command's end. `wait_status` is negative if it is not known. */
 void ending_judge(struct supervisor *supervisor, int wait_status);
+/* Gives the verdict on a command that halter did not end. Returns whether a shell would remark. */
+bool ending_judge_plainly(const struct supervisor *supervisor, struct result *result,
+                          int wait_status);
 /* Ends an adopted job and not its processes, unless they are being ended already. */
 void ending_let_go(struct supervisor *supervisor, enum verdict verdict, const char *cause,
                    const char *format, ...) PRINTF_LIKE(4);
@@ -369,6 +388,22 @@ void relay_command_stopped(struct supervisor *supervisor, int signal);
 void relay_command_continued(struct supervisor *supervisor);
 /* From here on the front may exit. */
 void relay_dismiss_front(struct supervisor *supervisor, struct news news);
+
+/* exec_*.c: commands that are added to the live job. The first keeps a copy of the connection. */
+int execs_accept(struct supervisor *supervisor, int client_fd, const char *by, struct error *error);
+/* `refusal` is NULL if the tracer now follows the command that has waited longest. */
+void execs_take_tracer_answer(struct supervisor *supervisor, const char *refusal);
+/* Whether this is a command that may not be in the cgroup yet. */
+bool execs_are_starting(const struct supervisor *supervisor, pid_t pid);
+/* For any child that was waited for. */
+void execs_take_status(struct supervisor *supervisor, pid_t pid, int status,
+                       const struct rusage *usage);
+/* Before the process is killed, if that can be. `parent` is for when it is gone, and may be 0. */
+void execs_note_death(struct supervisor *supervisor, pid_t pid, pid_t parent, enum verdict verdict,
+                      const char *reason);
+/* Once the kernel's victims so far have had time to die. */
+void execs_outlive_oom(struct supervisor *supervisor);
+void execs_close(struct supervisor *supervisor);
 
 /* control.c and amend.c: requests from other terminals. */
 void control_open(struct supervisor *supervisor);

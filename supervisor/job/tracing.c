@@ -50,10 +50,15 @@ static void on_drained(void *userdata)
     journal_flush(userdata);
 }
 
+static void on_added(void *userdata, const char *refusal)
+{
+    execs_take_tracer_answer(userdata, refusal);
+}
+
 int tracing_open(struct supervisor *supervisor, int pidfd, struct error *error)
 {
-    struct trace_handlers handlers = {on_event,   on_moved,     on_crossed, on_denied,
-                                      on_waiting, on_unguarded, on_drained, supervisor};
+    struct trace_handlers handlers = {on_event,     on_moved,   on_crossed, on_denied, on_waiting,
+                                      on_unguarded, on_drained, supervisor, on_added};
     struct plan *plan = supervisor->plan;
     int r = -ENOTCONN;
 

@@ -53,7 +53,7 @@ static pid_t go_between(const struct sandbox *sandbox, struct sandbox_entry *ent
 
     if (r < 0)
         return r;
-    entry->rules_fd = landlock_make_rules(sandbox);
+    entry->rules_fd = landlock_make_rules(sandbox, entry->own_session);
     if (entry->rules_fd < 0 && entry->rules_fd != -ENODATA)
         return error_system(error, entry->rules_fd, "cannot make its Landlock rules");
 

@@ -86,7 +86,7 @@ static void reap(struct init *init)
     (void)!read(init->signal_fd, &info, sizeof(info));
     if (shared->killing)
         kill(-1, SIGKILL);
-    while (waitpid(-1, NULL, WNOHANG | __WALL) > 0)
+    while (!shared->holds_dead && waitpid(-1, NULL, WNOHANG | __WALL) > 0)
         continue;
     getrusage(RUSAGE_CHILDREN, &usage);
     shared->user_usec = timeval_usec(usage.ru_utime);

@@ -12,7 +12,7 @@
 
 /* Memory that the supervisor shares with init, and with each command until its exec. */
 struct shared {
-    atomic_bool retiring, killing, failed;
+    atomic_bool retiring, killing, failed, holds_dead;
     struct error failure;
     dev_t run_device; /* of the sandbox's /run, by which a command knows that it is inside */
     _Atomic uint64_t user_usec, system_usec, blocks_in, blocks_out;
@@ -88,7 +88,7 @@ struct landlock landlock_choose(const struct sandbox_request *request, struct st
 bool landlock_holds_sockets(const struct landlock *landlock);
 bool landlock_holds_signals(const struct landlock *landlock);
 /* For a process inside, with the standard descriptors that the command is to have. */
-int landlock_make_rules(const struct sandbox *sandbox);
+int landlock_make_rules(const struct sandbox *sandbox, bool own_session);
 int landlock_apply(int rules_fd);
 
 /* syscalls.c */

@@ -137,12 +137,15 @@ static int add_rules(int rules_fd, const struct layout *layout, uint64_t all)
 }
 
 /* Gives -ENODATA if there is nothing to restrict. */
-int landlock_make_rules(const struct sandbox *sandbox)
+int landlock_make_rules(const struct sandbox *sandbox, bool own_session)
 {
     const struct landlock *landlock = &sandbox->landlock;
     struct ruleset ruleset = {.files = landlock->files, .scopes = landlock->scopes};
 
-    if (!landlock->files && !landlock->scopes)
+    /* Each command is a scope to itself, and one may have to stop the server of another. */
+    if (own_session)
+        ruleset.scopes &= ~SCOPE_SIGNALS;
+    if (!ruleset.files && !ruleset.scopes)
         return -ENODATA;
 
     cleanup_close int fd = (int)syscall(SYS_landlock_create_ruleset, &ruleset, sizeof(ruleset), 0);

@@ -9,6 +9,7 @@
 #include "util/clock.h"
 #include "util/file.h"
 #include "util/message.h"
+#include "util/text.h"
 
 /* A mount on a server that does not answer can hold init up for good. */
 #define ANSWER_USEC (30 * USEC_PER_SEC)
@@ -192,6 +193,14 @@ int sandbox_take_door(struct sandbox *sandbox)
     return fd_take(&sandbox->door_fd);
 }
 
+int sandbox_open_terminal(const struct sandbox *sandbox, int flags)
+{
+    char path[64];
+
+    text_format(path, sizeof(path), "/proc/%d/root/dev/pts/ptmx", sandbox->init_pid);
+    return open(path, flags);
+}
+
 bool sandbox_is_init(const struct sandbox *sandbox, pid_t pid)
 {
     return sandbox && pid == sandbox->init_pid;
@@ -219,6 +228,15 @@ void sandbox_kill(struct sandbox *sandbox)
         return;
     sandbox->shared->killing = true;
     sandbox_retire(sandbox);
+}
+
+void sandbox_hold_dead(struct sandbox *sandbox, bool held)
+{
+    if (!sandbox)
+        return;
+    sandbox->shared->holds_dead = held;
+    if (!held)
+        wake_init(sandbox);
 }
 
 void sandbox_note_end(struct sandbox *sandbox)

@@ -37,6 +37,7 @@ int sandbox_landlock(const struct sandbox *sandbox);
 struct sandbox_entry {
     const int *fds; /* standard input, output and error; -1 leaves the caller's */
     int cgroup_fd;  /* to be born in, or -1 */
+    bool own_session;
     bool in_cgroup; /* set if it was */
     int rules_fd;   /* for sandbox_confine */
 };
@@ -50,6 +51,8 @@ int sandbox_confine(const struct sandbox *sandbox, const struct sandbox_entry *e
 int sandbox_socket(struct sandbox *sandbox, int domain, int type);
 /* The listener behind SANDBOX_DOOR, which is the caller's from here on. */
 int sandbox_take_door(struct sandbox *sandbox);
+/* The master of a new terminal of its /dev/pts. As open, it gives -1 and errno. */
+int sandbox_open_terminal(const struct sandbox *sandbox, int flags);
 
 /* The rest take NULL for no sandbox. */
 
@@ -58,6 +61,8 @@ bool sandbox_is_init(const struct sandbox *sandbox, pid_t pid);
 void sandbox_retire(struct sandbox *sandbox);
 /* Kills every process in it at one stroke. */
 void sandbox_kill(struct sandbox *sandbox);
+/* While held, orphans that die stay zombies, so that a search of the processes can see them. */
+void sandbox_hold_dead(struct sandbox *sandbox, bool held);
 /* For when the caller has reaped init. */
 void sandbox_note_end(struct sandbox *sandbox);
 /* Why init has ended the sandbox, or NULL. */

@@ -73,6 +73,10 @@ static void forbid_nesting(struct builder *builder)
     add_each(builder, REFUSE, mounting, ARRAY_SIZE(mounting));
     add(builder, REFUSE, SCMP_SYS(clone), 1, &HAS_BIT(0, CLONE_NEWUSER));
     add(builder, REFUSE, SCMP_SYS(unshare), 1, &HAS_BIT(0, CLONE_NEWUSER));
+    /* This limit is the mark of util/mark.h, which only a nested job has reason to change. */
+    add(builder, REFUSE, SCMP_SYS(setrlimit), 1, &LOW_WORD(0, RLIMIT_LOCKS));
+    add(builder, REFUSE, SCMP_SYS(prlimit64), 2,
+        (struct scmp_arg_cmp[]){LOW_WORD(1, RLIMIT_LOCKS), SCMP_A2(SCMP_CMP_NE, 0)});
 }
 
 /* A PID namespace does not hide the caller's process group from those that are in it. */

@@ -38,6 +38,7 @@ struct trace_client {
     struct gate_table *table;
     int anchor_fd;
     size_t budget;
+    size_t answers_due; /* to trace_client_add_soon */
     bool reading;
     struct trace_losses reported;
 };
@@ -170,13 +171,27 @@ static void report_departure(struct trace_client *client)
         client->handlers.unguarded(client->handlers.userdata);
 }
 
+/* Returns whether the reply was to trace_client_add_soon. */
+static bool take_answer(struct trace_client *client, struct trace_reply *reply)
+{
+    bool refused = reply->type == TRACE_REPLY_REFUSED;
+
+    if (client->answers_due == 0 ||
+        (!refused && reply->type != TRACE_REPLY_ADDED && reply->type != TRACE_REPLY_KNOWN))
+        return false;
+    client->answers_due--;
+    reply->reason[sizeof(reply->reason) - 1] = '\0';
+    client->handlers.added(client->handlers.userdata, refused ? reply->reason : NULL);
+    return true;
+}
+
 /* Takes one message from the tracer, and disconnects after its last. */
 static void hear_tracer(struct trace_client *client)
 {
     struct trace_reply reply;
     ssize_t length = message_receive(client->tracer_fd, &reply, sizeof(reply), NULL);
 
-    if (length == -EAGAIN)
+    if (length == -EAGAIN || (length == sizeof(reply) && take_answer(client, &reply)))
         return;
     /* The late answer to a request that we gave up on. */
     if (length == sizeof(reply) && reply.type != TRACE_REPLY_STATUS &&
@@ -189,6 +204,8 @@ static void hear_tracer(struct trace_client *client)
         report_departure(client);
     if (length != sizeof(reply) || reply.type == TRACE_REPLY_FINAL)
         disconnect(client);
+    for (; client->tracer_fd < 0 && client->answers_due > 0; client->answers_due--)
+        client->handlers.added(client->handlers.userdata, "the tracer went away");
     client->handlers.drained(client->handlers.userdata);
 }
 
@@ -306,6 +323,8 @@ static int ask(struct trace_client *client, const struct trace_request *request,
 
         if (message_receive(client->tracer_fd, &reply, sizeof(reply), &fd) != sizeof(reply))
             break;
+        if (take_answer(client, &reply))
+            continue;
         if (reply.type == TRACE_REPLY_REFUSED)
             return error_set(error, -EACCES, "%.*s", (int)sizeof(reply.reason), reply.reason);
         if (reply.type == TRACE_REPLY_ANCHOR && client->anchor_fd < 0)
@@ -346,6 +365,22 @@ int trace_client_add(struct trace_client *client, int pidfd, struct error *error
                 error);
 
     return r < 0 ? r : r == TRACE_REPLY_ADDED;
+}
+
+int trace_client_add_soon(struct trace_client *client, int pidfd)
+{
+    struct trace_request request = {TRACE_VERSION, TRACE_REQUEST_ADD};
+
+    /* The tracer drops an answer that finds no room. */
+    while (client->answers_due > 0 && fd_wait_readable(client->tracer_fd, 0) > 0)
+        hear_tracer(client);
+    if (client->tracer_fd < 0)
+        return -ENOTCONN;
+
+    int r = message_send(client->tracer_fd, &request, sizeof(request), pidfd);
+
+    client->answers_due += r == 0;
+    return r;
 }
 
 int trace_client_add_cgroup(struct trace_client *client, int dir_fd, unsigned hierarchy,

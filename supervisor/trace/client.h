@@ -24,6 +24,8 @@ struct trace_handlers {
     /* The events that were waiting have all been passed on. */
     void (*drained)(void *userdata);
     void *userdata;
+    /* The answer to the oldest trace_client_add_soon. `refusal` is NULL if it is followed now. */
+    void (*added)(void *userdata, const char *refusal);
 };
 
 /*
@@ -35,6 +37,8 @@ int trace_client_open(struct trace_client **client, sd_event *loop, int tracer_f
 
 /* Follows one more running process. Returns 1, or 0 if it was followed already. */
 int trace_client_add(struct trace_client *client, int pidfd, struct error *error);
+/* The same without waiting. Gives -ENOTCONN if the tracer has gone away. */
+int trace_client_add_soon(struct trace_client *client, int pidfd);
 /* From now on the job is whatever this cgroup holds. */
 int trace_client_add_cgroup(struct trace_client *client, int dir_fd, unsigned hierarchy,
                             struct error *error);

@@ -5,6 +5,7 @@
 #include <linux/openat2.h>
 #include <poll.h>
 #include <stdarg.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
@@ -112,6 +113,19 @@ int fd_write_all(int fd, const void *data, size_t length)
         }
     }
     return 0;
+}
+
+int fd_from_buffer(const struct buffer *contents)
+{
+    if (contents->failed)
+        return -ENOMEM;
+
+    cleanup_close int fd = memfd_create("halter", MFD_CLOEXEC);
+    int r = fd < 0 ? negative_errno() : fd_write_all(fd, contents->data, contents->length);
+
+    if (r == 0 && lseek(fd, 0, SEEK_SET) < 0)
+        r = negative_errno();
+    return r < 0 ? r : fd_take(&fd);
 }
 
 int fd_wait_readable(int fd, uint64_t deadline_usec)

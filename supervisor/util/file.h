@@ -21,6 +21,8 @@ int file_read_number(int dir_fd, const char *name, uint64_t *number);
 /* One write to an existing file, as the kernel's control files want it. */
 int file_printf(int dir_fd, const char *name, const char *format, ...) PRINTF_LIKE(3);
 
+/* A new file in memory with these contents, to be read from its start. */
+int fd_from_buffer(const struct buffer *contents);
 /* Writes everything, waiting if the descriptor is a full non-blocking one. */
 int fd_write_all(int fd, const void *data, size_t length);
 /* Returns 1 once there is something to read, 0 at the monotonic deadline. */

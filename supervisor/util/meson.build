@@ -12,6 +12,7 @@ supervisor_sources += files(
   'listener.c',
   'log.c',
   'loop.c',
+  'mark.c',
   'message.c',
   'path.c',
   'process.c',

@@ -102,7 +102,10 @@ static void terminate(struct supervisor *supervisor)
     for (size_t i = 0; i < tree.count; i++) {
         const struct tree_member *member = &tree.members[i];
 
-        process_signal(member->pid, member->identity.start_ticks, SIGTERM);
+        /* A runtime's first process passes it on to its guest. */
+        if (!supervisor->plan->tier || member->pid == supervisor->spawn.pid ||
+            supervisor->result.command_ended)
+            process_signal(member->pid, member->identity.start_ticks, SIGTERM);
         if (member->identity.state == 'T' && !restraints_is_frozen(supervisor, member->pid))
             process_signal(member->pid, member->identity.start_ticks, SIGCONT);
     }

@@ -50,16 +50,18 @@ static int open_terminal(struct exec *exec)
 {
     const struct sandbox *sandbox = exec->supervisor->sandbox;
     const struct plan *plan = exec->supervisor->plan;
-    uid_t owner = sandbox ? plan->layout.identity.uid : plan->user.changes ? plan->user.uid : geteuid();
+    uid_t owner = sandbox              ? plan->layout.identity.uid
+                  : plan->user.changes ? plan->user.uid
+                                       : geteuid();
     const struct exec_terms *terms = &exec->order.terms;
     int flags = O_RDWR | O_NOCTTY | O_CLOEXEC;
-    cleanup_close int master = sandbox ? sandbox_open_terminal(sandbox, flags) : open("/dev/ptmx", flags);
+    cleanup_close int master =
+        sandbox ? sandbox_open_terminal(sandbox, flags) : open("/dev/ptmx", flags);
     cleanup_close int slave =
         master < 0 || unlockpt(master) < 0 ? -1 : ioctl(master, TIOCGPTPEER, flags);
 
     if (slave < 0 || tcsetattr(slave, TCSANOW, &terms->modes) < 0 ||
-        ioctl(slave, TIOCSWINSZ, &terms->size) < 0 ||
-        fchown(slave, owner, (gid_t)-1) < 0)
+        ioctl(slave, TIOCSWINSZ, &terms->size) < 0 || fchown(slave, owner, (gid_t)-1) < 0)
         return negative_errno();
     for (size_t i = 0; i < ARRAY_SIZE(exec->fds); i++)
         if (terms->on_terminal[i] && exec->fds[i] < 0)
@@ -72,10 +74,13 @@ static int fork_command(struct exec *exec, struct error *error)
     struct supervisor *supervisor = exec->supervisor;
     const struct exec_order *order = &exec->order;
 
+    if (supervisor->plan->tier)
+        return error_set(error, -ENOTSUP, "a job under --isolation %s takes no further command",
+                         supervisor->plan->tier->name);
     if (exec->fds[0] < 0 || exec->fds[1] < 0 || exec->fds[2] < 0)
         return error_set(error, -EBADF, "the command's input and output did not reach the job");
     if (strings_add_all(&exec->environment, &supervisor->plan->environment) < 0 ||
- environment_put_all(&exec->environment, &order->variables) < 0)
+        environment_put_all(&exec->environment, &order->variables) < 0)
         return error_memory(error);
     exec->mark = mark_new();
     if (!exec->mark)

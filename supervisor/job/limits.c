@@ -8,7 +8,11 @@
 int limits_apply(struct supervisor *supervisor, enum limit limit, struct error *error)
 {
     struct hold *hold = &supervisor->hold;
-    int r = cgroup_set_limit(supervisor->cgroup, supervisor->limits, limit, error);
+    uint64_t limits[LIMIT_COUNT];
+
+    runtime_widen(supervisor->plan, memcpy(limits, supervisor->limits, sizeof(limits)));
+
+    int r = cgroup_set_limit(supervisor->cgroup, limits, limit, error);
     bool sampled = r < 0 && supervisor->limits[limit] != UNLIMITED;
 
     /* What the job has used so far is no debt under a rate that begins now. */
@@ -28,8 +32,11 @@ int limits_apply(struct supervisor *supervisor, enum limit limit, struct error *
 
 uint64_t limits_held_memory(const struct supervisor *supervisor)
 {
-    uint64_t own =
-        supervisor->hold.limits[LIMIT_MEMORY] ? limits_total_memory(supervisor->limits) : UNLIMITED;
+    uint64_t limits[LIMIT_COUNT];
+
+    runtime_widen(supervisor->plan, memcpy(limits, supervisor->limits, sizeof(limits)));
+
+    uint64_t own = supervisor->hold.limits[LIMIT_MEMORY] ? limits_total_memory(limits) : UNLIMITED;
 
     return MIN(own, cgroup_inherited_memory(supervisor->cgroup));
 }

@@ -41,6 +41,7 @@ supervisor_sources += files(
   'restraint.c',
   'result.c',
   'rules.c',
+  'runtime.c',
   'sandboxing.c',
   'setup.c',
   'spawn.c',

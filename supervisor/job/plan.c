@@ -72,6 +72,10 @@ static int prepare_command(struct plan *plan, struct error *error)
         return error_memory(error);
     r = options->chdir ? check_folder(options->chdir, error) : 0;
     plan->folder = realpath(options->chdir ? options->chdir : ".", NULL);
+    if (r == 0 && (options->image || options->rootfs))
+        r = error_set(error, -ENOTSUP, "this build does not have --image and --rootfs");
+    if (r == 0)
+        r = runtime_plan(plan, error);
     if (r == 0 && options->isolation != ISOLATION_NONE)
         r = sandboxing_plan(plan, error);
     if (r == 0 && environment_put_all(&plan->environment, &options->env) < 0)
@@ -117,7 +121,7 @@ int plan_make(struct plan *plan, const struct launch *launch, struct error *erro
     take_over_signals(plan);
     plan->niceness = getpriority(PRIO_PROCESS, 0);
     getrlimit(RLIMIT_NOFILE, &plan->open_files);
-    if (plan->options->trace != TRACE_MODE_NONE)
+    if (plan->options->trace != TRACE_MODE_NONE && !plan->tier)
         plan->tracer_fd = tracer_connect(plan->outer_id, &plan->tracer_error);
     return 0;
 }
@@ -126,6 +130,7 @@ void plan_free(struct plan *plan)
 {
     user_free(&plan->user);
     layout_free(&plan->layout);
+    tier_needs_free(&plan->needs);
     free(plan->folder);
     free(plan->home);
     free(plan->search_path);

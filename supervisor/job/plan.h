@@ -17,6 +17,7 @@
 #include "job/job.h"
 #include "job/user.h"
 #include "sandbox/sandbox.h"
+#include "tier/tier.h"
 
 #define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
 
@@ -62,7 +63,9 @@ struct plan {
     struct store store;
     struct error store_error; /* why the store has no path */
     struct user user;
-    struct layout layout; /* all zero without a sandbox */
+    struct layout layout;    /* all zero without a sandbox */
+    const struct tier *tier; /* NULL for a job on the host's kernel */
+    struct tier_needs needs;
     struct strings environment;
     struct strings found_command; /* an adopted job's `command` */
     char *home, *search_path;     /* the command's; NULL if it has none */
@@ -100,6 +103,10 @@ int sandboxing_plan(struct plan *plan, struct error *error);
 /* Adds to "command not found", if the host has that program. */
 void sandboxing_explain_absence(const struct plan *plan, const char *program,
                                 const char *search_path, struct error *error);
+
+/* runtime.c. The first fills in `tier` and `needs`; the second adds the runtime's share. */
+int runtime_plan(struct plan *plan, struct error *error);
+void runtime_widen(const struct plan *plan, uint64_t limits[LIMIT_COUNT]);
 
 bool plan_relays_file(const struct plan *plan, int fd);
 /* Lets go of what the caller passed that only the command should hold on to. */

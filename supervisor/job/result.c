@@ -214,7 +214,7 @@ json_t *result_json(const struct plan *plan, const struct result *result)
     put(object, "enforced",
         json_pack("{ss ss ss so so}", "cgroup", result->cgroup_kind, "trace",
                   result->traced ? "bpf" : "none", "isolation",
-                  result->sandboxed ? "namespace" : "none", "landlock",
+                  result->sandboxed ? isolation_name(plan->options->isolation) : "none", "landlock",
                   quantity_if(result->landlock > 0, (uint64_t)result->landlock), "degraded",
                   json_texts(result->degraded.items, result->degraded.count)));
     put(object, "digest", json_null());

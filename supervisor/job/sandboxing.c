@@ -33,6 +33,7 @@ int sandboxing_plan(struct plan *plan, struct error *error)
         .read = &options->grants.read,
         .write = &options->grants.write,
         .hide = &options->grants.hide,
+        .runtime_files = plan->tier ? &plan->needs.files : NULL,
         .write_git = options->write_git,
         .scratch = options->scratch,
         .host_network = options->net == NET_HOST,
@@ -62,7 +63,7 @@ int sandboxing_open(struct supervisor *supervisor, struct error *error)
         .job_id = plan->id,
         .tmp_bytes = options->tmp_bytes,
         .host_network = options->net == NET_HOST,
-        .nests = options->allow_nested,
+        .nests = plan->tier ? plan->needs.nests : options->allow_nested,
         .shares_group = !supervisor->group.own && !plan->detach,
     };
     int r = sandbox_open(&supervisor->sandbox, &request, error);

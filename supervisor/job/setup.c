@@ -206,7 +206,10 @@ static int fork_command(struct supervisor *supervisor, struct error *error)
     if (plan->detach)
         plan_release_descriptors(plan);
     if (r == 0)
+        r = runtime_wrap(supervisor, &request, error);
+    if (r == 0)
         r = spawn_start(&supervisor->spawn, plan, supervisor->cgroup, &request, error);
+    fd_close(&supervisor->runtime.far_fd);
     if (r < 0)
         return r;
     supervisor->result.pid = supervisor->spawn.pid;

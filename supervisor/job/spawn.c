@@ -76,7 +76,7 @@ unsigned spawn_resource(enum limit limit)
 /* A lower hard limit that is already in force stays, and holds the job to less. */
 static int set_rlimits(const uint64_t *limits)
 {
-    for (enum limit limit = LIMIT_FILES; limit <= LIMIT_ADDRESS_SPACE; limit++) {
+    for (enum limit limit = LIMIT_FILES; limits && limit <= LIMIT_ADDRESS_SPACE; limit++) {
         struct rlimit value;
 
         if (limits[limit] == UNLIMITED)
@@ -134,6 +134,8 @@ static _Noreturn void execute(const struct child *child)
     /* execvp would try each folder in turn, and so begin the trace with execs that are ours. */
     check(child, STEP_FIND, program_find(request->command[0], request->search_path, path));
     restore_signals(child);
+    if (request->kept_fd > 0)
+        fcntl(request->kept_fd, F_SETFD, 0);
     execve(path, request->command, request->environment);
 
     int r = negative_errno();
@@ -182,7 +184,9 @@ static pid_t fork_into_cgroup(struct child *child, struct error *error)
 {
     int cgroup_fd = cgroup_clone_fd(child->cgroup);
 
-    child->entry = (struct sandbox_entry){.fds = child->request->fds, .cgroup_fd = cgroup_fd, .own_session = child->request->own_session};
+    child->entry = (struct sandbox_entry){.fds = child->request->fds,
+                                          .cgroup_fd = cgroup_fd,
+                                          .own_session = child->request->own_session};
     if (child->request->sandbox)
         return sandbox_fork(child->request->sandbox, &child->entry, error);
 

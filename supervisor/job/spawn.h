@@ -15,13 +15,14 @@ struct spawn_request {
     char **environment;
     const char *search_path;
     const char *folder;     /* entered after the job's own; may be NULL */
-    const uint64_t *limits; /* as they are in force */
+    const uint64_t *limits; /* as they are in force; may be NULL */
     int fds[3];             /* standard input, output and error; -1 leaves ours */
+    int kept_fd;            /* one more that stays open, or 0 */
     bool own_session;
     struct sandbox *sandbox; /* may be NULL */
-    bool own_terminal;    /* its input becomes the session's terminal; see leader.h */
-    bool default_signals; /* not those that the job's caller had blocked or ignored */
-    uint64_t mark;        /* see util/mark.h; 0 for none */
+    bool own_terminal;       /* its input becomes the session's terminal; see leader.h */
+    bool default_signals;    /* not those that the job's caller had blocked or ignored */
+    uint64_t mark;           /* see util/mark.h; 0 for none */
 };
 
 struct spawn {

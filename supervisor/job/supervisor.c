@@ -142,6 +142,7 @@ int supervisor_main(struct plan *plan, int news_fd, int relay_fd)
         .plan = plan,
         .options = plan->options,
         .spawn = {.pidfd = -1, .channel_fd = -1},
+        .runtime = {.channel_fd = -1, .far_fd = -1},
         .group = {.terminal_fd = -1},
         .journal = {.marker_fd = -1},
         .relay = {.news_fd = news_fd, .front_pidfd = -1},

@@ -153,6 +153,12 @@ struct execs {
     uint64_t asked, answered; /* requests to the tracer, which answers in order */
 };
 
+struct runtime {
+    struct strings words, environment;
+    int channel_fd; /* from a guest that speaks, and is not to be trusted; else -1 */
+    int far_fd;     /* the other end, until the runtime is forked */
+};
+
 struct supervisor {
     struct plan *plan;
     struct options *options;
@@ -164,6 +170,7 @@ struct supervisor {
     struct cgroup *cgroup;
     struct adoption *adoption; /* NULL for a job that is launched */
     struct sandbox *sandbox;   /* may be NULL */
+    struct runtime runtime;
     struct command_group group;
     struct spawn spawn;
     sd_event_source *spawn_source;
@@ -223,6 +230,9 @@ void setup_announce(struct supervisor *supervisor);
 /* sandboxing.c */
 int sandboxing_open(struct supervisor *supervisor, struct error *error);
 void sandboxing_finish(struct supervisor *supervisor);
+
+/* runtime.c: under a tier, turns the request for a command into one for its runtime. */
+int runtime_wrap(struct supervisor *supervisor, struct spawn_request *request, struct error *error);
 
 /* group.c: a sandboxed command's process group, and the terminal. */
 void group_choose(struct supervisor *supervisor);

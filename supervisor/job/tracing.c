@@ -64,6 +64,10 @@ int tracing_open(struct supervisor *supervisor, int pidfd, struct error *error)
 
     if (supervisor->options->trace == TRACE_MODE_NONE)
         return 0;
+    if (plan->tier)
+        return error_set(error, -ENOTSUP,
+                         "under --isolation %s the host sees only the runtime's system calls",
+                         plan->tier->name);
     *error = plan->tracer_error;
     if (plan->tracer_fd >= 0)
         r = trace_client_open(&supervisor->trace, supervisor->loop, fd_take(&plan->tracer_fd),

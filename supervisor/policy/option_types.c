@@ -154,7 +154,7 @@ static int set_sandbox(const struct option_spec *option, void *field, const char
     int r = set_switch(option, &on, value, error);
 
     if (r == 0)
-        *(unsigned *)field = on ? ISOLATION_NAMESPACE : ISOLATION_NONE;
+        *(unsigned *)field = on ? MAX(*(unsigned *)field, ISOLATION_NAMESPACE) : ISOLATION_NONE;
     return r;
 }
 

@@ -57,7 +57,7 @@ const struct option_spec option_table[] = {
 
     {"sandbox", &option_sandbox, FIELD(isolation), NULL,
      "fence the job in; each option below implies it", .group = "Sandbox"},
-    {"isolation", &option_choice, FIELD(isolation), "none|namespace",
+    {"isolation", &option_choice, FIELD(isolation), "none|namespace|gvisor|vm",
      "the kind of sandbox; --sandbox is namespace"},
     {"read", &option_paths, FIELD(grants.read), "PATH", "show this, read-only; repeats",
      .fences = true},
@@ -79,6 +79,9 @@ const struct option_spec option_table[] = {
      .fences = true},
     {"allow-nested", &option_switch, FIELD(allow_nested), NULL,
      "let the job make sandboxes of its own", .fences = true},
+    {"image", &option_text, FIELD(image), "REF", "run in this Docker or OCI image", .fences = true},
+    {"rootfs", &option_path, FIELD(rootfs), "DIR", "run with this folder as the root",
+     .fences = true},
 
     {"cgroup-driver", &option_choice, FIELD(cgroup_driver), "auto|systemd|direct|none",
      "how to get a cgroup (auto)", .group = "Machinery"},
@@ -215,6 +218,13 @@ int options_check(const struct options *options, struct error *error)
     if (options->scratch && options->chdir)
         return error_set(error, -EINVAL, "--chdir contradicts --scratch; add --scratch=no");
     return 0;
+}
+
+const char *isolation_name(enum isolation isolation)
+{
+    static const char *const names[ISOLATION_COUNT] = {"none", "namespace", "gvisor", "vm"};
+
+    return names[isolation];
 }
 
 static const struct option_spec *limit_option(enum limit limit)

@@ -25,6 +25,9 @@ enum requirement {
 enum isolation {
     ISOLATION_NONE,
     ISOLATION_NAMESPACE,
+    ISOLATION_GVISOR,
+    ISOLATION_VM,
+    ISOLATION_COUNT,
 };
 
 enum net {
@@ -79,6 +82,8 @@ struct options {
     struct strings allow_net;
     struct strings keep_env;
     bool allow_nested;
+    char *image;
+    char *rootfs;
 
     /* [match] */
     struct strings match_exe, match_args, match_user;
@@ -115,6 +120,7 @@ bool option_repeats(const struct option_spec *option);
 /* Finds options that make no sense together. */
 int options_check(const struct options *options, struct error *error);
 
+const char *isolation_name(enum isolation isolation);
 const char *limit_name(enum limit limit);
 struct unit_text limit_format(enum limit limit, uint64_t value);
 /* Under the options' names: in bytes, seconds or percent, or as counts. */

@@ -14,9 +14,9 @@ static const struct {
     const char *path;
     enum place_kind kind;
 } built_in[] = {
-    {"/dev", PLACE_DEVICES},       {"/dev/shm", PLACE_PRIVATE}, {"/proc", PLACE_PROCESSES},
-    {"/tmp", PLACE_PRIVATE},       {"/run", PLACE_EMPTY},       {"/var/run", PLACE_EMPTY},
-    {"/home", PLACE_EMPTY},        {"/root", PLACE_EMPTY},      {"/sys/fs", PLACE_EMPTY},
+    {"/dev", PLACE_DEVICES},        {"/dev/shm", PLACE_PRIVATE}, {"/proc", PLACE_PROCESSES},
+    {"/tmp", PLACE_PRIVATE},        {"/run", PLACE_EMPTY},       {"/var/run", PLACE_EMPTY},
+    {"/home", PLACE_EMPTY},         {"/root", PLACE_EMPTY},      {"/sys/fs", PLACE_EMPTY},
     {"/sys/firmware", PLACE_EMPTY},
 };
 
@@ -32,9 +32,9 @@ static int add_resolved(struct layout *layout, enum place_kind kind, enum place_
 /* Service accounts have homes such as / and /usr/sbin, which a job cannot do without. */
 static bool is_system_folder(const char *path)
 {
-    static const char *const folders[] = {"/usr/bin", "/usr/sbin", "/usr/lib", "/bin", "/sbin",
-                                          "/etc",     "/dev",      "/proc",    "/sys", "/run",
-                                          "/tmp",     "/var/tmp"};
+    static const char *const folders[] = {"/usr/bin", "/usr/sbin", "/usr/lib", "/bin",
+                                          "/sbin",    "/etc",      "/dev",     "/proc",
+                                          "/sys",     "/run",      "/tmp",     "/var/tmp"};
 
     for (size_t i = 0; i < ARRAY_SIZE(folders); i++)
         if (path_within(folders[i], path))
@@ -50,7 +50,8 @@ static int hide_homes(struct layout *layout, const char *home)
     int r = 0;
 
     for (const struct passwd *user; r == 0 && accounts && (user = fgetpwent(accounts));)
-        if ((user->pw_uid == 0 || (user->pw_uid >= FIRST_PERSON_UID && user->pw_uid != NOBODY_UID)) &&
+        if ((user->pw_uid == 0 ||
+             (user->pw_uid >= FIRST_PERSON_UID && user->pw_uid != NOBODY_UID)) &&
             realpath(user->pw_dir, path) && !is_system_folder(path))
             r = places_add(layout, PLACE_EMPTY, RANK_BUILT_IN, path) ? 0 : -ENOMEM;
     if (r < 0 || !home || *home != '/' || access(home, F_OK) < 0)
@@ -119,6 +120,8 @@ static int add_built_in(struct layout *layout, const struct layout_request *requ
         r = hide_kernel_mounts(layout);
     if (r == 0)
         r = add_own_files(layout, request);
+    if (r == 0 && request->runtime_files)
+        r = stage_add_places(layout, request->runtime_files);
     /* It is often a link into /run. */
     if (r == 0 && request->host_network && access("/etc/resolv.conf", F_OK) == 0)
         r = add_resolved(layout, PLACE_READ, RANK_BUILT_IN, "/etc/resolv.conf");
@@ -134,7 +137,10 @@ static int make_absolute(const struct layout_request *request, const char *path,
         return error_set(error, -ENOENT, "the job has no home folder");
     if (!from_home && *path != '/' && !request->folder)
         return error_set(error, -ENOENT, "the working folder is gone");
-    buffer_printf(out, "%s/%s", from_home ? request->home : *path == '/' ? "" : request->folder,
+    buffer_printf(out, "%s/%s",
+                  from_home      ? request->home
+                  : *path == '/' ? ""
+                                 : request->folder,
                   path + from_home);
     return out->failed ? error_memory(error) : 0;
 }
@@ -175,9 +181,10 @@ static int check_links(const struct layout *layout, const struct layout_request 
             leaves |= layout->places[j].kind == PLACE_WRITE &&
                       is_left_by(layout->places[j].path, layout, link, target);
         if (leaves)
-            return error_set(error, -ELOOP,
-                             "%s is a symlink that a job could have made; if you mean %s, name that",
-                             link, target);
+            return error_set(
+                error, -ELOOP,
+                "%s is a symlink that a job could have made; if you mean %s, name that", link,
+                target);
     }
     return 0;
 }
@@ -341,5 +348,6 @@ int layout_make(struct layout *layout, const struct layout_request *request, str
         r = add_folder(layout, request);
     if (r == 0)
         r = places_settle(layout);
-    return r < 0 ? error_system(error, r, "cannot lay out the sandbox") : check_folder(layout, error);
+    return r < 0 ? error_system(error, r, "cannot lay out the sandbox")
+                 : check_folder(layout, error);
 }

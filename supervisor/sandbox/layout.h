@@ -6,6 +6,9 @@
 
 #define SANDBOX_SCRATCH "/run/scratch"
 #define SANDBOX_PROGRAMS "/run/halter/bin"
+/* For a tier's runtime: the files that it asks for, and a folder to write in. */
+#define SANDBOX_RUNTIME "/run/halter/runtime"
+#define SANDBOX_RUNTIME_TMP SANDBOX_RUNTIME "/tmp"
 
 enum place_kind {
     PLACE_EMPTY,   /* a read-only folder with nothing in it but other places */
@@ -56,6 +59,7 @@ struct layout_request {
     const char *home;   /* of the job's user; may be NULL */
     const char *store;  /* may be "" */
     const struct strings *read, *write, *hide;
+    const struct strings *runtime_files; /* NULL without a runtime */
     bool write_git;
     bool scratch;
     bool host_network;

@@ -11,6 +11,7 @@ supervisor_sources += files(
   'places.c',
   'sandbox.c',
   'sockets.c',
+  'stage.c',
   'streams.c',
   'syscalls.c',
 )

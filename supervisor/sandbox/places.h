@@ -16,3 +16,5 @@ int places_settle(struct layout *layout);
 
 /* git.c: makes the repository of this work tree writable, but for what git would run or obey. */
 int git_add_places(struct layout *layout, const char *folder);
+/* stage.c: adds what a tier's runtime needs. */
+int stage_add_places(struct layout *layout, const struct strings *files);

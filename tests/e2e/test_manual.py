@@ -1,4 +1,4 @@
-"""The examples in the pages on rules and policies do what the pages say.
+"""The examples in the pages on exec, rules and policies do what the pages say.
 
 A `rule` block has one rule a line. An `ini` block is a policy file that starts with `# NAME.conf`.
 A `console` block has `$ COMMAND` lines, each followed by its output, in which `...` stands for any
@@ -65,7 +65,7 @@ def check_console(halter, block):
 CHECKS = {"rule": check_rules, "ini": check_policy, "console": check_console}
 
 
-@pytest.mark.parametrize("page", ["rules.md", "policies.md"])
+@pytest.mark.parametrize("page", ["exec.md", "rules.md", "policies.md"])
 def test_the_examples_work(halter, page):
     blocks = FENCE.findall((DOCS / page).read_text())
     examples = [(CHECKS[kind], block) for kind, block in blocks if kind in CHECKS]

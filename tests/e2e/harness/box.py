@@ -10,9 +10,9 @@ from harness.halter import Argument, Finished, Halter
 
 
 class Box:
-    def __init__(self, halter: Halter, options: str = "") -> None:
+    def __init__(self, halter: Halter, options: str = "", *command: str) -> None:
         self.halter = halter
-        self.id = halter.detach(f"--name box {options}", "sleep", "9999")
+        self.id = halter.detach(f"--name box {options}", *command or ("sleep", "9999"))
 
     def argv(self, options: str, *command: Argument) -> list[str]:
         words = [*shlex.split(options), "--", *command]

@@ -1,5 +1,7 @@
 #include "cli/live.h"
 #include "job/job.h"
+#include "record/live.h"
+#include "record/store.h"
 #include "util/log.h"
 #include "util/text.h"
 
@@ -26,22 +28,43 @@ static bool is_given(const struct settings *settings, const char *name)
     return false;
 }
 
+/* A program names its job by id, which spares reading the record of every live one. */
+static bool find_by_id(const char *reference, char path[PATH_MAX])
+{
+    struct store store;
+
+    if (strlen(reference) != JOB_ID_LENGTH || !job_id_starts(reference) ||
+        store_locate(&store, &(struct error){0}) < 0)
+        return false;
+    store_record_path(&store, reference, path);
+    return live_is_held(path);
+}
+
+/* The record is closed again: a reader would keep the job from folding it into one file. */
+static int find_job(const struct arguments *arguments, char id[JOB_ID_SIZE], char path[PATH_MAX],
+                    struct error *error)
+{
+    const char *reference = arguments->operands.items[0];
+    cleanup_record struct record *record = NULL;
+    cleanup_json json_t *job = NULL;
+    int r = find_by_id(reference, path) ? 1 : live_open(arguments, &record, &job, error);
+
+    text_format(id, JOB_ID_SIZE, "%s", r > 0 ? reference : json_get_text(job, "id"));
+    if (record)
+        text_format(path, PATH_MAX, "%s", record_path(record));
+    return r;
+}
+
 static int run(struct arguments *arguments, struct error *error)
 {
     struct launch launch = make_launch(arguments);
-    struct record *record = NULL;
-    cleanup_json json_t *job = NULL;
-    char path[PATH_MAX] = "";
-    int r = live_open(arguments, &record, &job, error);
+    char id[JOB_ID_SIZE], path[PATH_MAX] = "";
+    int r = find_job(arguments, id, path, error);
 
-    if (record)
-        text_format(path, sizeof(path), "%s", record_path(record));
-    /* A reader that stayed would keep the job from folding its record into one file. */
-    record_closep(&record);
     if (!is_given(&arguments->settings, "grace"))
         arguments->options.grace_usec = UNLIMITED;
     log_set_quiet(arguments->options.quiet);
-    return job_exec(&launch, path, job, r < 0 ? error : NULL);
+    return job_exec(&launch, path, *id ? id : NULL, r < 0 ? error : NULL);
 }
 
 const struct command command_exec = {

@@ -90,7 +90,9 @@ static int start(struct client *client, const char *record_path, struct error *e
 static void suspend(struct client *client, int number)
 {
     console_restore(&client->console);
-    raise(number);
+    /* A script that waits for us has to stop too, or its shell would not get the terminal back. */
+    kill(client->console.typed_suspend ? 0 : getpid(), number);
+    client->console.typed_suspend = false;
     signal_suffer(number);
     send_note(client, (struct exec_note){NOTE_GROUP_SIGNAL, SIGCONT}, -1);
 }
@@ -178,15 +180,13 @@ static void finish_output(struct client *client)
 }
 
 static json_t *make_own_result(const struct client *client, enum verdict verdict, const char *why,
-                               const json_t *job, bool job_alive)
+                               const char *id, bool job_alive)
 {
     json_t *summary = result_json_bare(&client->plan, verdict, why);
 
     log_error("%s", why);
-    if (job) {
-        json_object_set(summary, "id", json_object_get(job, "id"));
-        json_object_set(summary, "name", json_object_get(job, "name"));
-    }
+    if (id)
+        json_object_set_new(summary, "id", json_text(id));
     json_object_set_new(summary, "job_alive", json_boolean(job_alive));
     return summary;
 }
@@ -224,14 +224,15 @@ static int deliver(const struct client *client, json_t *summary)
     if (result_deliver(&client->plan, summary, output) < 0 || status > UINT8_MAX)
         return EXIT_ERROR;
     /* A shell leaves a loop on Ctrl-C only if its child dies of the signal, as the command did. */
-    if (client->interrupted_from_terminal && json_get_quantity(summary, "signal") == SIGINT) {
-        raise(SIGINT);
+    if ((client->interrupted_from_terminal || client->console.typed_interrupt) &&
+        json_get_quantity(summary, "signal") == SIGINT) {
+        kill(client->console.typed_interrupt ? 0 : getpid(), SIGINT);
         signal_suffer(SIGINT);
     }
     return (int)status;
 }
 
-int job_exec(const struct launch *launch, const char *record_path, const json_t *job,
+int job_exec(const struct launch *launch, const char *record_path, const char *id,
              const struct error *refusal)
 {
     CLEANUP(client_free) struct client client = {.fd = -1, .signal_fd = -1, .result_fd = -1};
@@ -240,16 +241,15 @@ int job_exec(const struct launch *launch, const char *record_path, const json_t 
 
     plan_init(&client.plan, launch);
     console_init(&client.console);
-    client.console.relays_files = !text_equal(json_get_text(json_object_get(job, "enforced"), "isolation"), "none");
 
     int r = result_open_file(&client.plan, &error);
 
     if (refusal || r < 0 || (r = start(&client, record_path, &error)) < 0) {
-        bool alive = !refusal && r != -ESRCH && r != -ECONNRESET && r != -ENOENT;
+        bool alive = !refusal && r != -ESRCH && r != -ECONNRESET;
 
         console_restore(&client.console);
         summary =
-            make_own_result(&client, VERDICT_ERROR, (refusal ? refusal : &error)->text, job, alive);
+            make_own_result(&client, VERDICT_ERROR, (refusal ? refusal : &error)->text, id, alive);
         return deliver(&client, summary);
     }
     attend(&client);
@@ -258,6 +258,6 @@ int job_exec(const struct launch *launch, const char *record_path, const json_t 
     if (!summary)
         summary =
             make_own_result(&client, VERDICT_LOST,
-                            "the job's supervisor died, so the command was killed", job, false);
+                            "the job's supervisor died, so the command was killed", id, false);
     return deliver(&client, summary);
 }

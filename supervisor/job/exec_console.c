@@ -48,8 +48,8 @@ static int open_output(struct console *console, int number, bool counted, struct
     }
     if (fstat(number, &status) < 0)
         return negative_errno();
-    if (!S_ISFIFO(status.st_mode) && !S_ISSOCK(status.st_mode) && !isatty(number) &&
- !(S_ISREG(status.st_mode) && console->relays_files))
+    /* Such as /dev/null. */
+    if (S_ISCHR(status.st_mode) && !isatty(number))
         return lend(console, number, number);
     /* Two pipes would lose the order of their lines. */
     return joins ? lend(console, number, console->given[STDOUT_FILENO])
@@ -140,6 +140,11 @@ int console_prepare(struct console *console, struct pollfd *watched)
     return watched->fd < 0 ? TERMINAL_POLL_MSEC : -1;
 }
 
+static bool was_typed(const struct console *console, int key)
+{
+    return console->raw && memchr(console->keys, console->modes.c_cc[key], console->key_count);
+}
+
 void console_pass_keys(struct console *console)
 {
     ssize_t length = (ssize_t)console->key_count;
@@ -150,6 +155,8 @@ void console_pass_keys(struct console *console)
         length = read(STDIN_FILENO, console->keys, sizeof(console->keys));
     if (length > 0) {
         console->key_count = (size_t)length;
+        console->typed_interrupt |= was_typed(console, VINTR);
+        console->typed_suspend |= was_typed(console, VSUSP);
         length = write(console->input_fd, console->keys, console->key_count);
     }
     if (length > 0) {

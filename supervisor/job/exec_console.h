@@ -1,7 +1,7 @@
 /*
- * The standard descriptors of `halter exec`. Output to a pipe, socket or terminal goes through the
- * client, and so does input from a terminal: what the command leaves running must neither keep the
- * caller waiting for an end of file, nor read the keys that are meant for its shell.
+ * The standard descriptors of `halter exec`. Output goes through the client, and so does input from
+ * a terminal. What the command leaves running must not keep the caller waiting for an end of file,
+ * write to its files, or read the keys that are meant for its shell.
  */
 #pragma once
 
@@ -18,10 +18,10 @@ struct console {
     int input_fd;      /* where keys go, or -1 */
     char keys[4096];
     size_t key_count;
-    bool relays_files; /* a sandbox is not to keep a file of the host's open for writing */
     bool interactive;
     bool raw;
-    struct termios modes; /* to go back to */
+    bool typed_interrupt, typed_suspend; /* keys that raw mode has kept from our own group */
+    struct termios modes;                /* to go back to */
 };
 
 void console_init(struct console *console);

@@ -114,7 +114,8 @@ static void kill_groups(const struct exec *exec)
         pid_t group = getsid(member->pid) == getsid(0) ? 0 : getpgid(member->pid);
         struct process_identity now;
 
-        if (group > 1 && process_identify(member->pid, &now) == 0 &&
+        if (group > 1 && group != exec->supervisor->relay.group &&
+            process_identify(member->pid, &now) == 0 &&
             now.start_ticks == member->identity.start_ticks)
             pids_add(&groups, group);
     }

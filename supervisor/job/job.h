@@ -28,10 +28,10 @@ int job_run(const struct launch *launch);
 int job_refuse(const struct launch *launch, const struct error *error);
 
 /*
- * Runs the command in the live job that has this record and summary, and returns the exit status.
+ * Runs the command in the live job that has this record and id, and returns the exit status.
  * A grace of UNLIMITED stands for the job's. With a `refusal` it only reports that, as above.
  */
-int job_exec(const struct launch *launch, const char *record_path, const json_t *job,
+int job_exec(const struct launch *launch, const char *record_path, const char *id,
              const struct error *refusal);
 
 /* Cleans up after every job of the store whose supervisor and keeper have both died. */

@@ -64,6 +64,8 @@ int request_send(const char *record_path, const struct request *request, struct 
 
     if (r == -EACCES)
         return error_set(error, r, "only the job's owner and root may control it");
+    if (r == -ENOENT || r == -ECONNREFUSED)
+        return error_set(error, -ESRCH, "the job has finished, or takes no more requests");
     /* A supervisor that has hung up may have said why first. */
     if (r < 0 && r != -EPIPE)
         return error_system(error, r, "cannot reach the job's supervisor");

@@ -51,6 +51,19 @@ def test_ctrl_c_ctrl_z_and_fg_work(halter, box, terminal, ending):
     assert terminal.expect("SIGINT").count("SIGINT") == 1
 
 
+def test_ctrl_z_and_ctrl_c_reach_the_script_around_it_too(halter, box, terminal):
+    terminal.enter("bash -c 'while :; do halter exec box filecalls wait; echo again; done'")
+    terminal.expect("^ready")
+
+    terminal.press("C-z")
+    terminal.expect("Stopped")
+    terminal.enter("fg")
+    processes.wait_for(lambda: command_state(halter, box, "filecalls") == ["S"], "it to go on")
+    terminal.press("C-c")
+
+    assert "\nagain" not in terminal.expect_prompt()
+
+
 def test_typed_lines_reach_a_command_whose_output_is_captured(box, terminal):
     terminal.enter("halter exec box --json tr a-z A-Z | grep -o 'stdout.*stderr'")
     processes.wait_for(lambda: "tr" in box.names(), "the command")

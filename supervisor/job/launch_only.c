@@ -4,9 +4,9 @@
 #include "util/text.h"
 
 #define START_OPTIONS "user", "chdir", "env"
-#define SANDBOX_OPTIONS                                                                         \
-    "sandbox", "isolation", "read", "write", "hide", "write-git", "tmp-size", "scratch", "net", \
-        "allow-net", "keep-env", "allow-nested", "image", "rootfs"
+#define SANDBOX_OPTIONS                                                                          \
+    "sandbox", "isolation", "read", "write", "hide", "private", "copy", "write-git", "tmp-size", \
+        "scratch", "net", "allow-net", "keep-env", "allow-nested", "image", "rootfs"
 
 const char *const launch_only_options[] = {"max-output", START_OPTIONS, SANDBOX_OPTIONS, NULL};
 

@@ -33,6 +33,8 @@ int sandboxing_plan(struct plan *plan, struct error *error)
         .read = &options->grants.read,
         .write = &options->grants.write,
         .hide = &options->grants.hide,
+        .private = &options->grants.private,
+        .copies = &options->copies,
         .runtime_files = plan->tier ? &plan->needs.files : NULL,
         .write_git = options->write_git,
         .scratch = options->scratch,
@@ -93,7 +95,7 @@ void sandboxing_finish(struct supervisor *supervisor)
             lstat(place->path, &status) == 0)
             journal_action(
                 supervisor, &(struct deed){"warn", "sandbox", .audience = TELL_OPERATOR},
-                "%s was made while the job ran. Look at it before git or halter obeys it.",
+                "%s was made while the job ran. Look at it before anything outside obeys it.",
                 place->path);
     }
 }

@@ -173,6 +173,16 @@ static int add_path(const struct option_spec *option, void *field, const char *v
     return add_text(option, field, *grant_path(value) ? value : "", error);
 }
 
+static int add_path_pair(const struct option_spec *option, void *field, const char *value,
+                         struct error *error)
+{
+    const char *colon = strchr(value, ':');
+
+    if (!colon || colon == value || !colon[1] || strchr(colon + 1, ':'))
+        return error_set(error, -EINVAL, "'%s' is not two paths, as in %s", value, option->value);
+    return add_text(option, field, value, error);
+}
+
 static int add_variable_name(const struct option_spec *option, void *field, const char *value,
                              struct error *error)
 {
@@ -278,6 +288,8 @@ const struct option_type option_texts = {add_text, list_values, release_strings,
 const struct option_type option_variable = {add_variable, list_values, release_strings,
                                             .repeats = true};
 const struct option_type option_sandbox = {set_sandbox};
+const struct option_type option_path_pairs = {add_path_pair, list_values, release_strings,
+                                              .repeats = true};
 const struct option_type option_paths = {add_path, list_values, release_strings, .repeats = true};
 const struct option_type option_variable_name = {add_variable_name, list_values, release_strings,
                                                  .repeats = true};

@@ -22,6 +22,7 @@ extern const struct option_type option_text;          /* char * */
 extern const struct option_type option_name;          /* char * */
 extern const struct option_type option_path;          /* char *; takes a leading ~ */
 extern const struct option_type option_texts;         /* struct strings */
+extern const struct option_type option_path_pairs;    /* struct strings, each with one colon */
 extern const struct option_type option_paths;         /* struct strings */
 extern const struct option_type option_variable_name; /* struct strings */
 extern const struct option_type option_opening;       /* struct strings, for reach_add */

@@ -65,6 +65,10 @@ const struct option_spec option_table[] = {
      .fences = true},
     {"hide", &option_paths, FIELD(grants.hide), "PATH", "show this as empty; repeats",
      .fences = true},
+    {"private", &option_paths, FIELD(grants.private), "DIR",
+     "give the job an empty one of its own; repeats", .fences = true},
+    {"copy", &option_path_pairs, FIELD(copies), "FILE:COPY",
+     "let it change COPY in the stead of FILE; repeats", .fences = true},
     {"write-git", &option_switch, FIELD(write_git), NULL,
      "let the job commit, but not change git's hooks or config", .fences = true},
     {"tmp-size", &option_size, FIELD(tmp_bytes), "SIZE",
@@ -141,15 +145,22 @@ const struct option_spec *option_find(const struct option_spec *table, const cha
     return NULL;
 }
 
+static bool is_same_path(const char *a, const char *b)
+{
+    for (; *a && *a == *b; a++)
+        b++;
+    return !a[strspn(a, "/")] && !b[strspn(b, "/")];
+}
+
 /* So that a flag can show what a policy hides, and the other way round. */
 static void overrule_grants(struct grants *grants, const struct strings *latest)
 {
-    struct strings *lists[] = {&grants->read, &grants->write, &grants->hide};
+    struct strings *lists[] = {&grants->read, &grants->write, &grants->hide, &grants->private};
     const char *path = grant_path(latest->items[latest->count - 1]);
 
     for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
         for (size_t at = lists[i]->count; lists[i] != latest && at-- > 0;)
-            if (text_equal(grant_path(lists[i]->items[at]), path))
+            if (is_same_path(grant_path(lists[i]->items[at]), path))
                 strings_remove(lists[i], at);
 }
 

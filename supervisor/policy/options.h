@@ -37,13 +37,13 @@ enum net {
 
 /* Paths as they were written. Each is in one list only: that of the last option to name it. */
 struct grants {
-    struct strings read, write, hide;
+    struct strings read, write, hide, private;
 };
 
-/* A leading '-' says that the path need not exist. */
+/* A leading '-' says that the path need not exist, and a '+' that it is to be made. */
 static inline const char *grant_path(const char *written)
 {
-    return written + (*written == '-');
+    return written + (*written == '-' || *written == '+');
 }
 
 struct options {
@@ -75,6 +75,7 @@ struct options {
     bool isolation_chosen;
     const char *fenced_by; /* the name of an option that needs a sandbox, or NULL */
     struct grants grants;
+    struct strings copies;
     bool write_git;
     uint64_t tmp_bytes;
     bool scratch;

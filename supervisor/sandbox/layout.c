@@ -1,4 +1,4 @@
-/* From the options to places: what is hidden unasked, and what the user has named. */
+/* From the options to places: what is hidden unasked, and the working folder. */
 #include <mntent.h>
 #include <pwd.h>
 
@@ -128,122 +128,6 @@ static int add_built_in(struct layout *layout, const struct layout_request *requ
     return r;
 }
 
-static int make_absolute(const struct layout_request *request, const char *path, struct buffer *out,
-                         struct error *error)
-{
-    bool from_home = path[0] == '~' && strchr("/", path[1]);
-
-    if (from_home && !request->home)
-        return error_set(error, -ENOENT, "the job has no home folder");
-    if (!from_home && *path != '/' && !request->folder)
-        return error_set(error, -ENOENT, "the working folder is gone");
-    buffer_printf(out, "%s/%s",
-                  from_home      ? request->home
-                  : *path == '/' ? ""
-                                 : request->folder,
-                  path + from_home);
-    return out->failed ? error_memory(error) : 0;
-}
-
-static int check_grant(const struct layout_request *request, enum place_kind kind, const char *path,
-                       struct error *error)
-{
-    char store[PATH_MAX];
-
-    if (text_equal(path, "/") && kind != PLACE_READ)
-        return error_set(error, -EINVAL, "that is the whole host; name a folder");
-    if (text_equal(path, "/run") || text_equal(path, "/dev"))
-        return error_set(error, -EINVAL, "the sandbox has its own; name what is needed in it");
-    if (path_within(path, "/proc") || (kind == PLACE_WRITE && path_within(path, "/sys")))
-        return error_set(error, -EINVAL, "that would open the kernel's controls to the job");
-    if (path_within(path, "/run/halter") ||
-        (*request->store && realpath(request->store, store) && path_within(path, store)))
-        return error_set(error, -EINVAL, "halter's own records and sockets are there");
-    return 0;
-}
-
-static bool is_left_by(const char *folder, const struct layout *layout, const char *link,
-                       const char *target)
-{
-    return !(layout->home && path_within(layout->home, folder)) && path_within(link, folder) &&
-           !path_within(target, folder);
-}
-
-/* An earlier job, or a repository, may have made `out` a link to ~/.ssh. */
-static int check_links(const struct layout *layout, const struct layout_request *request,
-                       size_t first, const char *target, struct error *error)
-{
-    for (size_t i = first; i < layout->count; i++) {
-        const char *link = layout->places[i].path;
-        bool leaves = request->folder && is_left_by(request->folder, layout, link, target);
-
-        for (size_t j = 0; j < first; j++)
-            leaves |= layout->places[j].kind == PLACE_WRITE &&
-                      is_left_by(layout->places[j].path, layout, link, target);
-        if (leaves)
-            return error_set(
-                error, -ELOOP,
-                "%s is a symlink that a job could have made; if you mean %s, name that", link,
-                target);
-    }
-    return 0;
-}
-
-static int add_grant(struct layout *layout, const struct layout_request *request,
-                     enum place_kind kind, const char *written, struct error *error)
-{
-    cleanup_buffer struct buffer path = {0};
-    cleanup_buffer struct buffer real = {0};
-    bool optional = *written == '-' || kind == PLACE_HIDE;
-    size_t first = layout->count;
-    int r = make_absolute(request, written + (*written == '-'), &path, error);
-
-    if (r < 0)
-        return optional && r == -ENOENT ? 0 : r;
-    if (kind == PLACE_HIDE) {
-        file_resolve_under(NULL, path.data, &real);
-        if (text_equal(buffer_text(&real), "/"))
-            return error_set(error, -EINVAL, "that is the whole host; name a folder");
-        r = places_guard(layout, kind, RANK_HIDE, path.data);
-        return r < 0 ? error_system(error, r, "it cannot be followed") : 0;
-    }
-    if (access(path.data, F_OK) < 0)
-        return optional ? 0 : error_errno(error, "it cannot be found");
-    r = places_resolve(layout, path.data, &real);
-    if (r < 0)
-        return error_system(error, r, "it cannot be followed");
-    r = check_grant(request, kind, real.data, error);
-    if (r == 0)
-        r = check_links(layout, request, first, real.data, error);
-    if (r < 0 || text_equal(real.data, "/"))
-        return r;
-    return places_add(layout, kind, kind == PLACE_READ ? RANK_READ : RANK_WRITE, real.data)
-               ? 0
-               : error_memory(error);
-}
-
-static int add_grants(struct layout *layout, const struct layout_request *request,
-                      struct error *error)
-{
-    const struct {
-        const char *option;
-        const struct strings *paths;
-        enum place_kind kind;
-    } lists[] = {{"write", request->write, PLACE_WRITE},
-                 {"read", request->read, PLACE_READ},
-                 {"hide", request->hide, PLACE_HIDE}};
-
-    for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
-        for (size_t j = 0; j < lists[i].paths->count; j++) {
-            const char *written = lists[i].paths->items[j];
-            int r = add_grant(layout, request, lists[i].kind, written, error);
-
-            if (r < 0)
-                return error_wrap(error, r, "--%s %s", lists[i].option, written);
-        }
-    return 0;
-}
-
 static bool names_home(const struct layout *layout, const struct strings *paths)
 {
     for (size_t i = 0; i < paths->count; i++)
@@ -307,7 +191,7 @@ static int add_folder(struct layout *layout, const struct layout_request *reques
             !(layout->home && path_within(folder, layout->home) &&
               !path_within(layout->places[i].path, layout->home)))
             return 0;
-    if (check_grant(request, PLACE_WRITE, folder, &(struct error){0}) < 0)
+    if (grants_check(request, PLACE_WRITE, folder, &(struct error){0}) < 0)
         return 0;
     return places_add(layout, PLACE_READ, RANK_FOLDER, folder) ? 0 : -ENOMEM;
 }
@@ -339,7 +223,7 @@ int layout_make(struct layout *layout, const struct layout_request *request, str
 
     if (r < 0)
         return error_system(error, r, "cannot lay out the sandbox");
-    r = add_grants(layout, request, error);
+    r = grants_add(layout, request, error);
     if (r < 0)
         return r;
     if (request->write_git && !request->scratch)
@@ -348,6 +232,8 @@ int layout_make(struct layout *layout, const struct layout_request *request, str
         r = add_folder(layout, request);
     if (r == 0)
         r = places_settle(layout);
-    return r < 0 ? error_system(error, r, "cannot lay out the sandbox")
-                 : check_folder(layout, error);
+    if (r < 0)
+        return error_system(error, r, "cannot lay out the sandbox");
+    r = copies_add(layout, request, error);
+    return r < 0 ? r : check_folder(layout, error);
 }

@@ -58,7 +58,7 @@ struct layout_request {
     const char *folder; /* the working folder, through no symlink */
     const char *home;   /* of the job's user; may be NULL */
     const char *store;  /* may be "" */
-    const struct strings *read, *write, *hide;
+    const struct strings *read, *write, *hide, *private, *copies;
     const struct strings *runtime_files; /* NULL without a runtime */
     bool write_git;
     bool scratch;

@@ -1,6 +1,8 @@
 supervisor_sources += files(
+  'copies.c',
   'entry.c',
   'git.c',
+  'grants.c',
   'guards.c',
   'identity.c',
   'init.c',
@@ -13,5 +15,6 @@ supervisor_sources += files(
   'sockets.c',
   'stage.c',
   'streams.c',
+  'supply.c',
   'syscalls.c',
 )

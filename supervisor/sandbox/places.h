@@ -14,6 +14,23 @@ int places_guard(struct layout *layout, enum place_kind kind, enum place_rank ra
 /* Puts the list in order, and drops what another place makes needless. */
 int places_settle(struct layout *layout);
 
+/* grants.c: the paths of the options. */
+int grants_add(struct layout *layout, const struct layout_request *request, struct error *error);
+/* Refuses what no job may be given. */
+int grants_check(const struct layout_request *request, enum place_kind kind, const char *path,
+                 struct error *error);
+/* A path as it was written, from the working folder or the home. */
+int grants_make_absolute(const struct layout_request *request, const char *path, struct buffer *out,
+                         struct error *error);
+
+/* supply.c: each makes a real path and the folders above it, unless it is there. */
+int supply_empty(const struct identity *identity, const char *real, bool is_folder);
+/* Makes nothing if there is no original. */
+int supply_copy(const struct identity *identity, const char *original, const char *real);
+
+/* copies.c: for a layout that is settled. */
+int copies_add(struct layout *layout, const struct layout_request *request, struct error *error);
+
 /* git.c: makes the repository of this work tree writable, but for what git would run or obey. */
 int git_add_places(struct layout *layout, const char *folder);
 /* stage.c: adds what a tier's runtime needs. */

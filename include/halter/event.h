@@ -43,6 +43,7 @@ struct event {
     const char *path; /* exec, open, delete, rename; NULL if the caller's memory was unreadable */
     bool truncated;   /* a path or the arguments were cut */
     bool masked;      /* a credential in the arguments was replaced */
+    bool unconfirmed; /* seen before the kernel made the call, so 0 in `error` is not success */
     bool found; /* not seen to happen: the program, file or socket was there at the adoption */
     union {
         struct {
@@ -53,7 +54,7 @@ struct event {
             const char *script; /* the real file, if `exe` is its interpreter; else NULL */
         } exec;
         struct {
-            int status; /* as from wait() */
+            int status; /* as from wait(), or negative if it is not known */
             uint64_t cpu_usec;
             uint64_t peak_rss_bytes;
         } exit;
@@ -97,5 +98,17 @@ static inline bool errno_is_refusal(int error)
 {
     return error == EACCES || error == EPERM || error == EROFS;
 }
+
+/* Whether deny rules have a say in it. */
+static inline bool event_can_be_denied(const struct event *event)
+{
+    if (event->kind == EVENT_CONNECT)
+        return strcmp(event->connect.protocol, "tcp") == 0 ||
+               strcmp(event->connect.protocol, "udp") == 0;
+    return event->kind == EVENT_EXEC && !event->error;
+}
+
+#define GAP_IO_URING \
+    "the process set up io_uring; what it opens or connects to through that is not seen"
 
 const char *event_kind_name(enum event_kind kind);

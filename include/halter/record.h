@@ -35,6 +35,12 @@ static inline bool summary_is_traced(const json_t *summary)
     return strcmp(json_get_text(json_object_get(summary, "enforced"), "trace"), "none") != 0;
 }
 
+/* Whether its calls were seen only as attempts. */
+static inline bool summary_lacks_results(const json_t *summary)
+{
+    return strcmp(json_get_text(json_object_get(summary, "enforced"), "trace"), "seccomp") == 0;
+}
+
 /* On the wall clock; 0 if the record does not say. */
 uint64_t summary_started_usec(const json_t *summary);
 /* Appends the job's command line, quoted and escaped. */
@@ -50,6 +56,7 @@ struct stored_event {
     struct actor actor;
     const char *path; /* raw bytes, or NULL */
     int error;
+    bool unconfirmed; /* the call's result is not known */
     bool write;
     const json_t *detail; /* the kind's other keys, or NULL */
 };

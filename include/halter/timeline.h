@@ -165,7 +165,8 @@ enum tally_kind {
 };
 
 struct tally_entry {
-    bool failed; /* calls that failed are counted apart */
+    bool failed;      /* calls that failed are counted apart */
+    bool unconfirmed; /* the result of the latest is not known */
     uint64_t count;
     /* Of the latest. */
     struct moment moment;

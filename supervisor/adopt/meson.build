@@ -1,7 +1,6 @@
 supervisor_sources += files(
   'claim.c',
   'container.c',
-  'fate.c',
   'rlimits.c',
   'sockets.c',
   'survey.c',

@@ -41,20 +41,22 @@ static void add_difference(struct buffer *out, const char *sign, const json_t *j
                            const struct imprint *imprint, size_t alike, bool json)
 {
     if (!json) {
+        const char *doubt = imprint->unconfirmed ? " (tried)" : "";
         char more[40] = "";
 
         if (alike > 1)
             text_format(more, sizeof(more), " (and %zu like it)", alike - 1);
         cli_add_line(out, "%s %-7s %s%s%s", sign, act_names[imprint->act], imprint->subject,
-                     imprint->failed ? " (failed)" : "", more);
+                     imprint->failed ? " (failed)" : doubt, more);
         return;
     }
 
-    cleanup_json json_t *object = json_pack(
-        "{ss ss ss so so sb so so}", "only", *sign == '-' ? "a" : "b", "job",
-        json_get_text(job, "id"), "kind", act_names[imprint->act], "subject",
-        json_text(imprint->subject), "pattern", json_text(imprint->pattern), "failed",
-        imprint->failed, "count", json_quantity(alike), "seq", json_quantity(imprint->seq));
+    cleanup_json json_t *object =
+        json_pack("{ss ss ss so so so so so}", "only", *sign == '-' ? "a" : "b", "job",
+                  json_get_text(job, "id"), "kind", act_names[imprint->act], "subject",
+                  json_text(imprint->subject), "pattern", json_text(imprint->pattern), "failed",
+                  imprint->unconfirmed ? json_null() : json_boolean(imprint->failed), "count",
+                  json_quantity(alike), "seq", json_quantity(imprint->seq));
 
     json_append(out, object);
     buffer_add_text(out, "\n");

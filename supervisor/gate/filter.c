@@ -3,7 +3,13 @@
 #include <seccomp.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/random.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "gate/call.h"
+#include "util/message.h"
+#include "util/process.h"
 
 static const uint32_t other_abis[] = {
 #ifdef __x86_64__
@@ -14,31 +20,64 @@ static const uint32_t other_abis[] = {
 #endif
 };
 
-static int add_rules(scmp_filter_ctx context)
+/*
+ * Only the native calls have conditions. The library would apply them to socketcall too, whose
+ * arguments are elsewhere; it adds that call by itself.
+ */
+static int add_call(scmp_filter_ctx context, const struct call_form *form,
+                    const struct filter *native)
+{
+    int number = seccomp_syscall_resolve_name(form->name);
+
+    if (form->kind == CALL_SOCKETCALL)
+        return 0;
+    if (native && form->kind == CALL_SENDTO)
+        return seccomp_rule_add(context, SCMP_ACT_NOTIFY, number, 1, SCMP_A4(SCMP_CMP_NE, 0));
+    if (native && form->kind == CALL_SENDMSG)
+        return seccomp_rule_add(context, SCMP_ACT_NOTIFY, number, 1,
+                                SCMP_A5(SCMP_CMP_NE, native->pass));
+    return seccomp_rule_add(context, SCMP_ACT_NOTIFY, number, 0);
+}
+
+static int add_rules(scmp_filter_ctx context, unsigned features, const struct filter *native)
 {
     int r = 0;
 
-    for (size_t i = 0; r == 0 && i < ARRAY_SIZE(other_abis); i++)
-        r = seccomp_arch_add(context, other_abis[i]);
-    if (r == 0)
-        r = seccomp_rule_add(context, SCMP_ACT_NOTIFY, SCMP_SYS(execve), 0);
-    if (r == 0)
-        r = seccomp_rule_add(context, SCMP_ACT_NOTIFY, SCMP_SYS(execveat), 0);
-    /* We could not read the execs of a process that is not dumpable, and would have to deny them.
-     */
-    if (r == 0 && geteuid() != 0)
+    for (const struct call_form *form = call_forms; r == 0 && form->name; form++)
+        if (form->kind == CALL_EXEC || features & FILTER_TRACES)
+            r = add_call(context, form, native);
+    if (r == 0 && features & FILTER_KEEPS_SIGHT && !process_is_capable(CAP_SYS_PTRACE))
         r = seccomp_rule_add(context, SCMP_ACT_ERRNO(0), SCMP_SYS(prctl), 2,
                              SCMP_A0_32(SCMP_CMP_EQ, PR_SET_DUMPABLE), SCMP_A1(SCMP_CMP_EQ, 0));
     return r;
 }
 
+static int add_other_abis(scmp_filter_ctx context, unsigned features)
+{
+    scmp_filter_ctx others = seccomp_init(SCMP_ACT_ALLOW);
+    int r = others ? seccomp_arch_remove(others, SCMP_ARCH_NATIVE) : -ENOMEM;
+
+    for (size_t i = 0; r == 0 && i < ARRAY_SIZE(other_abis); i++)
+        r = seccomp_arch_add(others, other_abis[i]);
+    if (r == 0)
+        r = add_rules(others, features, NULL);
+    if (r == 0)
+        r = seccomp_merge(context, others);
+    if (r < 0)
+        seccomp_release(others);
+    return r;
+}
+
 /* The library only builds it: it would load it without the flag that filter_install needs. */
-int filter_build(struct filter *filter, struct error *error)
+int filter_build(struct filter *filter, unsigned features, struct error *error)
 {
     cleanup_close int fd = memfd_create("filter", MFD_CLOEXEC);
-    scmp_filter_ctx context = fd < 0 ? NULL : seccomp_init(SCMP_ACT_ALLOW);
-    int r = context ? add_rules(context) : negative_errno();
+    bool ready = fd >= 0 && getrandom(&filter->pass, sizeof(filter->pass), 0) > 0;
+    scmp_filter_ctx context = ready ? seccomp_init(SCMP_ACT_ALLOW) : NULL;
+    int r = context ? add_rules(context, features, filter) : negative_errno();
 
+    if (r == 0)
+        r = add_other_abis(context, features);
     if (r == 0)
         r = seccomp_export_bpf(context, fd);
     seccomp_release(context);
@@ -66,13 +105,39 @@ static int load(const struct sock_fprog *program)
     return fd < 0 ? negative_errno() : (int)fd;
 }
 
-int filter_install(struct filter *filter)
+static int enter(struct filter *filter)
 {
     struct sock_fprog program = {filter->length, filter->instructions};
     int fd = load(&program);
 
-    /* Without privilege, the price is that setuid programs gain none. */
     if (fd == -EACCES && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0)
         fd = load(&program);
     return fd;
+}
+
+bool filter_stops_setuid(void)
+{
+    return !process_is_capable(CAP_SYS_ADMIN);
+}
+
+int filter_try(struct filter *filter)
+{
+    pid_t child = fork();
+    int status;
+
+    if (child == 0) {
+        int fd = enter(filter);
+
+        _exit(fd < 0 ? -fd : 0);
+    }
+    if (child < 0 || TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0)
+        return negative_errno();
+    return WIFEXITED(status) ? -WEXITSTATUS(status) : -EPERM;
+}
+
+int filter_install(struct filter *filter, int channel_fd)
+{
+    cleanup_close int fd = enter(filter);
+
+    return fd < 0 ? fd : message_send_marked(channel_fd, "", 1, fd, filter->pass);
 }

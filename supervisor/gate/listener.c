@@ -1,110 +1,207 @@
+/*
+ * Reading a call follows the job's own paths, which can block, so the loop never does it. And until
+ * a call has been received, a signal can fail it with EINTR, so one thread should always be free.
+ */
 #include "gate/listener.h"
 
-#include <fcntl.h>
 #include <poll.h>
-#include <pthread.h>
+#include <signal.h>
 #include <sys/ioctl.h>
 
+#include "util/clock.h"
 #include "util/file.h"
+#include "util/process.h"
 
 /* Since Linux 6.6: hands the CPU straight to us, and back. */
 #define NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)
 #define NOTIF_SYNC_WAKE_UP 1UL
 
-struct exec_listener {
-    int fd;
-    int queue[2];
-    exec_judge judge;
-    void *userdata;
+#define READERS 2
+#define LEASES 128
+/* Asking /proc who a thread is costs more than all the rest. No pid comes round again so soon. */
+#define LEASE_USEC (10 * USEC_PER_MSEC)
+/* Older kernels leave a thread waiting for calls when no process is left to make any. */
+#define WAKE_SIGNAL SIGURG
+
+struct lease {
+    pid_t thread;
+    unsigned execs;
+    uint64_t until_usec;
+    uint64_t start_ticks;
+    struct actor actor;
 };
 
-/*
- * Until a call has been received, a signal fails it with EINTR. So a thread does nothing else,
- * and the loop, which may be busy, gets the calls through a pipe.
- */
-static void *receive_calls(void *argument)
-{
-    struct exec_listener *listener = argument;
-    struct pollfd state = {.fd = listener->fd};
+struct reader {
+    struct listener *listener;
+    pthread_t thread;
+    struct lease leases[LEASES];
+};
 
-    while (!(state.revents & (POLLHUP | POLLNVAL))) {
-        struct seccomp_notif call = {0};
+struct listener {
+    struct reception *reception;
+    int fd;
+    size_t running;
+    struct reader readers[READERS];
+};
 
-        if (ioctl(listener->fd, SECCOMP_IOCTL_NOTIF_RECV, &call) == 0)
-            fd_write_all(listener->queue[1], &call, sizeof(call));
-        else
-            poll(&state, 1, 0);
-    }
-    return NULL;
-}
-
-static void answer(const struct exec_listener *listener, uint64_t id, int code)
+void listener_answer(const struct listener *listener, uint64_t id, int error)
 {
     struct seccomp_notif_resp response = {
-        .id = id, .error = code, .flags = code == 0 ? SECCOMP_USER_NOTIF_FLAG_CONTINUE : 0};
+        .id = id, .error = -error, .flags = error == 0 ? SECCOMP_USER_NOTIF_FLAG_CONTINUE : 0};
 
-    ioctl(listener->fd, SECCOMP_IOCTL_NOTIF_SEND, &response);
+    TEMP_FAILURE_RETRY(ioctl(listener->fd, SECCOMP_IOCTL_NOTIF_SEND, &response));
 }
 
-static int on_call(sd_event_source *source, int fd, uint32_t events, void *userdata)
+/* Returns 1 if the process is not the one that the lease was last for. */
+static int renew(struct lease *lease, pid_t thread, unsigned execs, uint64_t now)
 {
-    struct exec_listener *listener = userdata;
-    CLEANUP(attempt_free) struct attempt attempt = {0};
-    struct seccomp_notif call;
+    cleanup_buffer struct buffer status = {0};
+    struct process_identity identity;
+    uint64_t pid = (uint64_t)thread;
 
-    if (read(fd, &call, sizeof(call)) != sizeof(call))
+    if (lease->thread == thread && lease->execs == execs && now < lease->until_usec)
         return 0;
+    if (process_identify(thread, &identity) < 0)
+        return -ESRCH;
+    if (identity.threads > 1 && (process_read(thread, "status", &status) < 0 ||
+                                 field_find(buffer_text(&status), "Tgid", &pid) < 0 ||
+                                 process_identify((pid_t)pid, &identity) < 0))
+        return -ESRCH;
 
-    int r = attempt_read(&attempt, &call);
+    bool other = lease->actor.pid != (pid_t)pid || lease->start_ticks != identity.start_ticks;
 
+    *lease = (struct lease){thread, execs, now + LEASE_USEC, identity.start_ticks,
+                            actor_make((pid_t)pid, identity.ppid, identity.comm)};
+    return other;
+}
+
+/* Returns whether the answer is left to the loop. */
+static bool pass_on(struct listener *listener, const struct seccomp_notif *notice,
+                    const struct lease *lease, struct attempt *list, bool held)
+{
+    uint64_t now = clock_now_usec();
+
+    for (struct attempt *attempt = list; attempt; attempt = attempt->next) {
+        attempt->event.time_usec = now;
+        attempt->event.actor = lease->actor;
+        attempt->start_ticks = lease->start_ticks;
+        attempt->listener = held ? listener : NULL;
+        attempt->id = notice->id;
+        attempt->more = attempt->next != NULL;
+    }
     /* If the caller is still waiting, all that was read under its pid was its own. */
-    if (ioctl(listener->fd, SECCOMP_IOCTL_NOTIF_ID_VALID, &call.id) < 0)
-        return 0;
-    /* What we cannot find is failed here, lest the kernel find it and run it unjudged. */
-    if (r == 0 || r == -EPERM)
-        r = listener->judge(listener->userdata, &attempt, r) ? 0 : -EPERM;
-    answer(listener, call.id, r);
-    return 0;
+    if (ioctl(listener->fd, SECCOMP_IOCTL_NOTIF_ID_VALID, &notice->id) == 0 &&
+        queue_add(&listener->reception->queue, list, held))
+        return held;
+    attempts_free(list);
+    return false;
 }
 
-static void *let_calls_through(void *argument)
+static void take_call(struct reader *reader, const struct seccomp_notif *notice)
 {
-    struct exec_listener *listener = argument;
-    struct seccomp_notif call;
+    struct reception *reception = reader->listener->reception;
+    struct lease *lease = &reader->leases[notice->pid % LEASES];
+    struct caller caller = {reception->proc_fd, (pid_t)notice->pid};
+    struct attempt *list = NULL;
+    struct call call;
 
-    while (read(listener->queue[0], &call, sizeof(call)) == sizeof(call))
-        answer(listener, call.id, 0);
-    return NULL;
+    call_decode(&notice->data, &call);
+
+    bool judged =
+        call.kind == CALL_EXEC || (call.kind >= CALL_CONNECT && reception->holds_connects);
+    /* A process's first call waits too, so that it is still there to be watched for its exit. */
+    int first = renew(lease, caller.thread, reception->execs, clock_now_usec());
+
+    caller.pid = lease->actor.pid;
+    caller.pointer_size = call.pointer_size;
+    reception->execs += call.kind == CALL_EXEC;
+    if (first < 0 || attempt_read(&list, &caller, &call) < 0) {
+        attempts_free(list);
+        reception->unread +=
+            ioctl(reader->listener->fd, SECCOMP_IOCTL_NOTIF_ID_VALID, &notice->id) == 0;
+        listener_answer(reader->listener, notice->id, judged ? ENOMEM : 0);
+        return;
+    }
+    if (first && !list)
+        *lease = (struct lease){0};
+    if (!list || !pass_on(reader->listener, notice, lease, list, judged || first))
+        listener_answer(reader->listener, notice->id, 0);
 }
 
-static int start_thread(void *(*body)(void *), struct exec_listener *listener)
+static bool is_deserted(const struct listener *listener)
 {
-    pthread_t thread;
-    int r = pthread_create(&thread, NULL, body, listener);
+    struct pollfd state = {.fd = listener->fd};
 
-    return r == 0 ? -pthread_detach(thread) : -r;
+    return poll(&state, 1, 0) > 0 && state.revents & (POLLHUP | POLLNVAL);
 }
 
-int exec_listener_start(struct exec_listener **result, sd_event *loop, int fd, exec_judge judge,
-                        void *userdata)
+static void *read_calls(void *argument)
 {
-    struct exec_listener *listener = *result = malloc(sizeof(*listener));
+    struct reader *reader = argument;
+    struct listener *listener = reader->listener;
+    sigset_t wake;
+
+    sigemptyset(&wake);
+    sigaddset(&wake, WAKE_SIGNAL);
+    pthread_sigmask(SIG_UNBLOCK, &wake, NULL);
+    for (;;) {
+        struct seccomp_notif notice = {0};
+
+        if (ioctl(listener->fd, SECCOMP_IOCTL_NOTIF_RECV, &notice) < 0) {
+            if (is_deserted(listener))
+                return NULL;
+        } else if (listener->reception->queue.closed) {
+            listener_answer(listener, notice.id, 0);
+        } else {
+            take_call(reader, &notice);
+        }
+    }
+}
+
+int listener_start(struct listener **result, struct reception *reception, int fd)
+{
+    struct listener *listener = *result = calloc(1, sizeof(*listener));
+    int r = 0;
 
     if (!listener) {
         close(fd);
         return -ENOMEM;
     }
-    *listener = (struct exec_listener){fd, {-1, -1}, judge, userdata};
+    listener->reception = reception;
+    listener->fd = fd;
     ioctl(fd, NOTIF_SET_FLAGS, NOTIF_SYNC_WAKE_UP);
-    if (pipe2(listener->queue, O_CLOEXEC) < 0)
-        return negative_errno();
+    while (r == 0 && listener->running < READERS) {
+        struct reader *reader = &listener->readers[listener->running];
 
-    int r = sd_event_add_io(loop, NULL, listener->queue[0], EPOLLIN, on_call, listener);
-    return r < 0 ? r : start_thread(receive_calls, listener);
+        reader->listener = listener;
+        r = -pthread_create(&reader->thread, NULL, read_calls, reader);
+        listener->running += r == 0;
+    }
+    if (listener->running > 0)
+        return 0;
+    listener_free(pointer_take(result));
+    return r;
 }
 
-void exec_listener_stand_down(struct exec_listener *listener)
+static void wake_up(int signal)
 {
-    if (listener)
-        start_thread(let_calls_through, listener);
+}
+
+bool listener_retire(struct listener *listener)
+{
+    if (!is_deserted(listener))
+        return false;
+    sigaction(WAKE_SIGNAL, &(struct sigaction){.sa_handler = wake_up}, NULL);
+    while (listener->running > 0 &&
+           pthread_tryjoin_np(listener->readers[listener->running - 1].thread, NULL) == 0)
+        listener->running--;
+    for (size_t i = 0; i < listener->running; i++)
+        pthread_kill(listener->readers[i].thread, WAKE_SIGNAL);
+    return listener->running == 0;
+}
+
+void listener_free(struct listener *listener)
+{
+    close(listener->fd);
+    free(listener);
 }

@@ -1,17 +1,25 @@
-/* The supervisor's end of the seccomp filter. */
+/* The threads that take calls from one installation of the filter, and read them. */
 #pragma once
 
-#include <systemd/sd-event.h>
+#include "gate/queue.h"
 
-#include "gate/attempt.h"
+/* What the listeners of a job have in common. */
+struct reception {
+    struct queue queue;
+    int proc_fd;
+    _Atomic bool holds_connects; /* as execs always are: until the loop has answered */
+    _Atomic unsigned execs;      /* how many there have been */
+    _Atomic uint64_t unread;     /* calls that were let go for want of memory */
+};
 
-struct exec_listener;
+struct listener;
 
-/* `trouble` is a negative errno if the exec could not be read. Returns whether it may go on. */
-typedef bool (*exec_judge)(void *userdata, const struct attempt *attempt, int trouble);
+/* Takes over the descriptor. The events' times are on the monotonic clock. */
+int listener_start(struct listener **listener, struct reception *reception, int fd);
+/* Lets a held call go on, or fails it with an errno. */
+void listener_answer(const struct listener *listener, uint64_t id, int error);
 
-/* Takes over the descriptor. The listener lasts as long as the process. */
-int exec_listener_start(struct exec_listener **listener, sd_event *loop, int fd, exec_judge judge,
-                        void *userdata);
-/* For when the loop has ended: from here on every exec goes through. */
-void exec_listener_stand_down(struct exec_listener *listener);
+/* If no process is left under it, tells its threads to end. Returns whether they have. */
+bool listener_retire(struct listener *listener);
+/* For one that is retired, once the queue holds none of its calls. */
+void listener_free(struct listener *listener);

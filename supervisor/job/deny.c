@@ -39,29 +39,106 @@ void deny_report(struct supervisor *supervisor, const struct event *event, unsig
         process_signal(event->actor.pid, identity.start_ticks, SIGKILL);
 }
 
-/* The caller is killed, as the kernel's gate would: a mere error has a shell try the next folder.
- */
-static bool judge_attempt(void *userdata, const struct attempt *attempt, int trouble)
+/* An exec's caller is killed, as by the kernel's gate: a mere error has a shell try the next
+ * folder. */
+static bool judge_attempt(void *userdata, const struct event *attempt, bool unread)
 {
     struct supervisor *supervisor = userdata;
-    struct event event = attempt->event;
+    struct event event = *attempt;
     const struct rule *rule = NULL;
+    bool doubted = unread || engine_judge(supervisor->monitor.engine, &event, &rule) < 0;
 
-    event.kind = EVENT_EXEC;
-    event.time_usec = job_time_usec(supervisor);
-    if (trouble == 0)
-        trouble = engine_judge(supervisor->monitor.engine, &event, &rule);
-    if (trouble == 0 && !rule)
+    if (!doubted && !rule)
         return true;
-    event.actor.born_usec = 0;
-    deny_report(supervisor, &event, trouble == 0 ? (unsigned)rule->position : GATE_BY_DOUBT, true);
+    /* With no trace, the record knows processes by their samples, which have no birth. */
+    if (!supervisor->result.traced)
+        event.actor.born_usec = 0;
+    deny_report(supervisor, &event, doubted ? GATE_BY_DOUBT : (unsigned)rule->position, true);
     return false;
+}
+
+static void on_event(void *userdata, const struct event *event)
+{
+    struct supervisor *supervisor = userdata;
+
+    if (supervisor->result.traced_by_seccomp)
+        rules_take_event(supervisor, event);
+}
+
+static void on_drained(void *userdata)
+{
+    journal_flush(userdata);
+}
+
+static void update_needs(struct supervisor *supervisor)
+{
+    const struct rules *rules = &supervisor->options->rules;
+
+    if (supervisor->deny.intercept)
+        intercept_set_needs(
+            supervisor->deny.intercept,
+            (struct intercept_needs){.judge_execs = rules_deny(rules, SUBJECT_EXEC),
+                                     .judge_connects = rules_deny(rules, SUBJECT_CONNECT),
+                                     .haste = supervisor->monitor.responds_to_events});
 }
 
 int deny_listen(struct supervisor *supervisor, int listener_fd)
 {
-    return exec_listener_start(&supervisor->deny.listener, supervisor->loop, listener_fd,
-                               judge_attempt, supervisor);
+    struct intercept_handlers handlers = {on_event, judge_attempt, on_drained, supervisor};
+    struct deny *deny = &supervisor->deny;
+    int r = deny->intercept ? 0
+                            : intercept_open(&deny->intercept, supervisor->loop,
+                                             supervisor->origin_usec, &handlers);
+
+    if (r < 0) {
+        close(listener_fd);
+        return r;
+    }
+    update_needs(supervisor);
+    return intercept_listen(deny->intercept, listener_fd);
+}
+
+int deny_build_filter(struct supervisor *supervisor, bool traces, struct error *error)
+{
+    const char *outer_id = supervisor->plan->outer_id;
+    struct filter filter;
+    unsigned features = (traces ? FILTER_TRACES : 0U) |
+                        (rules_need_calls(&supervisor->options->rules) ? FILTER_KEEPS_SIGHT : 0U);
+    int r = filter_build(&filter, features, error);
+
+    if (r < 0)
+        return r;
+    r = filter_try(&filter);
+    if (r == -EBUSY && *outer_id)
+        return error_set(error, r,
+                         "a process can have one seccomp listener, and the job around this one, "
+                         "%s, has it. That job's rules and record cover this one",
+                         outer_id);
+    if (r == -EBUSY)
+        return error_set(
+            error, r,
+            "a process can have one seccomp listener, and an outer job or the container has it");
+    if (r < 0)
+        return error_system(error, r, "this kernel or container gives no seccomp listener");
+    supervisor->deny.filter = filter;
+    return 0;
+}
+
+/* Rules at the filter rest on what it reads. */
+static void note_race(struct supervisor *supervisor, bool execs, bool connects)
+{
+    if (execs)
+        journal_degrade(
+            supervisor,
+            "exec: with no tracer, programs and their arguments are checked just before the "
+            "kernel reads them, so a second thread could change them in between%s",
+            filter_stops_setuid() && !supervisor->result.traced
+                ? ", and setuid programs such as sudo gain no privileges"
+                : "");
+    if (connects)
+        journal_degrade(supervisor,
+                        "connect: with no tracer, an address is checked just before the kernel "
+                        "reads it, so a second thread could change it in between");
 }
 
 /* On a copy, so that rules which would not fit leave the kernel's table as it is. */
@@ -83,6 +160,10 @@ int deny_prepare(struct supervisor *supervisor, const struct rules *rules, struc
     bool execs = rules_deny(rules, SUBJECT_EXEC);
     bool started = supervisor->origin_usec != 0;
 
+    if (supervisor->result.traced_by_seccomp) {
+        note_race(supervisor, execs, connects);
+        return 0;
+    }
     if (!connects && (!execs || supervisor->deny.filter.length > 0))
         return 0;
     if (supervisor->trace) {
@@ -110,17 +191,20 @@ int deny_prepare(struct supervisor *supervisor, const struct rules *rules, struc
                          "with such a rule, and `deny if connect` not at all");
     if (!execs)
         return 0;
-    journal_degrade(
-        supervisor,
-        "exec: with no tracer, programs and their arguments are checked just before the "
-        "kernel reads them, so a second thread could change them in between%s",
-        geteuid() == 0 ? "" : ", and setuid programs such as sudo gain no privileges");
-    return filter_build(&supervisor->deny.filter, error);
+    note_race(supervisor, true, false);
+
+    int r = deny_build_filter(supervisor, false, error);
+
+    return r < 0
+               ? error_wrap(error, r,
+                            "with no tracer, `deny if exec` and --allow-exec need a seccomp filter")
+               : 0;
 }
 
 int deny_update(struct supervisor *supervisor, struct error *error)
 {
     struct compiler *compiler = &supervisor->deny.compiler;
 
+    update_needs(supervisor);
     return compiler->table ? compiler_update(compiler, &supervisor->options->rules, error) : 0;
 }

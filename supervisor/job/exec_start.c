@@ -131,7 +131,7 @@ static int on_spawn_outcome(sd_event_source *source, int fd, uint32_t events, vo
         exec_conclude_start(exec);
     else if (deny_listen(exec->supervisor, listener_fd) < 0)
         exec_end(exec, VERDICT_ERROR, "deny",
-                 "The command was killed: halter could not listen for its execs.");
+                 "The command was killed: halter could not listen at its seccomp filter.");
     return 0;
 }
 

@@ -2,7 +2,7 @@
 #include "job/adoption.h"
 
 #include "adopt/claim.h"
-#include "adopt/fate.h"
+#include "util/fate.h"
 #include "util/log.h"
 
 /* Besides the named ones. While any of them lives, so does the job. */

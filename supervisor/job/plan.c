@@ -121,7 +121,7 @@ int plan_make(struct plan *plan, const struct launch *launch, struct error *erro
     take_over_signals(plan);
     plan->niceness = getpriority(PRIO_PROCESS, 0);
     getrlimit(RLIMIT_NOFILE, &plan->open_files);
-    if (plan->options->trace != TRACE_MODE_NONE && !plan->tier)
+    if (options_want_tracer(plan->options) && !plan->tier)
         plan->tracer_fd = tracer_connect(plan->outer_id, &plan->tracer_error);
     return 0;
 }

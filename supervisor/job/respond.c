@@ -14,8 +14,12 @@ void respond_describe_target(const struct event *event, struct buffer *out)
 {
     cleanup_buffer struct buffer words = {0};
 
+    if (event->kind == EVENT_CONNECT && !event->connect.address) {
+        buffer_add_text(out, "an address that halter may not look at");
+        return;
+    }
     if (event->kind == EVENT_CONNECT) {
-        const char *address = event->connect.address ? event->connect.address : "";
+        const char *address = event->connect.address;
         const char *ipv4 = text_after(address, "::ffff:");
         bool brackets = !ipv4 && event->connect.port >= 0 && strchr(address, ':');
 
@@ -77,7 +81,8 @@ static void describe_cause(const struct firing *firing, struct buffer *out)
         buffer_add_text(out, "it ");
     else
         buffer_printf(out, "process %d (%s) ", firing->actor.pid, firing->actor.comm);
-    buffer_printf(out, "%s ", verbs[rule->subject][firing->event->error != 0]);
+    buffer_printf(out, "%s ",
+                  verbs[rule->subject][firing->event->error || firing->event->unconfirmed]);
     respond_describe_target(firing->event, out);
     respond_describe_rate(rule, out);
 }

@@ -205,6 +205,7 @@ static json_t *thresholds_json(const struct rules *rules)
 json_t *result_json(const struct plan *plan, const struct result *result)
 {
     json_t *object = json_object();
+    const char *tracer = result->traced_by_seccomp ? "seccomp" : "bpf";
     char path[PATH_MAX];
 
     put_identity(object, plan, result);
@@ -213,7 +214,7 @@ json_t *result_json(const struct plan *plan, const struct result *result)
     put(object, "events", events_json(result));
     put(object, "enforced",
         json_pack("{ss ss ss so so}", "cgroup", result->cgroup_kind, "trace",
-                  result->traced ? "bpf" : "none", "isolation",
+                  result->traced ? tracer : "none", "isolation",
                   result->sandboxed ? isolation_name(plan->options->isolation) : "none", "landlock",
                   quantity_if(result->landlock > 0, (uint64_t)result->landlock), "degraded",
                   json_texts(result->degraded.items, result->degraded.count)));

@@ -52,6 +52,7 @@ struct result {
     struct announcer announcer;
     const char *cgroup_kind;
     bool traced;
+    bool traced_by_seccomp;
     bool sandboxed;
     int landlock; /* its ABI, or 0 */
     struct strings degraded;

@@ -9,7 +9,7 @@ static const char *find_obstacle(const struct supervisor *supervisor, const stru
 {
     if (rule->subject == SUBJECT_PRESSURE && cgroup_stall_usec(supervisor->cgroup) == UNMEASURED)
         return "pressure needs a v2 cgroup and a kernel with PSI";
-    if (subject_is_event(rule->subject) && !supervisor->trace &&
+    if (subject_is_event(rule->subject) && !supervisor->result.traced &&
         (rule->action != ACTION_DENY || rule->subject != SUBJECT_EXEC || supervisor->adoption))
         return "it needs events, and this job is not traced (see `halter doctor`)";
     return NULL;
@@ -95,7 +95,7 @@ void rules_take_event(struct supervisor *supervisor, const struct event *event)
     cleanup_buffer struct buffer real = {0};
     struct event seen = *event;
 
-    if (event->kind == EVENT_EXIT)
+    if (event->kind == EVENT_EXIT && event->exit.cpu_usec != UNMEASURED)
         monitor->exited_cpu_usec += event->exit.cpu_usec;
     /* Under /proc and /dev, "self" would lead to our own files. */
     if (event->written_path && event->error != ENOENT && !path_within(event->path, "/proc") &&

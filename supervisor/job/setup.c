@@ -175,7 +175,7 @@ static int on_spawn_outcome(sd_event_source *source, int fd, uint32_t events, vo
         setup_conclude(supervisor);
     else if (deny_listen(supervisor, listener_fd) < 0)
         ending_begin(supervisor, VERDICT_ERROR, &(struct deed){.rule = "deny"},
-                     "The job was killed: halter could not listen for its execs.");
+                     "The job was killed: halter could not listen at its seccomp filter.");
     return 0;
 }
 

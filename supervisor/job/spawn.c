@@ -90,13 +90,6 @@ static int set_rlimits(const uint64_t *limits)
     return 0;
 }
 
-static int hand_over_filter(const struct child *child, struct filter *filter)
-{
-    cleanup_close int fd = filter_install(filter);
-
-    return fd < 0 ? fd : message_send(child->channel_fd, "", 1, fd);
-}
-
 /* As in a shell, an executable text without "#!" is a script, but a foreign binary is not. */
 static bool is_text(const char *path)
 {
@@ -169,7 +162,7 @@ static _Noreturn void run_child(const struct child *child)
     if (child->request->own_terminal)
         check(child, STEP_TERMINAL, leader_fork());
     if (filter.length > 0)
-        check(child, STEP_FILTER, hand_over_filter(child, &filter));
+        check(child, STEP_FILTER, filter_install(&filter, child->channel_fd));
     setrlimit(RLIMIT_NOFILE, &child->plan->open_files);
     check(child, STEP_LIMIT, set_rlimits(child->request->limits));
     if (!sandbox)
@@ -282,16 +275,12 @@ int spawn_outcome(struct spawn *spawn, const struct plan *plan, struct error *er
         [STEP_DESCRIPTORS] = "cannot connect the command's output",
         [STEP_SANDBOX] = "--sandbox: cannot confine the command",
         [STEP_TERMINAL] = "cannot give the command its terminal",
-        [STEP_FILTER] = "cannot set up the seccomp filter that deny rules need without a tracer",
+        [STEP_FILTER] = "cannot set up the seccomp filter",
         [STEP_LIMIT] = "cannot set the command's resource limits",
         [STEP_USER] = "--user: cannot change the user",
     };
 
-    if (failure.step == STEP_FILTER && failure.code == -EBUSY)
-        error_format(
-            error, 0,
-            "with no tracer, only one of two nested jobs can have `deny if exec` or --allow-exec");
-    else if (failure.step < STEP_CHDIR)
+    if (failure.step < STEP_CHDIR)
         error_format(error, failure.code, "%s", operations[failure.step]);
     else if (failure.step <= STEP_FOLDER)
         error_format(error, failure.code, "--chdir: cannot enter '%s'",

@@ -92,7 +92,6 @@ static void linger(struct supervisor *supervisor)
     fd_silence(STDOUT_FILENO);
     fd_silence(STDERR_FILENO);
     fd_close(&supervisor->plan->result_fd);
-    exec_listener_stand_down(supervisor->deny.listener);
     output_discard(&supervisor->output);
     relay_dismiss_front(supervisor, (struct news){NEWS_LINGERING, 0});
     while (wait(NULL) > 0 || errno == EINTR)
@@ -108,10 +107,7 @@ static void wind_up(struct supervisor *supervisor)
     execs_close(supervisor);
     if (supervisor->origin_usec && supervisor->monitor.sampler)
         monitor_finish(supervisor);
-    /* An adoption that failed may have stopped a process for a denial, which is in the ring. */
-    if (supervisor->trace && !supervisor->origin_usec)
-        trace_client_set_origin(supervisor->trace, clock_now_usec());
-    trace_client_close(pointer_take(&supervisor->trace));
+    tracing_close(supervisor);
 
     bool removed = !lingers && remove_cgroup(supervisor);
 

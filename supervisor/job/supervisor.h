@@ -1,7 +1,7 @@
 /* The supervisor's state, and the parts that work on it. All of them run on its one event loop. */
 #pragma once
 
-#include "gate/listener.h"
+#include "gate/intercept.h"
 #include "job/output.h"
 #include "job/result.h"
 #include "job/spawn.h"
@@ -107,8 +107,8 @@ struct hits {
 
 struct deny {
     struct compiler compiler; /* has a table if the kernel judges */
-    struct filter filter;     /* has a length if we do */
-    struct exec_listener *listener;
+    struct filter filter;     /* has a length if we do, or if we trace by it */
+    struct intercept *intercept;
 };
 
 struct ending {
@@ -270,10 +270,12 @@ void limits_reassert(struct supervisor *supervisor);
 
 /* tracing.c */
 int tracing_open(struct supervisor *supervisor, int pidfd, struct error *error);
-/* Takes its result, and lets the job go on untraced unless the options forbid that. */
+/* Takes its result. With no tracer, the job gets the seccomp filter, no trace or an error. */
 int tracing_conclude(struct supervisor *supervisor, int r, struct error *error);
 /* Takes in the events so far, so that they come before what is about to be decided. */
 void tracing_catch_up(struct supervisor *supervisor);
+/* Takes in the last of them. */
+void tracing_close(struct supervisor *supervisor);
 
 /* journal.c: what goes into the record. */
 int journal_open(struct supervisor *supervisor, struct error *error);
@@ -317,6 +319,9 @@ void respond_describe_rate(const struct rule *rule, struct buffer *out);
 /* deny.c */
 int deny_prepare(struct supervisor *supervisor, const struct rules *rules, struct error *error);
 int deny_update(struct supervisor *supervisor, struct error *error);
+/* Makes the filter, and checks that a command could be put under it. */
+int deny_build_filter(struct supervisor *supervisor, bool traces, struct error *error);
+/* Takes over the listener that a command has sent. */
 int deny_listen(struct supervisor *supervisor, int listener_fd);
 /* `position` is the rule's, or a GATE_BY_... A process that is `held` is ours to kill. */
 void deny_report(struct supervisor *supervisor, const struct event *event, unsigned position,

@@ -1,6 +1,7 @@
 /* Starting the trace, and taking in what it reports. */
 #include "job/adoption.h"
 #include "util/log.h"
+#include "util/text.h"
 
 static void on_event(void *userdata, const struct event *event)
 {
@@ -55,6 +56,13 @@ static void on_added(void *userdata, const char *refusal)
     execs_take_tracer_answer(userdata, refusal);
 }
 
+static int refuse_tier(const struct plan *plan, struct error *error)
+{
+    return error_set(error, -ENOTSUP,
+                     "under --isolation %s the host sees only the runtime's system calls",
+                     plan->tier->name);
+}
+
 int tracing_open(struct supervisor *supervisor, int pidfd, struct error *error)
 {
     struct trace_handlers handlers = {on_event,     on_moved,   on_crossed, on_denied, on_waiting,
@@ -62,12 +70,10 @@ int tracing_open(struct supervisor *supervisor, int pidfd, struct error *error)
     struct plan *plan = supervisor->plan;
     int r = -ENOTCONN;
 
-    if (supervisor->options->trace == TRACE_MODE_NONE)
+    if (!options_want_tracer(supervisor->options))
         return 0;
     if (plan->tier)
-        return error_set(error, -ENOTSUP,
-                         "under --isolation %s the host sees only the runtime's system calls",
-                         plan->tier->name);
+        return refuse_tier(plan, error);
     *error = plan->tracer_error;
     if (plan->tracer_fd >= 0)
         r = trace_client_open(&supervisor->trace, supervisor->loop, fd_take(&plan->tracer_fd),
@@ -76,12 +82,63 @@ int tracing_open(struct supervisor *supervisor, int pidfd, struct error *error)
     return r;
 }
 
+/* Whether the choice is ours, and seccomp is among the choices. */
+static bool may_fall_back(const struct supervisor *supervisor)
+{
+    return supervisor->options->trace == TRACE_MODE_AUTO && !supervisor->adoption &&
+           !supervisor->plan->tier;
+}
+
+static int trace_by_seccomp(struct supervisor *supervisor, struct error *error)
+{
+    if (supervisor->adoption)
+        return error_set(error, -ENOTSUP,
+                         "a process that is already running cannot be put under a filter; only the "
+                         "tracer can follow it");
+
+    int r = supervisor->plan->tier ? refuse_tier(supervisor->plan, error)
+                                   : deny_build_filter(supervisor, true, error);
+
+    if (r < 0)
+        return r;
+    supervisor->result.traced = supervisor->result.traced_by_seccomp = true;
+    journal_degrade(
+        supervisor, "trace: by seccomp, so calls are seen as attempts, without their results%s",
+        filter_stops_setuid() ? ", and setuid programs such as sudo gain no privileges" : "");
+    return 0;
+}
+
+/* For `auto` with no tracer, whose absence is in `error`. */
+static int fall_back(struct supervisor *supervisor, struct error *error)
+{
+    struct error cause;
+    int r = trace_by_seccomp(supervisor, &cause);
+
+    if (r < 0)
+        text_append(error->text, sizeof(error->text), ". Nor can seccomp be used: %s", cause.text);
+    /* A sandbox has turned setuid programs off anyway. */
+    else if (supervisor->options->isolation == ISOLATION_NONE)
+        log_notice("with no tracer, this job's rules rest on seccomp%s; --trace seccomp says so in "
+                   "advance",
+                   filter_stops_setuid() ? ", which turns off setuid programs" : "");
+    return r;
+}
+
 int tracing_conclude(struct supervisor *supervisor, int r, struct error *error)
 {
     const struct options *options = supervisor->options;
+    bool worth_it = options->isolation != ISOLATION_NONE || rules_need_calls(&options->rules);
 
-    if (r == 0)
+    if (options->trace == TRACE_MODE_SECCOMP) {
+        r = trace_by_seccomp(supervisor, error);
+        return r < 0 ? error_wrap(error, r, "--trace seccomp") : 0;
+    }
+    if (r == 0 || (may_fall_back(supervisor) && worth_it && fall_back(supervisor, error) == 0))
         return 0;
+    if (may_fall_back(supervisor) && !worth_it)
+        text_append(error->text, sizeof(error->text),
+                    ". --trace seccomp needs no tracer, but slows calls on files and turns off "
+                    "setuid programs");
     if (options->require & REQUIRE_TRACE)
         return error_wrap(error, r, "--require trace");
     if (options->trace == TRACE_MODE_BPF)
@@ -95,4 +152,16 @@ void tracing_catch_up(struct supervisor *supervisor)
 {
     if (supervisor->trace)
         trace_client_drain(supervisor->trace);
+    if (supervisor->deny.intercept)
+        intercept_drain(supervisor->deny.intercept);
+}
+
+void tracing_close(struct supervisor *supervisor)
+{
+    /* An adoption that failed may have stopped a process for a denial, which is in the ring. */
+    if (supervisor->trace && !supervisor->origin_usec)
+        trace_client_set_origin(supervisor->trace, clock_now_usec());
+    trace_client_close(pointer_take(&supervisor->trace));
+    if (supervisor->deny.intercept)
+        intercept_stand_down(pointer_take(&supervisor->deny.intercept));
 }

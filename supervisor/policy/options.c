@@ -91,7 +91,7 @@ const struct option_spec option_table[] = {
      "how to get a cgroup (auto)", .group = "Machinery"},
     {"cgroup-parent", &option_text, FIELD(cgroup_parent), "SLICE|PATH",
      "the slice or cgroup to put the job in"},
-    {"trace", &option_choice, FIELD(trace), "auto|bpf|none", "how to trace (auto)"},
+    {"trace", &option_choice, FIELD(trace), "auto|bpf|seccomp|none", "how to trace (auto)"},
     {"interval", &option_duration, FIELD(interval_usec), "DURATION",
      "between recorded samples (1s)", .least = USEC_PER_MSEC},
     {"max-record", &option_size, FIELD(max_record_bytes), "SIZE",

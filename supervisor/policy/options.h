@@ -14,6 +14,7 @@ enum leftovers {
 enum trace_mode {
     TRACE_MODE_AUTO,
     TRACE_MODE_BPF,
+    TRACE_MODE_SECCOMP,
     TRACE_MODE_NONE,
 };
 
@@ -106,6 +107,11 @@ struct option_spec {
 
 /* Each ends with an entry that has no name. The second has the keys of a policy's [match]. */
 extern const struct option_spec option_table[], match_table[];
+
+static inline bool options_want_tracer(const struct options *options)
+{
+    return options->trace == TRACE_MODE_AUTO || options->trace == TRACE_MODE_BPF;
+}
 
 void options_init(struct options *options);
 void options_free(struct options *options);

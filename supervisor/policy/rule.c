@@ -110,6 +110,14 @@ int rules_allow(struct rules *rules, const char *program, struct error *error)
     return !allowlist->text || strings_add(&rules->allowed, program) < 0 ? error_memory(error) : 0;
 }
 
+bool rules_need_calls(const struct rules *rules)
+{
+    for (size_t i = 0; i < rules->count; i++)
+        if (rules->items[i]->subject >= SUBJECT_EXEC && rules->items[i]->subject <= SUBJECT_CONNECT)
+            return true;
+    return rules->allowed.count > 0;
+}
+
 bool rules_deny(const struct rules *rules, enum subject subject)
 {
     for (size_t i = 0; i < rules->count; i++)

@@ -96,6 +96,8 @@ int rules_allow(struct rules *rules, const char *program, struct error *error);
 void rules_free(struct rules *rules);
 /* Whether anything of this subject can be denied. */
 bool rules_deny(const struct rules *rules, enum subject subject);
+/* Whether any is about system calls. */
+bool rules_need_calls(const struct rules *rules);
 
 /* Where a job runs, which gives `~`, `./` and the names of programs their meaning. */
 struct rule_context {

@@ -50,6 +50,7 @@ int batch_add_event(struct buffer *batch, const struct event *event)
         .path_size = event->path ? (uint32_t)strlen(event->path) + 1 : 0,
         .file_size = file ? (uint32_t)strlen(file) + 1 : 0,
         .error = (uint16_t)event->error,
+        .unconfirmed = event->unconfirmed,
         .kind = (uint8_t)event->kind,
         .write = event->kind == EVENT_OPEN && event->open.write,
     };

@@ -24,6 +24,7 @@ struct event_item {
     uint32_t path_size; /* with its NUL; 0 if there is none */
     uint32_t file_size; /* likewise: the file that an exec runs, or where a rename leads */
     uint16_t error;
+    bool unconfirmed;
     uint8_t kind;
     bool write;
 };

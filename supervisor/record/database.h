@@ -10,6 +10,15 @@
 /* All but opens for reading. From format 2 on, a query with this very term can use an index. */
 #define NOTABLE_EVENTS "(kind != 3 OR write)"
 
+/* In the errno column, where NULL is success: a call whose result is not known. */
+#define ERRNO_UNKNOWN 65535
+
+static inline void stored_event_set_result(struct stored_event *event, int column)
+{
+    event->unconfirmed = column == ERRNO_UNKNOWN;
+    event->error = event->unconfirmed ? 0 : column;
+}
+
 #define CHAINED_VERSION 2
 
 /* A process's idle time so long after its row, if it has had no newer one. */

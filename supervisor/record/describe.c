@@ -65,14 +65,18 @@ static void describe_exec(const char *path, const json_t *detail, struct buffer 
 static void describe_exit(const json_t *detail, struct buffer *out)
 {
     uint64_t signal = json_get_quantity(detail, "signal");
+    uint64_t code = json_get_quantity(detail, "exit_code");
 
     if (signal != UNMEASURED)
         buffer_add_text(out, signal_name((int)signal).text);
+    else if (code != UNMEASURED)
+        buffer_printf(out, "status %" PRIu64, code);
     else
-        buffer_printf(out, "status %" PRIu64, json_get_quantity(detail, "exit_code"));
-    buffer_printf(out, ", cpu %s, peak rss %s",
-                  duration_format(json_get_usec(detail, "cpu_seconds")).text,
-                  size_format(json_get_quantity(detail, "peak_rss_bytes")).text);
+        buffer_add_text(out, "status unknown");
+    if (json_get_usec(detail, "cpu_seconds") != UNMEASURED)
+        buffer_printf(out, ", cpu %s, peak rss %s",
+                      duration_format(json_get_usec(detail, "cpu_seconds")).text,
+                      size_format(json_get_quantity(detail, "peak_rss_bytes")).text);
 }
 
 /* By its name if it has one, since the addresses of a name change from one connect to the next. */
@@ -141,6 +145,8 @@ void event_describe(const struct stored_event *event, struct buffer *out)
                                  : " (found)");
     if (event->error)
         buffer_printf(out, " = %s", errno_name(event->error).text);
+    if (event->unconfirmed)
+        buffer_add_text(out, " = ?");
 }
 
 void event_append_line(const struct stored_event *event, struct buffer *out)

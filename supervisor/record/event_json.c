@@ -36,11 +36,12 @@ static json_t *exit_detail(const struct event *event)
 {
     int status = event->exit.status;
 
-    return json_pack("{so so so so}", "exit_code",
-                     WIFEXITED(status) ? json_integer(WEXITSTATUS(status)) : json_null(), "signal",
-                     WIFSIGNALED(status) ? json_integer(WTERMSIG(status)) : json_null(),
-                     "cpu_seconds", json_seconds(event->exit.cpu_usec), "peak_rss_bytes",
-                     json_quantity(event->exit.peak_rss_bytes));
+    return json_pack(
+        "{so so so so}", "exit_code",
+        status >= 0 && WIFEXITED(status) ? json_integer(WEXITSTATUS(status)) : json_null(),
+        "signal", status >= 0 && WIFSIGNALED(status) ? json_integer(WTERMSIG(status)) : json_null(),
+        "cpu_seconds", json_seconds(event->exit.cpu_usec), "peak_rss_bytes",
+        json_quantity(event->exit.peak_rss_bytes));
 }
 
 static json_t *connect_detail(const struct event *event)
@@ -153,7 +154,7 @@ void event_append_json(const struct stored_event *event, uint64_t started_wall_u
         append_detail(out, event->detail);
     if (event->error)
         buffer_printf(out, ",\"errno\":\"%s\"", errno_name(event->error).text);
-    else if (has_path || kind == EVENT_CONNECT)
+    else if (!event->unconfirmed && (has_path || kind == EVENT_CONNECT))
         buffer_add_text(out, ",\"errno\":null");
     buffer_add_text(out, "}");
 }

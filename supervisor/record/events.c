@@ -157,7 +157,8 @@ static int search_open(struct search *search, uint64_t events, struct error *err
         r = narrow_paths(search, events, error);
     }
     add_source(search, &sql);
-    buffer_add_text(&sql, filter->failed ? " AND errno" : "");
+    if (filter->failed)
+        buffer_printf(&sql, " AND errno AND errno != %d", ERRNO_UNKNOWN);
     if (filter->since_usec > 0 || filter->until_usec != USEC_NEVER)
         buffer_printf(&sql, " AND time_usec BETWEEN %ju AND %ju", (uintmax_t)filter->since_usec,
                       (uintmax_t)MIN(filter->until_usec, INT64_MAX));
@@ -204,7 +205,6 @@ static int visit_range(sqlite3_stmt *query, uint64_t first, uint64_t last, uint6
             .time_usec = statement_quantity(query, 1),
             .kind = (enum event_kind)sqlite3_column_int(query, 2),
             .path = statement_bytes(query, 3, &path),
-            .error = sqlite3_column_int(query, 4),
             .write = sqlite3_column_int(query, 5),
             .detail = detail,
             .actor = {.pid = sqlite3_column_int(query, 7),
@@ -216,6 +216,7 @@ static int visit_range(sqlite3_stmt *query, uint64_t first, uint64_t last, uint6
             return error_set(error, -EBADMSG, "%s is damaged: event %ju cannot be read",
                              sqlite3_db_filename(sqlite3_db_handle(query), "main"),
                              (uintmax_t)event.seq);
+        stored_event_set_result(&event, sqlite3_column_int(query, 4));
         statement_comm(query, 10, event.actor.comm);
         *seen = event.seq;
         r = path.failed ? error_memory(error) : visit(userdata, &event);

@@ -9,6 +9,9 @@
     "SELECT pid, born_usec, time_usec, " columns " FROM event_rows CROSS JOIN actors" \
     " ON actors.id = actor WHERE " NOTABLE_EVENTS " AND kind = " kind " ORDER BY seq"
 
+#define QUOTED(word) #word
+#define TEXT_OF(macro) QUOTED(macro)
+
 typedef int (*row_taker)(struct family *family, sqlite3_stmt *row);
 
 static uint32_t find_born(const struct family *family, pid_t pid, uint64_t birth)
@@ -105,6 +108,7 @@ static int take_exit(struct family *family, sqlite3_stmt *row)
     member->signal = (int)statement_quantity(row, 4);
     member->cpu_usec = statement_quantity(row, 5);
     member->peak_rss_bytes = statement_quantity(row, 6);
+    member->measured_at_exit = member->cpu_usec != UNMEASURED;
     return 0;
 }
 
@@ -136,7 +140,7 @@ static int take_sampled(struct family *family, const struct process_sample *proc
 
     struct member *member = &family->members[number];
 
-    if (member->exit_code >= 0 || member->signal >= 0 || time_usec < member->actor.born_usec)
+    if (member->measured_at_exit || time_usec < member->actor.born_usec)
         return 0;
     member->cpu_usec = process->cpu_usec;
     if (member->peak_rss_bytes == UNMEASURED || process->rss_bytes > member->peak_rss_bytes)
@@ -155,7 +159,7 @@ static int take_samples(struct family *family, bool traced, struct error *error)
     bool needed = !traced;
 
     for (size_t i = 1; i < family->count; i++)
-        needed |= family->members[i].ended_usec == UNMEASURED;
+        needed |= !family->members[i].measured_at_exit;
     if (!needed)
         return 0;
 
@@ -176,8 +180,10 @@ static int take_trace(struct family *family, struct error *error)
     /* A denied program has been loaded, and so has an `exe`; a mere failure has none. */
     if (r == 0)
         r = take_rows(family,
-                      EVENTS_OF_KIND("seq, comm", "1 AND (errno IS NULL OR errno = 1 AND"
-                                                  " detail->>'exe' IS NOT NULL)"),
+                      EVENTS_OF_KIND("seq, comm",
+                                     "1 AND (errno IS NULL OR errno IN (1, " TEXT_OF(
+                                         ERRNO_UNKNOWN) ") AND"
+                                                        " detail->>'exe' IS NOT NULL)"),
                       take_exec, error);
     if (r == 0)
         r = take_rows(family,

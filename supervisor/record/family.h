@@ -13,6 +13,7 @@ struct member {
     uint64_t ended_usec;   /* these are UNMEASURED if the record does not say */
     uint64_t cpu_usec;
     uint64_t peak_rss_bytes;
+    bool measured_at_exit; /* else those two are from the samples */
 };
 
 /* An exec that succeeded or was denied. */

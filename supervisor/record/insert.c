@@ -187,7 +187,7 @@ static int64_t store_event(struct inserter *inserter, const char *data, size_t s
         value_number(item.kind),
         unless_zero(actor),
         unless_zero(string),
-        unless_zero(item.error),
+        unless_zero(item.unconfirmed ? ERRNO_UNKNOWN : item.error),
         unless_zero(item.write),
         detail,
         unless_zero(event_is_novel(&inserter->texts, &item, known, file, detail))};

@@ -70,8 +70,10 @@ static void give_kind_name(sqlite3_context *context, int count, sqlite3_value **
 
 static void give_errno_name(sqlite3_context *context, int count, sqlite3_value **arguments)
 {
-    if (sqlite3_value_int(*arguments))
-        give_text(context, *arguments, errno_name(sqlite3_value_int(*arguments)).text);
+    int code = sqlite3_value_int(*arguments);
+
+    if (code)
+        give_text(context, *arguments, code == ERRNO_UNKNOWN ? "unknown" : errno_name(code).text);
 }
 
 static int authorize(void *userdata, int action, const char *first, const char *second,

@@ -30,10 +30,12 @@ static void revive_exec(struct buffer *texts, const json_t *detail, struct event
 static void revive_exit(const json_t *detail, struct event *event)
 {
     uint64_t signal = json_get_quantity(detail, "signal");
+    uint64_t code = json_get_quantity(detail, "exit_code");
 
-    event->exit.status = signal == UNMEASURED
-                             ? W_EXITCODE((uint8_t)json_get_quantity(detail, "exit_code"), 0)
-                             : (uint8_t)signal;
+    if (signal != UNMEASURED)
+        event->exit.status = (uint8_t)signal;
+    else
+        event->exit.status = code == UNMEASURED ? -1 : W_EXITCODE((uint8_t)code, 0);
     event->exit.cpu_usec = json_get_usec(detail, "cpu_seconds");
     event->exit.peak_rss_bytes = json_get_quantity(detail, "peak_rss_bytes");
 }
@@ -57,6 +59,7 @@ int event_revive(struct reviver *reviver, const struct stored_event *stored, str
                             .time_usec = stored->time_usec,
                             .actor = stored->actor,
                             .error = stored->error,
+                            .unconfirmed = stored->unconfirmed,
                             .path = stored->path,
                             .truncated = is_set(detail, "truncated"),
                             .masked = is_set(detail, "masked"),

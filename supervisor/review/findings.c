@@ -32,6 +32,11 @@ static bool is_new(struct intern_entry *subject, unsigned flag)
     return fresh;
 }
 
+static bool is_deed(const struct stored_event *event)
+{
+    return !event->error && !event->unconfirmed;
+}
+
 static void note(struct findings *findings, enum section section, const struct stored_event *event,
                  const char *deed, const char *path, const char *remark)
 {
@@ -94,12 +99,14 @@ static int take_change(struct findings *findings, enum act act, const char *path
 
     if (path_is_startup(path) && (event->error || is_new(subject, SEEN_STARTUP)))
         note(findings, SECTION_STARTUP, event,
-             event->error ? "tried to change the start-up file" : "changed the start-up file", path,
-             "");
+             is_deed(event) ? "changed the start-up file" : "tried to change the start-up file",
+             path, "");
     /* Under its new name, a file could be read without a word here. */
     if (moved && !event->error && path_holds_credentials(path) &&
         !(subject->value & 1U << ACT_WRITE))
-        note(findings, SECTION_CREDENTIALS, event, "moved the credentials in", path, "");
+        note(findings, SECTION_CREDENTIALS, event,
+             is_deed(event) ? "moved the credentials in" : "tried to move the credentials in", path,
+             "");
     if (event->error || moved || is_stream(path))
         return 0;
     return act == ACT_WRITE
@@ -132,8 +139,8 @@ static int check_program(struct findings *findings, const char *path,
     struct intern_entry *program = intern_get(&findings->subjects, path, strlen(path));
 
     if (program && is_new(program, SEEN_RUN_AFTER_WRITE))
-        note(findings, SECTION_WRITTEN_AND_RUN, event, event->error ? "tried to run" : "ran", path,
-             ", which the job had written");
+        note(findings, SECTION_WRITTEN_AND_RUN, event, is_deed(event) ? "ran" : "tried to run",
+             path, ", which the job had written");
     return program ? 0 : -ENOMEM;
 }
 
@@ -172,7 +179,7 @@ static int take_act(void *userdata, enum act act, const char *path,
         return 0;
     if (secret)
         note(findings, SECTION_CREDENTIALS, event,
-             event->error ? "tried to read the credentials in" : "read the credentials in", path,
+             is_deed(event) ? "read the credentials in" : "tried to read the credentials in", path,
              "");
     /* A program that halter denied has its action. */
     if (act == ACT_CONNECT)

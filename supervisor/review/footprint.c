@@ -37,8 +37,8 @@ static int take_act(void *userdata, enum act act, const char *subject,
         array_reserve(&footprint->imprints, &footprint->capacity, footprint->count + 1,
                       sizeof(struct imprint)) < 0)
         return -ENOMEM;
-    footprint->imprints[footprint->count] =
-        (struct imprint){act, event->error, strdup(subject), .seq = event->seq};
+    footprint->imprints[footprint->count] = (struct imprint){
+        act, event->error, strdup(subject), .seq = event->seq, .unconfirmed = event->unconfirmed};
     return footprint->imprints[footprint->count++].subject ? 0 : -ENOMEM;
 }
 

@@ -10,6 +10,7 @@ struct imprint {
     char *subject;
     char *pattern; /* with `*` for what changes from run to run, and `.` for the job's folder */
     uint64_t seq;
+    bool unconfirmed; /* it may have failed all the same */
 };
 
 struct footprint {

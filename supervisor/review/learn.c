@@ -187,6 +187,10 @@ static int note_run(struct lesson *lesson, const json_t *job)
                       status);
     else if (json_get_quantity(json_object_get(job, "events"), "gaps") > 0)
         buffer_printf(&caveat, "The record of job %s has gaps, so a program may be missing.", id);
+    else if (summary_lacks_results(job))
+        buffer_printf(&caveat,
+                      "Job %s was traced by seccomp, so a program here may only have been tried.",
+                      id);
     lesson->untraced |= !summary_is_traced(job);
     if (caveat.length > 0 && add_once(&lesson->caveats, &caveat) < 0)
         return -ENOMEM;

@@ -35,7 +35,15 @@ json_t *overview_add(struct overview *overview, enum section section,
     text_escape_vprintf(&text, format, arguments);
     va_end(arguments);
 
-    json_t *item = json_pack("{so so so}", "text", json_text(buffer_text(&text)), "seq",
+    /* Files that are listed by their folder have no one event. */
+    bool of_files = section == SECTION_WRITTEN || section == SECTION_DELETED;
+    bool unconfirmed =
+        event ? event->unconfirmed : of_files && summary_lacks_results(overview->job);
+
+    buffer_add_text(&text, unconfirmed ? " (result unknown)" : "");
+
+    json_t *item = json_pack("{so so* so so}", "text", json_text(buffer_text(&text)), "unconfirmed",
+                             unconfirmed ? json_true() : NULL, "seq",
                              json_quantity(event ? event->seq : UNMEASURED), "elapsed_seconds",
                              json_seconds(event ? event->time_usec : UNMEASURED));
 
@@ -128,6 +136,11 @@ static int add_programs(struct overview *overview, struct cost *costs, struct er
 
     for (uint32_t member = 1; member < family->count; member++) {
         const char *comm = family->members[member].actor.comm;
+
+        /* There, only a sample measures a process. */
+        if (summary_lacks_results(overview->job) && family->members[member].cpu_usec == UNMEASURED)
+            continue;
+
         struct intern_entry *known = intern_get(&names, comm, strlen(comm));
 
         if (!known)

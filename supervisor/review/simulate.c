@@ -176,14 +176,6 @@ static int play_samples(struct player *player, uint64_t until_usec)
     return r;
 }
 
-static bool can_be_denied(const struct event *event)
-{
-    if (event->kind == EVENT_CONNECT)
-        return text_equal(event->connect.protocol, "tcp") ||
-               text_equal(event->connect.protocol, "udp");
-    return event->kind == EVENT_EXEC && !event->error;
-}
-
 /* The record has less of these arguments than a live rule would have seen. */
 static void doubt_arguments(struct simulation *simulation, const struct event *exec)
 {
@@ -216,7 +208,7 @@ static void judge(struct player *player, const struct stored_event *stored)
         event.error = 0;
     if (event.masked || event.truncated)
         doubt_arguments(simulation, &event);
-    if (can_be_denied(&event))
+    if (event_can_be_denied(&event))
         note_failure(simulation, engine_judge(simulation->engine, &event, &denier));
     if (denier) {
         decide_on_event(simulation, denier, event.actor);

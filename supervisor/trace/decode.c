@@ -215,8 +215,7 @@ static int decode_body(struct decoder *decoder, const struct trace_header *heade
     case TRACE_DENIED_CONNECT:
         return decode_connect(decoder, header, parts, event);
     case TRACE_IO_URING:
-        make_gap(event, "the process set up io_uring; what it opens or connects to through that "
-                        "is not seen");
+        make_gap(event, GAP_IO_URING);
         return 0;
     case TRACE_WITHHELD:
         make_gap(event, "the process runs with privileges that the job's owner lacks, so the "

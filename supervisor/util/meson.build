@@ -5,6 +5,7 @@ supervisor_sources += files(
   'cell.c',
   'clock.c',
   'error.c',
+  'fate.c',
   'file.c',
   'glob.c',
   'json.c',

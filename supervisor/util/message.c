@@ -2,6 +2,7 @@
 
 #include <stddef.h>
 #include <string.h>
+#include <sys/syscall.h>
 
 union descriptor_space {
     struct cmsghdr header;
@@ -13,7 +14,7 @@ int message_pair(int fds[2])
     return socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, fds) < 0 ? negative_errno() : 0;
 }
 
-int message_send(int fd, const void *data, size_t size, int passed_fd)
+int message_send_marked(int fd, const void *data, size_t size, int passed_fd, uint64_t mark)
 {
     union descriptor_space space = {.bytes = {0}};
     struct iovec vector = {.iov_base = (void *)data, .iov_len = size};
@@ -27,7 +28,14 @@ int message_send(int fd, const void *data, size_t size, int passed_fd)
         message.msg_control = &space;
         message.msg_controllen = sizeof(space);
     }
-    return sendmsg(fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? negative_errno() : 0;
+    return syscall(SYS_sendmsg, fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL, 0, 0, mark) < 0
+               ? negative_errno()
+               : 0;
+}
+
+int message_send(int fd, const void *data, size_t size, int passed_fd)
+{
+    return message_send_marked(fd, data, size, passed_fd, 0);
 }
 
 ssize_t message_receive(int fd, void *data, size_t size, int *passed_fd)

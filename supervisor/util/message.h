@@ -10,6 +10,8 @@ int message_pair(int fds[2]);
 
 /* Never waits and never raises SIGPIPE. `passed_fd` may be -1. */
 int message_send(int fd, const void *data, size_t size, int passed_fd);
+/* The same with a sixth argument to the system call, which only a seccomp filter looks at. */
+int message_send_marked(int fd, const void *data, size_t size, int passed_fd, uint64_t mark);
 
 /*
  * Never waits. Returns the message's length, 0 once the peer is gone, or a negative errno.

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <sys/pidfd.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <time.h>
 
 #include "util/clock.h"
@@ -149,6 +150,15 @@ uid_t process_user(pid_t pid)
                    field_find(buffer_text(&status), "Uid", &uid) < 0
                ? (uid_t)-1
                : (uid_t)uid;
+}
+
+bool process_is_capable(unsigned capability)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {{0}};
+
+    return syscall(SYS_capget, &header, sets) == 0 &&
+           sets[CAP_TO_INDEX(capability)].effective & 1U << capability % 32;
 }
 
 bool process_lives(pid_t pid, uint64_t start_ticks)

@@ -1,6 +1,7 @@
 /* Single processes: who they are, and how to signal one without hitting a reused pid. */
 #pragma once
 
+#include <linux/capability.h>
 #include <sys/types.h>
 
 #include "util/buffer.h"
@@ -48,6 +49,8 @@ int process_read(pid_t pid, const char *name, struct buffer *out);
 int process_read_cgroups(pid_t pid, struct buffer *out);
 /* Its real user, or -1 if it is gone. */
 uid_t process_user(pid_t pid);
+/* Whether we have a CAP_... Root in a container lacks many. */
+bool process_is_capable(unsigned capability);
 
 /* Whether `pid` is still the process that started at `start_ticks`, and not on its way out. */
 bool process_lives(pid_t pid, uint64_t start_ticks);

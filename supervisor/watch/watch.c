@@ -95,7 +95,7 @@ static void keep_tracer_ready(struct watcher *watcher)
     bool wanted = false;
 
     for (size_t i = 0; i < watcher->policies.count; i++)
-        wanted |= watcher->policies.items[i].options.trace != TRACE_MODE_NONE;
+        wanted |= options_want_tracer(&watcher->policies.items[i].options);
     if (!wanted || watcher->tracer_source)
         return;
     job_find_outer(outer_id);

@@ -67,8 +67,9 @@ static void fill_entry(const struct tally_entry *entry, int field, enum style st
     case PROCESS:
         return cell_set(cell, STYLE_PLAIN, entry->actor.comm);
     case RESULT:
-        return cell_set(cell, entry->failed ? STYLE_WARNING : style,
-                        entry->failed ? errno_name(entry->error).text : entry->verb);
+        cell_set(cell, entry->failed ? STYLE_WARNING : style,
+                 entry->failed ? errno_name(entry->error).text : entry->verb);
+        return buffer_add_text(&cell->text, entry->unconfirmed ? "?" : "");
     default:
         cell->is_path = true;
         return cell_set(cell, STYLE_PLAIN, entry->subject);

@@ -102,6 +102,8 @@ static void add_life(struct joining *joining, struct resident *resident, struct 
     if (life->exit_read) {
         resident->exit_code = life->exit_code;
         resident->signal = life->signal;
+    }
+    if (life->exit_read && life->cpu_usec != UNMEASURED) {
         resident->cpu_usec = life->cpu_usec;
         resident->rss_bytes = life->peak_rss_bytes;
     }

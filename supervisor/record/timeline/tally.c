@@ -52,6 +52,7 @@ static int count(struct tally *tally, const struct stored_event *event, const ch
         entry->moment = (struct moment){event->time_usec, event->seq};
         entry->actor = event->actor;
         entry->verb = verb;
+        entry->unconfirmed = event->unconfirmed;
         entry->error = event->error;
     }
     return 0;
@@ -84,7 +85,10 @@ static int take_connect(void *tally, sqlite3_stmt *row, bool older)
     bool listens = text_equal(json_get_text(detail, "call"), "listen");
 
     connect_describe(detail, &destination);
-    return count(tally, &event, buffer_text(&destination), listens ? "listening" : "ok");
+
+    const char *verb = event.unconfirmed ? "reached" : "ok";
+
+    return count(tally, &event, buffer_text(&destination), listens ? "listening" : verb);
 }
 
 static int take_action(void *tally, sqlite3_stmt *row, bool older)

@@ -202,11 +202,11 @@ struct stored_event row_event(sqlite3_stmt *row)
         .time_usec = row_number(row, 1),
         .kind = (enum event_kind)MIN(row_number(row, 2), EVENT_KIND_COUNT),
         .path = (const char *)sqlite3_column_text(row, 3),
-        .error = sqlite3_column_int(row, 4),
         .write = sqlite3_column_int(row, 5),
         .actor = {sqlite3_column_int(row, 6), sqlite3_column_int(row, 7), row_number(row, 8)},
     };
 
+    stored_event_set_result(&event, sqlite3_column_int(row, 4));
     statement_comm(row, 9, event.actor.comm);
     return event;
 }

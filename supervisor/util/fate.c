@@ -1,4 +1,4 @@
-#include "adopt/fate.h"
+#include "util/fate.h"
 
 #include <sys/ioctl.h>
 
@@ -21,7 +21,7 @@ static int read_zombie(const struct tree_member *process)
     cleanup_buffer struct buffer line = {0};
     struct process_identity identity;
 
-    if ((geteuid() != 0 && process_user(process->pid) != geteuid()) ||
+    if ((!process_is_capable(CAP_SYS_PTRACE) && process_user(process->pid) != geteuid()) ||
         process_read(process->pid, "stat", &line) < 0 ||
         process_identity_parse(buffer_text(&line), &identity) < 0 ||
         identity.start_ticks != process->identity.start_ticks || !process_is_dead(&identity))

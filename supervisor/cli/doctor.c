@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include "cli/cli.h"
+#include "sandbox/layout.h"
 #include "util/file.h"
 #include "util/text.h"
 
@@ -56,6 +57,11 @@ static const struct trial {
      "the kernel holds --io-read and --io-write",
      "The sampler pauses the job.",
      "enable the io cgroup controller"},
+    {"sandbox",
+     {"--trace=none", "--cgroup-driver=none", "--scratch"},
+     "--sandbox works",
+     "A job that asks for a sandbox does not start.",
+     "allow user, mount, PID and network namespaces"},
     {"trace",
      {"--cgroup-driver=none", "--require=trace"},
      "jobs are traced with eBPF",
@@ -79,7 +85,8 @@ static int run_trial(const struct trial *trial, const char *self, struct buffer 
 
     for (const char *const *option = trial->options; *option; option++)
         argv[count++] = *option;
-    argv[count++] = self;
+    /* Our own path may be hidden in a sandbox. */
+    argv[count++] = text_equal(trial->name, "sandbox") ? SANDBOX_PROGRAMS "/halter" : self;
     argv[count++] = "--version";
     if (pipe2(ends, O_CLOEXEC) < 0)
         return negative_errno();
@@ -130,6 +137,9 @@ static json_t *check_trial(const struct trial *trial, const char *self)
     text_format(detail, sizeof(detail), "%s", trial->success);
     if (text_equal(trial->name, "cgroup"))
         text_append(detail, sizeof(detail), " (%s)", json_get_text(enforced, "cgroup"));
+    if (json_is_integer(json_object_get(enforced, "landlock")))
+        text_append(detail, sizeof(detail), ", with Landlock ABI %ju",
+                    (uintmax_t)json_get_quantity(enforced, "landlock"));
     return make_check(trial->name, detail, NULL);
 }
 

@@ -3,7 +3,7 @@
 OUT ?= ../../../build/programs
 FLAGS = -std=gnu17 -D_GNU_SOURCE -O1 -Wall -Wextra -Werror -static
 
-all: $(patsubst %.c,$(OUT)/%,$(wildcard *.c)) $(OUT)/filecalls32 $(OUT)/netcall32
+all: $(patsubst %.c,$(OUT)/%,$(wildcard *.c)) $(OUT)/filecalls32 $(OUT)/netcall32 $(OUT)/powers32
 
 $(OUT)/%: %.c program.h Makefile | $(OUT)
 	gcc $(FLAGS) -o $@ $<

@@ -3,6 +3,7 @@
 #include "adopt/claim.h"
 #include "cgroup/cgroup.h"
 #include "job/plan.h"
+#include "util/file.h"
 
 /* A supervisor is a subreaper, so it stays an ancestor of everything that it launched. */
 bool job_find_above(pid_t pid, char id[JOB_ID_SIZE])
@@ -31,5 +32,11 @@ bool job_find_holder(pid_t pid, char id[JOB_ID_SIZE])
 
 bool job_find_outer(char id[JOB_ID_SIZE])
 {
-    return job_find_holder(getpid(), id);
+    char named[JOB_ID_SIZE];
+
+    if (job_find_holder(getpid(), id))
+        return true;
+    /* A sandbox hides both its supervisor and its cgroup. */
+    return file_read_text(AT_FDCWD, SANDBOX_JOB_FILE, named, sizeof(named)) >= 0 &&
+           job_id_starts(named) && memcpy(id, named, JOB_ID_SIZE);
 }

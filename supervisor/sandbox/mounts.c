@@ -23,7 +23,8 @@ static const char *const device_links[][2] = {
 
 int mounts_open(const char *path)
 {
-    struct open_how how = {.flags = O_PATH | O_NOFOLLOW | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
+    struct open_how how = {.flags = O_PATH | O_NOFOLLOW | O_CLOEXEC,
+                           .resolve = RESOLVE_NO_SYMLINKS};
     long fd = syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
 
     return fd < 0 ? negative_errno() : (int)fd;
@@ -39,8 +40,9 @@ static int restrict_tree(int fd, struct mount_attr attributes)
 static int copy_tree(int fd, uint64_t attributes)
 {
     cleanup_close int tree_fd =
-        fd < 0 ? -1
-               : open_tree(fd, "", AT_EMPTY_PATH | AT_RECURSIVE | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+        fd < 0
+            ? -1
+            : open_tree(fd, "", AT_EMPTY_PATH | AT_RECURSIVE | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
 
     if (tree_fd < 0)
         return fd < 0 ? fd : negative_errno();
@@ -162,7 +164,8 @@ static int make_folders(const struct sandbox *sandbox, const char *path, bool wi
 
 static int make_point(const struct sandbox *sandbox, const struct place *place)
 {
-    bool is_folder = place->kind != PLACE_LINK && (!is_bound(place) || S_ISDIR(place->status.st_mode));
+    bool is_folder =
+        place->kind != PLACE_LINK && (!is_bound(place) || S_ISDIR(place->status.st_mode));
     int r = make_folders(sandbox, place->path, is_folder);
 
     if (r < 0 || is_folder)
@@ -232,7 +235,8 @@ static int make_own(const struct sandbox *sandbox, const struct place *place)
     return make_file_system("tmpfs", options, INERT);
 }
 
-/* A hidden folder may have places in it, so it is made like an empty one. The guards do the rest. */
+/* A hidden folder may have places in it, so it is made like an empty one. The guards do the rest.
+ */
 static bool is_skeleton(const struct place *place)
 {
     return place->kind == PLACE_EMPTY || place->kind == PLACE_DEVICES || place->kind == PLACE_HIDE;
@@ -278,6 +282,10 @@ static int prepare_backstage(const struct sandbox *sandbox)
         return negative_errno();
     sandbox->shared->run_device = status.st_dev;
     r = make_file(EMPTY_FILE, 0444);
+    if (r == 0)
+        r = make_file(SANDBOX_JOB_FILE, 0644);
+    if (r == 0)
+        r = file_printf(AT_FDCWD, SANDBOX_JOB_FILE, "%s", sandbox->request.job_id);
     if (r < 0)
         return r;
 
@@ -322,7 +330,8 @@ int mounts_build(const struct sandbox *sandbox, struct error *error)
     cleanup_free int *tree_fds = calloc(layout->count, sizeof(int));
     cleanup_close int root_fd = mounts_open("/");
     int node_fds[ARRAY_SIZE(devices) + 1];
-    int r = tree_fds ? restrict_tree(root_fd, (struct mount_attr){.propagation = MS_PRIVATE}) : -ENOMEM;
+    int r =
+        tree_fds ? restrict_tree(root_fd, (struct mount_attr){.propagation = MS_PRIVATE}) : -ENOMEM;
 
     if (r < 0)
         return error_system(error, r, "cannot take a copy of the mounts");

@@ -1,4 +1,6 @@
-/* The ways in which hosts forbid a sandbox all look alike, so the settings are read to tell which. */
+/* The ways in which hosts forbid a sandbox all look alike, so the settings are read to tell which.
+ */
+#include <linux/capability.h>
 #include <sys/prctl.h>
 
 #include "sandbox/internal.h"
@@ -30,17 +32,21 @@ static const char *find_remedy(const struct sandbox *sandbox, int code)
     if (access(SANDBOX_DOOR, F_OK) == 0)
         return "this is a sandbox already, and the outer job needs --allow-nested";
     if (ordinary && setting_is("kernel/apparmor_restrict_unprivileged_userns", 1))
-        return "AppArmor restricts user namespaces here: install halter's profile as "
-               "/etc/apparmor.d/halter, and load it with `sudo apparmor_parser -r "
+        return "AppArmor restricts user namespaces here: install halter, copy its "
+               "share/halter/halter.apparmor to /etc/apparmor.d/halter, and load that with `sudo "
+               "apparmor_parser -r "
                "/etc/apparmor.d/halter`";
     if (ordinary && setting_is("kernel/unprivileged_userns_clone", 0))
         return "allow user namespaces, with `sudo sysctl kernel.unprivileged_userns_clone=1`";
+    if (!ordinary && prctl(PR_CAPBSET_READ, CAP_SYS_ADMIN) > 0 && prctl(PR_GET_SECCOMP) == 0)
+        return "a chroot or a security module forbids it: run halter outside";
     if (access("/.dockerenv", F_OK) == 0 || access("/run/.containerenv", F_OK) == 0 ||
         prctl(PR_GET_SECCOMP) > 0)
         return "a container or a seccomp filter forbids namespaces here: start the container with "
                "--privileged, or run halter outside it";
-    return ordinary ? "user namespaces are forbidden here, as they are in a chroot: run halter as root"
-                    : "root needs CAP_SYS_ADMIN for it: grant that, or run halter as an ordinary user";
+    return ordinary
+               ? "user namespaces are forbidden here, as they are in a chroot: run halter as root"
+               : "root needs CAP_SYS_ADMIN for it: grant that, or run halter as an ordinary user";
 }
 
 int obstacle_explain(const struct sandbox *sandbox, int code, struct error *error)

@@ -12,6 +12,9 @@
 /* A stream socket that the job can connect to. */
 #define SANDBOX_DOOR "/run/halter/gate.sock"
 
+/* Holds the job's id, for a halter that runs inside. */
+#define SANDBOX_JOB_FILE "/run/halter/job"
+
 struct sandbox;
 
 struct sandbox_request {

@@ -83,7 +83,7 @@ def test_starting_at_home_does_not_show_its_dot_files(halter):
 def test_tmp_is_private_and_bounded_and_dev_is_minimal(halter):
     script = """
         ls -A /tmp /dev/shm | grep -v :
-        echo one >/tmp/$0; echo two >/dev/shm/$0; cat /tmp/$0 /dev/shm/$0 >/dev/stdout
+        echo one >/tmp/$0; echo two >/dev/shm/$0; cat /tmp/$0 /dev/shm/$0 >/dev/stdout | cat
         head -c 3M /dev/zero 2>/dev/null >/tmp/large || stat -c %s /tmp/large
         echo $(ls /dev) $(head -c 5 /dev/urandom | wc -c)"""
     name = f"probe{halter.folder.name}"
@@ -272,17 +272,20 @@ def test_roots_job_gets_a_private_folder_that_is_named(halter):
 
 @with_and_without_landlock
 def test_roots_job_cannot_leave_a_setuid_program(halter, work, walls):
-    script = """import os
-for attempt in (lambda: os.chmod("a", 0o4755), lambda: os.chmod("a", 0o2755),
-                lambda: os.open("b", os.O_CREAT, 0o4755), lambda: os.mknod("c", 0o104755)):
-    try: attempt()
-    except PermissionError: print("refused")"""
-    make_file(halter, work / "a")
+    script = """import os, shutil
+shutil.copy("/bin/true", "a")
+os.write(os.open("b", os.O_CREAT | os.O_WRONLY, 0o6755), b"contents")
+os.ftruncate(os.open("c", os.O_CREAT | os.O_WRONLY, 0o6755), 4096)
+os.posix_fallocate(os.open("d", os.O_CREAT | os.O_WRONLY, 0o6755), 0, 4096)
+for target in "a", os.open("a", os.O_RDONLY):
+    for mode in 0o4755, 0o2755:
+        try: os.chmod(target, mode)
+        except PermissionError: print("refused")"""
 
     job = halter.run(f"{walls} --write .", "python3", "-c", script).ok()
 
     assert job.stdout == "refused\n" * 4
-    assert [(path.name, path.stat().st_mode & 0o7777) for path in work.iterdir()] == [("a", 0o644)]
+    assert [path.stat().st_mode & 0o7777 for path in work.iterdir()] == [0o755] * 4
 
 
 def test_what_root_makes_in_a_users_folder_is_that_users(halter, work):

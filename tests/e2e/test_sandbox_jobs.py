@@ -132,6 +132,7 @@ def test_a_sandboxed_job_can_be_watched_frozen_and_killed(halter, terminal):
     halter.output("freeze", job.id)
     halter.output("kill", job.id)
 
+    terminal.close()
     job.finish().expect("killed", 137).assert_nothing_left()
 
 
@@ -172,13 +173,17 @@ def test_under_agent_a_c_build_a_venv_and_npm_work(halter, work):
     make_file(halter, work / "local/index.js", "console.log('required')")
     script = """set -e
         make -s -j2 hello; ./hello
-        python3 -m venv --without-pip venv; venv/bin/python -c 'import sys; print(sys.prefix)'
+        python3 -m venv $0 venv; venv/bin/python -c 'import sys; print(sys.prefix)'
         npm install --offline --silent --no-audit --install-links ./local; node -e 'require("local")'"""
     tools = os.path.dirname(
         os.path.dirname(os.path.realpath(processes.output("which", "node").strip()))
     )
 
-    job = halter.sh(f"--policy agent --read {tools} --env PATH=/usr/bin:{tools}/bin", script).ok()
+    # Installing pip takes seconds, so only one of the callers does.
+    pip = "--clear" if halter.driver.account.uid else "--without-pip"
+    options = f"--policy agent --read {tools} --env PATH=/usr/bin:{tools}/bin"
+
+    job = halter.run(options, "sh", "-c", script, pip).ok()
 
     assert job.stdout.split() == ["built", f"{work}/venv", "required"]
     assert (work / "node_modules/local/ran").exists()

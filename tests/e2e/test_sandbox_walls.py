@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness import machine, processes
+from harness.halter import pick
 from harness.machine import AUTO_AS_USER, on_drivers
 from harness.sandbox import both_callers, listen_at, make_file, make_outside, snapshot, was_reached
 
@@ -179,7 +180,8 @@ def test_a_sandbox_in_a_sandbox_needs_allow_nested(halter):
     refused = halter.run("--sandbox", *inner).expect("failed", 125)
 
     assert "the outer job needs --allow-nested" in refused.stderr
-    assert halter.run("--allow-nested", *inner).ok().stdout == "ran\n"
+    outer = halter.run("--allow-nested", *inner[:2], "--json", *inner[2:]).ok()
+    assert pick([json.loads(outer.stdout)], "stdout", "parent") == [("ran\n", outer["id"])]
 
 
 def sandbox_check(printed):
@@ -224,6 +226,17 @@ def test_apparmors_restriction_has_its_remedy(halter):
 
     assert (done.returncode, done.stdout) == (125, "")
     assert "apparmor_parser -r /etc/apparmor.d/halter" in done.stderr
+
+
+@pytest.mark.guest_only
+def test_the_apparmor_profile_parses_but_for_what_debians_parser_is_too_old_for():
+    lines = Path("/usr/share/halter/halter.apparmor").read_text().splitlines()
+    newer = ("abi <abi/4.0>,", "  userns,")
+    older = "\n".join(line for line in lines if line not in newer)
+
+    parsed = processes.call(["apparmor_parser", "--names"], older)
+
+    assert set(newer) <= set(lines) and (parsed.returncode, parsed.stdout) == (0, "halter\n")
 
 
 def test_roots_sandbox_in_a_chroot_is_refused_and_not_left_open(halter):

@@ -101,7 +101,7 @@ def test_a_background_job_that_reads_the_terminal_stops_until_fg(terminal, run):
 
 
 def test_an_interactive_shell_has_job_control_of_its_own(halter, terminal, run):
-    terminal.enter(f"PS1='inner> ' {run} bash --norc")
+    terminal.enter(f"{run} env PS1='inner> ' bash --norc")
     terminal.expect("^inner>$")
     terminal.enter("signals")
     terminal.expect("^ready$")
@@ -131,7 +131,9 @@ def test_a_shell_under_agent_starts_and_ends_without_complaint(halter, terminal,
     terminal.enter(f"halter run --quiet --policy agent --env 'PS1=inner> ' -- {shell}")
     terminal.expect("^inner>$")
 
-    terminal.enter("tty >/dev/stderr && echo made >file; exit 5")
+    # The terminal is root's, so a user could not open it again even without halter.
+    again = "" if halter.driver.account.uid else ">/dev/stderr"
+    terminal.enter(f"tty {again} && echo made >file; exit 5")
 
     printed = terminal.expect_prompt().split("exit 5")[1].split()
     assert printed[0].startswith("/dev/") and set(printed[1:]) <= {"exit", "prompt>"}

@@ -67,6 +67,7 @@ def _pack(archive: Path, command: str) -> None:
     files = [(folder, folder.name) for folder in (HERE / "root").iterdir()]
     files.append((CHECKOUT / "build/halter", "usr/bin/halter"))
     files.append((CHECKOUT / "units/halter.slice", "usr/lib/systemd/user/halter.slice"))
+    files.append((CHECKOUT / "units/apparmor/halter", "usr/share/halter/halter.apparmor"))
     for unit in (CHECKOUT / "units").glob("halter*.*"):
         files.append((unit, f"usr/lib/systemd/system/{unit.name}"))
     for name in ("pyproject.toml", "tests/e2e", "build/programs"):

@@ -30,6 +30,25 @@ static inline bool summary_is_finished(const json_t *summary)
     return strcmp(json_get_text(summary, "state"), "finished") == 0;
 }
 
+static inline bool summary_is_sandboxed(const json_t *summary)
+{
+    const char *isolation = json_get_text(json_object_get(summary, "enforced"), "isolation");
+
+    return *isolation && strcmp(isolation, "none") != 0;
+}
+
+/* Its connects went no further than its sandbox, but for those with a `host`. */
+static inline bool summary_has_own_network(const json_t *summary)
+{
+    return strcmp(json_get_text(summary, "net"), "none") == 0;
+}
+
+/* Then its record has what left the sandbox, even if it was not traced. */
+static inline bool summary_is_proxied(const json_t *summary)
+{
+    return json_array_size(json_object_get(summary, "allow_net")) > 0;
+}
+
 static inline bool summary_is_traced(const json_t *summary)
 {
     return strcmp(json_get_text(json_object_get(summary, "enforced"), "trace"), "none") != 0;

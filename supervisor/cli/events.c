@@ -125,7 +125,9 @@ static int run(struct arguments *arguments, struct error *error)
     if (r == 0)
         r = parse_filter(arguments->flags, &listing, &glob, error);
     if (r == 0)
-        cli_note_untraced(job, "its record has actions and gaps only");
+        cli_note_untraced(job, summary_is_proxied(job)
+                                   ? "its record has actions, gaps and what passed the proxy only"
+                                   : "its record has actions and gaps only");
     if (r == 0)
         r = cli_follow(record, arguments->flags[FOLLOW], print_new, &listing, error);
     buffer_free(&listing.line);

@@ -1,5 +1,5 @@
 /* `deny` and --allow-exec: by the kernel where there is a tracer, and else at a seccomp filter. */
-#include "job/supervisor.h"
+#include "job/network.h"
 #include "util/log.h"
 
 void deny_report(struct supervisor *supervisor, const struct event *event, unsigned position,
@@ -46,6 +46,10 @@ static bool judge_attempt(void *userdata, const struct event *attempt, bool unre
     struct supervisor *supervisor = userdata;
     struct event event = *attempt;
     const struct rule *rule = NULL;
+
+    if (!unread && network_is_hop(supervisor, attempt))
+        return true;
+
     bool doubted = unread || engine_judge(supervisor->monitor.engine, &event, &rule) < 0;
 
     if (!doubted && !rule)
@@ -150,6 +154,8 @@ static int check_fit(const struct supervisor *supervisor, const struct rules *ru
     int r = table ? compiler_update(&trial, &(struct rules){0}, error) : error_memory(error);
 
     trial.words = MAX(trial.words, supervisor->deny.compiler.words);
+    trial.doors = supervisor->deny.compiler.doors;
+    trial.door_count = supervisor->deny.compiler.door_count;
     trial.slots = supervisor->deny.compiler.slots;
     return r < 0 ? r : compiler_update(&trial, rules, error);
 }

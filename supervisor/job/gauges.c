@@ -99,16 +99,18 @@ static void describe_rules(const struct supervisor *supervisor, const struct sam
     const struct rules *rules = &supervisor->options->rules;
     const struct gate_table *table = supervisor->deny.compiler.table;
     json_t *gauges = json_array();
+    bool proxied = supervisor->options->allow_net.count > 0;
     struct ranking ranking = {0};
 
     for (size_t i = 0; i < rules->count; i++)
-        if (!table || rules->items[i]->action != ACTION_DENY)
+        if (!table || rules->items[i]->action != ACTION_DENY ||
+            (proxied && rules->items[i]->subject == SUBJECT_CONNECT))
             rank(&ranking, rules->items[i],
                  engine_gauge(supervisor->monitor.engine, rules->items[i], sample));
-    if (table) {
+    if (table)
         rank_kernel_rules(&ranking, rules, table, table->header.first_exec_rule);
+    if (table && !proxied)
         rank_kernel_rules(&ranking, rules, table, table->header.first_connect_rule);
-    }
     for (size_t i = 0; i < ranking.count; i++)
         json_array_append_new(gauges, entry_json(&ranking.entries[i]));
     json_object_set_new(detail, "rules", json_quantity(rules->count));

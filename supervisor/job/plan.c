@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "job/environment.h"
+#include "job/network.h"
 #include "job/result.h"
 #include "record/store.h"
 #include "trace/connect.h"
@@ -78,6 +79,8 @@ static int prepare_command(struct plan *plan, struct error *error)
         r = runtime_plan(plan, error);
     if (r == 0 && options->isolation != ISOLATION_NONE)
         r = sandboxing_plan(plan, error);
+    if (r == 0)
+        r = network_plan(plan, error);
     if (r == 0 && environment_put_all(&plan->environment, &options->env) < 0)
         return error_memory(error);
     plan->home = copy_variable(plan, "HOME");

@@ -1,5 +1,6 @@
 /* Carrying out what a rule has decided, and putting it into words. */
 #include "job/supervisor.h"
+#include "util/address.h"
 #include "util/text.h"
 
 #define QUOTED_MAX 200
@@ -10,23 +11,30 @@ static void add_brief(struct buffer *out, const char *text)
     buffer_printf(out, "%.*s%s", QUOTED_MAX, text, strlen(text) > QUOTED_MAX ? "..." : "");
 }
 
+static void describe_destination(const struct event *event, struct buffer *out)
+{
+    const char *address = event->connect.address ? event->connect.address : "";
+    const char *ipv4 = text_after(address, "::ffff:");
+    const char *host = event->connect.host ? event->connect.host : ipv4 ? ipv4 : address;
+
+    if (event->connect.port < 0)
+        buffer_add_text(out, address);
+    else
+        buffer_add_text(out, place_format(host, (unsigned)event->connect.port).text);
+    if (event->connect.host && *address && !text_equal(host, address))
+        buffer_printf(out, " (%s)", address);
+}
+
 void respond_describe_target(const struct event *event, struct buffer *out)
 {
     cleanup_buffer struct buffer words = {0};
 
-    if (event->kind == EVENT_CONNECT && !event->connect.address) {
+    if (event->kind == EVENT_CONNECT && !event->connect.address && !event->connect.host) {
         buffer_add_text(out, "an address that halter may not look at");
         return;
     }
     if (event->kind == EVENT_CONNECT) {
-        const char *address = event->connect.address;
-        const char *ipv4 = text_after(address, "::ffff:");
-        bool brackets = !ipv4 && event->connect.port >= 0 && strchr(address, ':');
-
-        buffer_printf(out, "%s%s%s", brackets ? "[" : "", ipv4 ? ipv4 : address,
-                      brackets ? "]" : "");
-        if (event->connect.port >= 0)
-            buffer_printf(out, ":%d", event->connect.port);
+        describe_destination(event, out);
         return;
     }
     if (event->kind != EVENT_EXEC) {
@@ -79,6 +87,8 @@ static void describe_cause(const struct firing *firing, struct buffer *out)
     }
     if (rule->per_process)
         buffer_add_text(out, "it ");
+    else if (!firing->actor.pid)
+        buffer_add_text(out, "a process ");
     else
         buffer_printf(out, "process %d (%s) ", firing->actor.pid, firing->actor.comm);
     buffer_printf(out, "%s ",
@@ -96,7 +106,9 @@ static void describe(const struct supervisor *supervisor, const struct firing *f
                                            [ACTION_KILL] = "was killed"};
     const struct rule *rule = firing->rule;
 
-    if (rule->per_process)
+    if (rule->per_process && !firing->actor.pid)
+        buffer_add_text(out, "A process that is not known ");
+    else if (rule->per_process)
         buffer_printf(out, "Process %d (%s) ", firing->actor.pid, firing->actor.comm);
     else
         buffer_add_text(out, "The job ");
@@ -131,6 +143,13 @@ void respond(void *userdata, const struct firing *firing)
                         .seen_usec = firing->time_usec,
                         .audience = TELL_OFFENDER | (acts && !pid ? TELL_OPERATOR : 0U)};
 
+    /* The proxy may not know whose connection it was, and that must not fall on the whole job. */
+    if (rule->per_process && !pid) {
+        describe(supervisor, firing, !acts, &reason);
+        if (!firing->lifts)
+            journal_action(supervisor, &deed, "%s", buffer_text(&reason));
+        return;
+    }
     /* Events that were on their way when the job was stopped call for nothing more. */
     if (acts && (supervisor->ending.phase == ENDING_KILL ||
                  (rule->action == ACTION_FREEZE && restraints_is_frozen(supervisor, pid))))

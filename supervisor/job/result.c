@@ -161,7 +161,7 @@ static void put_present(json_t *object, const struct result *result)
     put(object, "memory_bytes", quantity_if(known, latest->memory_bytes));
 }
 
-static json_t *events_json(const struct result *result)
+static json_t *events_json(const struct plan *plan, const struct result *result)
 {
     static const enum event_kind kinds[] = {EVENT_EXEC, EVENT_OPEN, EVENT_CONNECT, EVENT_DELETE,
                                             EVENT_RENAME};
@@ -169,7 +169,8 @@ static json_t *events_json(const struct result *result)
 
     for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
         put(object, event_kind_name(kinds[i]),
-            quantity_if(result->traced,
+            quantity_if(result->traced ||
+                            (kinds[i] == EVENT_CONNECT && plan->options->allow_net.count > 0),
                         result->event_counts[kinds[i]] - result->overflow.kinds[kinds[i]]));
     put(object, "lost", quantity_if(result->traced, result->lost_events + result->overflow.total));
     put(object, "gaps", quantity_if(result->traced, result->event_counts[EVENT_GAP]));
@@ -211,7 +212,7 @@ json_t *result_json(const struct plan *plan, const struct result *result)
     put_identity(object, plan, result);
     put_outcome(object, plan, result);
     put_usage(object, result);
-    put(object, "events", events_json(result));
+    put(object, "events", events_json(plan, result));
     put(object, "enforced",
         json_pack("{ss ss ss so so}", "cgroup", result->cgroup_kind, "trace",
                   result->traced ? tracer : "none", "isolation",
@@ -223,6 +224,10 @@ json_t *result_json(const struct plan *plan, const struct result *result)
     put(object, "rules", rules_json(plan));
     put(object, "allow_exec",
         json_texts(plan->options->rules.allowed.items, plan->options->rules.allowed.count));
+    put(object, "net",
+        json_text(result->sandboxed && plan->options->net == NET_NONE ? "none" : "host"));
+    put(object, "allow_net",
+        json_texts(plan->options->allow_net.items, plan->options->allow_net.count));
     put(object, "thresholds", thresholds_json(&plan->options->rules));
     put(object, "logs",
         plan->detach && !plan->adopted ? json_text(result->logs_truncated ? "truncated" : "whole")

@@ -1,12 +1,21 @@
 /* Putting a job's rules in force, and feeding them its events. */
-#include "job/supervisor.h"
+#include "job/network.h"
 #include "util/file.h"
 #include "util/log.h"
 #include "util/path.h"
 
+/* All that leaves the sandbox passes the proxy, traced or not. */
+static bool rests_on_proxy(const struct supervisor *supervisor, const struct rule *rule)
+{
+    return rule->subject == SUBJECT_CONNECT && !supervisor->result.traced &&
+           supervisor->options->allow_net.count > 0 && rule->targets.paths.choices.count == 0;
+}
+
 /* Why the rule could never fire in this job, or NULL. */
 static const char *find_obstacle(const struct supervisor *supervisor, const struct rule *rule)
 {
+    if (rests_on_proxy(supervisor, rule))
+        return NULL;
     if (rule->subject == SUBJECT_PRESSURE && cgroup_stall_usec(supervisor->cgroup) == UNMEASURED)
         return "pressure needs a v2 cgroup and a kernel with PSI";
     if (subject_is_event(rule->subject) && !supervisor->result.traced &&
@@ -34,6 +43,9 @@ int rules_prepare(struct supervisor *supervisor, const struct rules *rules, stru
             journal_degrade(supervisor, "rule: '%s' is not in force: %s", text, obstacle);
             log_notice("the rule '%s' is not in force: %s", text, obstacle);
         }
+        if (rests_on_proxy(supervisor, rule))
+            journal_degrade(supervisor,
+                            "connect: with no trace, rules see only what leaves the sandbox");
         if (rule->subject == SUBJECT_MEMORY && !rule->per_process &&
             cgroup_memory_bytes(supervisor->cgroup) == UNMEASURED)
             journal_degrade(supervisor, "memory: %s, rules measure it from the processes",
@@ -95,6 +107,8 @@ void rules_take_event(struct supervisor *supervisor, const struct event *event)
     cleanup_buffer struct buffer real = {0};
     struct event seen = *event;
 
+    if (network_take_event(supervisor, event))
+        return;
     if (event->kind == EVENT_EXIT && event->exit.cpu_usec != UNMEASURED)
         monitor->exited_cpu_usec += event->exit.cpu_usec;
     /* Under /proc and /dev, "self" would lead to our own files. */

@@ -1,6 +1,7 @@
 /* From a plan to a running command. The command executes only once limits and tracing hold. */
 #include <sys/resource.h>
 
+#include "job/network.h"
 #include "job/supervisor.h"
 #include "record/live.h"
 #include "util/file.h"
@@ -254,6 +255,8 @@ int setup_job(struct supervisor *supervisor, struct error *error)
         r = sandboxing_open(supervisor, error);
     if (r == 0)
         r = fork_command(supervisor, error);
+    if (r == 0)
+        r = network_open(supervisor, error);
     if (r == 0)
         r = tracing_conclude(supervisor, tracing_open(supervisor, supervisor->spawn.pidfd, error),
                              error);

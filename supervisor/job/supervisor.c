@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "job/network.h"
 #include "record/live.h"
 #include "util/file.h"
 #include "util/log.h"
@@ -105,6 +106,7 @@ static void wind_up(struct supervisor *supervisor)
 
     control_close(supervisor);
     execs_close(supervisor);
+    network_close(supervisor);
     if (supervisor->origin_usec && supervisor->monitor.sampler)
         monitor_finish(supervisor);
     tracing_close(supervisor);
@@ -116,6 +118,7 @@ static void wind_up(struct supervisor *supervisor)
         jobs_recover(&plan->store);
     sandboxing_finish(supervisor);
     group_reclaim_terminal(supervisor);
+    network_explain_misses(supervisor);
     tell_finish(supervisor);
     /* A detached job's logs hold our lines too. */
     log_flush();

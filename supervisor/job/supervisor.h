@@ -168,6 +168,7 @@ struct supervisor {
     struct result result;
 
     struct cgroup *cgroup;
+    struct network *network;   /* NULL for a job that has the host's */
     struct adoption *adoption; /* NULL for a job that is launched */
     struct sandbox *sandbox;   /* may be NULL */
     struct runtime runtime;

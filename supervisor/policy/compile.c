@@ -89,6 +89,22 @@ static int add_destinations(struct compiler *compiler, const struct targets *tar
     return r;
 }
 
+/*
+ * The proxy judges and counts what comes in by its doors. The kernel may still deny a connect to
+ * one of the host's ports, since that fails more plainly. These follow the rule's own exemptions.
+ */
+static int add_doors(struct compiler *compiler, const struct rule *rule, struct gate_rule *out)
+{
+    struct targets doors = {.destinations = (struct gate_destination *)compiler->doors,
+                            .destination_count = rule->over_count ? compiler->door_count
+                                                                  : MIN(compiler->door_count, 1)};
+    uint32_t index, count;
+    int r = add_destinations(compiler, &doors, &index, &count);
+
+    out->unless_count += count;
+    return r;
+}
+
 static int add_window(struct compiler *compiler, const struct rule *rule, struct gate_rule *out)
 {
     size_t slots = rule->per_process && rule->over_count ? PER_PROCESS_SLOTS : rule->over_count;
@@ -119,6 +135,8 @@ static int add_rule(struct compiler *compiler, const struct rule *rule, uint32_t
         r = add_destinations(compiler, &rule->targets, &out.items, &out.match_count);
         if (r == 0)
             r = add_destinations(compiler, &rule->exempt_targets, &exempt_index, &out.unless_count);
+        if (r == 0)
+            r = add_doors(compiler, rule, &out);
     }
     if (r == 0)
         r = reserve(compiler, sizeof(out), &index);

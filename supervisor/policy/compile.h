@@ -11,6 +11,9 @@ struct compiler {
     size_t allowed; /* how many programs the table's allowlist has */
     uint32_t *exec_link;
     uint32_t *connect_link;
+    /* Where a sandbox's proxy listens: first as a proxy, and then for the host's own ports. */
+    const struct gate_destination *doors;
+    size_t door_count;
 };
 
 /* Adds the rules that are new since the last call. They must have been resolved. */

@@ -126,7 +126,7 @@ void reach_free(struct reach *reach)
     *reach = (struct reach){0};
 }
 
-static bool has_port(const struct opening *opening, uint16_t port)
+bool opening_has_port(const struct opening *opening, uint16_t port)
 {
     return port >= opening->lowest_port && port <= opening->highest_port;
 }
@@ -157,7 +157,7 @@ static bool has_address(const struct opening *opening, const struct address *add
 bool reach_lists_name(const struct reach *reach, const char *name, uint16_t port)
 {
     for (size_t i = 0; i < reach->count; i++)
-        if (has_port(&reach->items[i], port) && has_name(&reach->items[i], name))
+        if (opening_has_port(&reach->items[i], port) && has_name(&reach->items[i], name))
             return true;
     return false;
 }
@@ -174,7 +174,8 @@ bool reach_permits(const struct reach *reach, const struct host *host,
             return true;
     }
     for (size_t i = 0; i < reach->count; i++)
-        if (has_port(&reach->items[i], port) && has_address(&reach->items[i], address, public))
+        if (opening_has_port(&reach->items[i], port) &&
+            has_address(&reach->items[i], address, public))
             return true;
     return false;
 }

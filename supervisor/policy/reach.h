@@ -38,5 +38,6 @@ bool reach_lists_name(const struct reach *reach, const char *name, uint16_t port
  */
 bool reach_permits(const struct reach *reach, const struct host *host,
                    const struct address *address, uint16_t port, bool own);
+bool opening_has_port(const struct opening *opening, uint16_t port);
 /* Whether it lists a loopback address, of its own family. */
 bool opening_has_loopback(const struct opening *opening);

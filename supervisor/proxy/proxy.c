@@ -143,6 +143,11 @@ void proxy_work(struct proxy *proxy)
     work(proxy);
 }
 
+void proxy_limit(struct proxy *proxy, size_t most)
+{
+    proxy->most = MIN(most, proxy->most);
+}
+
 int proxy_fd(const struct proxy *proxy)
 {
     return proxy->epoll_fd;
@@ -185,8 +190,7 @@ static void proxy_free(struct proxy *proxy)
     free(proxy);
 }
 
-int proxy_open(struct proxy **result, const struct proxy_handlers *handlers, int diag_fd,
-               size_t connections_max)
+int proxy_open(struct proxy **result, const struct proxy_handlers *handlers, int diag_fd)
 {
     struct proxy *proxy = calloc(1, sizeof(*proxy));
 
@@ -195,7 +199,7 @@ int proxy_open(struct proxy **result, const struct proxy_handlers *handlers, int
         return -ENOMEM;
     }
     proxy->handlers = *handlers;
-    proxy->most = MIN(connections_max, PROXY_CONNECTIONS_MAX);
+    proxy->most = PROXY_CONNECTIONS_MAX;
     proxy->answers = (struct watch){-1, 0, on_answer};
     proxy->ticker =
         (struct watch){timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), 0, on_tick};

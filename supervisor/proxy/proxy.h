@@ -52,8 +52,9 @@ struct proxy_handlers {
  * Takes over `diag_fd`, a NETLINK_SOCK_DIAG socket of the clients' network, through which owners
  * are found among the caller's descendants. If it is negative, none is.
  */
-int proxy_open(struct proxy **proxy, const struct proxy_handlers *handlers, int diag_fd,
-               size_t connections_max);
+int proxy_open(struct proxy **proxy, const struct proxy_handlers *handlers, int diag_fd);
+/* Lowers the number of connections at once, each of which takes two descriptors. */
+void proxy_limit(struct proxy *proxy, size_t most);
 /* Takes over a listening socket. */
 int proxy_add_listener(struct proxy *proxy, int fd, enum proxy_door door);
 

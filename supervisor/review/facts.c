@@ -93,6 +93,7 @@ void facts_of_enforcement(const json_t *job, const struct fact_sink *sink)
     add_line(sink, "Limits", "%s", limits.length ? limits.data : "none");
     add_list(sink, "Rules", json_object_get(job, "rules"));
     add_list(sink, "Allowed", json_object_get(job, "allow_exec"));
+    add_list(sink, "Network", json_object_get(job, "allow_net"));
     add_line(sink, "Enforced", "cgroup %s, trace %s", json_get_text(enforced, "cgroup"),
              json_get_text(enforced, "trace"));
     add_list(sink, "Degraded", json_object_get(enforced, "degraded"));

@@ -1,5 +1,6 @@
 #include "review/simulate.h"
 
+#include "policy/reach.h"
 #include "record/revive.h"
 #include "record/samples.h"
 #include "util/clock.h"
@@ -17,6 +18,7 @@ struct player {
     struct sample_reader *samples;
     struct sample *next_sample; /* NULL after the last */
     struct reviver reviver;
+    struct reach reach;
 };
 
 static void note_failure(struct simulation *simulation, int code)
@@ -176,6 +178,11 @@ static int play_samples(struct player *player, uint64_t until_usec)
     return r;
 }
 
+static bool has_own_network(const struct options *options)
+{
+    return options->isolation != ISOLATION_NONE && options->net == NET_NONE;
+}
+
 /* The record has less of these arguments than a live rule would have seen. */
 static void doubt_arguments(struct simulation *simulation, const struct event *exec)
 {
@@ -193,6 +200,28 @@ static void doubt_arguments(struct simulation *simulation, const struct event *e
     }
 }
 
+/* Only a connect that passed the proxy says which name was asked for. */
+static bool is_fenced_out(struct player *player, const struct event *event)
+{
+    const char *name = event->connect.host, *known = event->connect.address;
+    uint16_t port = (uint16_t)event->connect.port;
+    struct address address;
+    struct host host;
+
+    if (event->kind != EVENT_CONNECT || event->connect.port < 0 ||
+        !has_own_network(player->simulation.options))
+        return false;
+    if (name && host_parse(name, strlen(name), &host) == 0)
+        return known && address_parse(known, &address) > 0
+                   ? !reach_permits(&player->reach, &host, &address, port, false)
+                   : !reach_lists_name(&player->reach, host.text, port);
+    if (!summary_has_own_network(player->simulation.job) && !event->error && known &&
+        address_parse(known, &address) > 0 && !address_is_loopback(&address))
+        simulation_doubt(&player->simulation, NULL,
+                         "the sandbox's network cannot be judged: the job ran with the host's");
+    return false;
+}
+
 static void judge(struct player *player, const struct stored_event *stored)
 {
     struct simulation *simulation = &player->simulation;
@@ -208,7 +237,10 @@ static void judge(struct player *player, const struct stored_event *stored)
         event.error = 0;
     if (event.masked || event.truncated)
         doubt_arguments(simulation, &event);
-    if (event_can_be_denied(&event))
+    if (is_fenced_out(player, &event))
+        decide_on_event(simulation, &(struct rule){"allow-net", .action = ACTION_DENY},
+                        event.actor);
+    else if (event_can_be_denied(&event))
         note_failure(simulation, engine_judge(simulation->engine, &event, &denier));
     if (denier) {
         decide_on_event(simulation, denier, event.actor);
@@ -312,6 +344,8 @@ static int play(struct player *player, struct record *record)
                                   .until_usec = USEC_NEVER};
     int r = sample_reader_open(&player->samples, record, true, simulation->error);
 
+    if (has_own_network(simulation->options))
+        filter.kinds |= 1U << EVENT_CONNECT;
     if (!summary_is_traced(simulation->job))
         doubt_event_rules(simulation, true, "the job was not traced");
     if (!summary_is_finished(simulation->job) ||
@@ -335,14 +369,16 @@ int simulate(struct record *record, const json_t *job, struct options *options,
     struct simulation *simulation = &player.simulation;
     int r = resolve(record, job, &options->rules, error);
 
-    if (r < 0)
-        return r;
-    simulation->engine = engine_new(&options->rules, take_firing, simulation);
-    r = simulation->engine ? play(&player, record) : error_memory(error);
+    if (r == 0)
+        r = reach_add_all(&player.reach, &options->allow_net, error);
+    simulation->engine = r < 0 ? NULL : engine_new(&options->rules, take_firing, simulation);
+    if (r == 0)
+        r = simulation->engine ? play(&player, record) : error_memory(error);
     engine_free(simulation->engine);
     sample_reader_free(&player.samples);
     intern_clear(&simulation->fates);
     intern_clear(&simulation->fired);
+    reach_free(&player.reach);
     reviver_free(&player.reviver);
     return r;
 }

@@ -1,6 +1,7 @@
 /*
  * The first process of the PID namespace: it builds the sandbox, reaps orphans and keeps the guards
- * up. It keeps its capabilities, which is also why the job can neither trace it nor read its memory.
+ * up. It keeps its capabilities, which is also why the job can neither trace it nor read its
+ * memory.
  */
 #include <net/if.h>
 #include <poll.h>
@@ -108,7 +109,7 @@ static void serve(const struct init *init)
     if (length != sizeof(order))
         _exit(EXIT_FAILURE);
 
-    cleanup_close int fd = socket(order.domain, order.type, 0);
+    cleanup_close int fd = socket(order.domain, order.type, order.protocol);
 
     message_send(init->channel_fd, &(int){fd < 0 ? negative_errno() : 0}, sizeof(int), fd);
 }
@@ -120,11 +121,14 @@ static int keep_watch(struct init *init, struct error *error)
     int r = 0;
 
     while (r == 0) {
-        struct pollfd watched[] = {
-            {init->signal_fd, POLLIN, 0}, {init->channel_fd, POLLIN, 0}, {guards->watch_fd, POLLIN, 0}};
+        struct pollfd watched[] = {{init->signal_fd, POLLIN, 0},
+                                   {init->channel_fd, POLLIN, 0},
+                                   {guards->watch_fd, POLLIN, 0}};
 
         poll(watched, ARRAY_SIZE(watched),
-             guards->polls ? GUARD_POLL_MSEC : sandbox->sockets_fd >= 0 ? SOCKET_SCAN_MSEC : -1);
+             guards->polls              ? GUARD_POLL_MSEC
+             : sandbox->sockets_fd >= 0 ? SOCKET_SCAN_MSEC
+                                        : -1);
         if ((watched[2].revents && guards_take_changes(guards)) || guards->polls)
             r = guards_renew(guards, error);
         else if (watched[2].revents)
@@ -143,7 +147,8 @@ static int keep_watch(struct init *init, struct error *error)
 
 _Noreturn void init_main(struct sandbox *sandbox, int channel_fd)
 {
-    struct init init = {.sandbox = sandbox, .channel_fd = channel_fd,
+    struct init init = {.sandbox = sandbox,
+                        .channel_fd = channel_fd,
                         .scan_due_usec = clock_now_usec() + SOCKET_SCAN_MSEC * USEC_PER_MSEC / 2};
     struct shared *shared = sandbox->shared;
 

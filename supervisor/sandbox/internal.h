@@ -45,7 +45,7 @@ struct sandbox {
 };
 
 struct socket_order {
-    int domain, type;
+    int domain, type, protocol;
 };
 
 static inline int sandbox_namespaces(const struct sandbox *sandbox)
@@ -71,7 +71,7 @@ int mounts_mask(int fd);
 struct guards {
     const struct sandbox *sandbox;
     int watch_fd;
-    bool polls; /* some folder could not be watched */
+    bool polls;            /* some folder could not be watched */
     struct strings pinned; /* device:inode */
 };
 

@@ -175,10 +175,10 @@ int sandbox_landlock(const struct sandbox *sandbox)
     return sandbox->landlock.files ? sandbox->landlock.abi : 0;
 }
 
-int sandbox_socket(struct sandbox *sandbox, int domain, int type)
+int sandbox_socket(struct sandbox *sandbox, int domain, int type, int protocol)
 {
     cleanup_close int fd = -1;
-    int r = message_send(sandbox->channel_fd, &(struct socket_order){domain, type},
+    int r = message_send(sandbox->channel_fd, &(struct socket_order){domain, type, protocol},
                          sizeof(struct socket_order), -1);
 
     if (r == 0)

@@ -51,7 +51,7 @@ pid_t sandbox_fork(struct sandbox *sandbox, struct sandbox_entry *entry, struct 
 int sandbox_confine(const struct sandbox *sandbox, const struct sandbox_entry *entry);
 
 /* A new socket in the sandbox's network. It waits for init, so it is for use while setting up. */
-int sandbox_socket(struct sandbox *sandbox, int domain, int type);
+int sandbox_socket(struct sandbox *sandbox, int domain, int type, int protocol);
 /* The listener behind SANDBOX_DOOR, which is the caller's from here on. */
 int sandbox_take_door(struct sandbox *sandbox);
 /* The master of a new terminal of its /dev/pts. As open, it gives -1 and errno. */

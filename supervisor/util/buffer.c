@@ -113,6 +113,11 @@ int strings_add(struct strings *list, const char *text)
     return 0;
 }
 
+int strings_add_once(struct strings *list, const char *text)
+{
+    return strings_contain(list, text) ? 0 : strings_add(list, text);
+}
+
 int strings_add_all(struct strings *list, const struct strings *more)
 {
     int r = 0;

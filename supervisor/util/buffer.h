@@ -45,6 +45,8 @@ struct strings {
 #define cleanup_strings CLEANUP(strings_free)
 
 int strings_add(struct strings *list, const char *text);
+/* Unless the list has it already. */
+int strings_add_once(struct strings *list, const char *text);
 int strings_add_all(struct strings *list, const struct strings *more);
 bool strings_contain(const struct strings *list, const char *text);
 void strings_remove(struct strings *list, size_t position);

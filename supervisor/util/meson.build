@@ -16,6 +16,7 @@ supervisor_sources += files(
   'mark.c',
   'message.c',
   'path.c',
+  'port.c',
   'process.c',
   'speak.c',
   'text.c',

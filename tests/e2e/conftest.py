@@ -13,6 +13,7 @@ from harness.halter import Halter
 from harness.machine import Driver
 from harness.terminal import Terminal
 from harness.tracer import start_tracer
+from harness.world import World
 
 BUILD = Path(__file__).resolve().parents[2] / "build"
 
@@ -119,3 +120,9 @@ def work(halter: Halter) -> Path:
 @pytest.fixture
 def terminal(halter: Halter) -> Terminal:
     return Terminal(halter)
+
+
+@pytest.fixture(scope="session")
+def world(scratch: Path) -> Iterator[World]:
+    with contextlib.closing(World(scratch / "world")) as made:
+        yield made

@@ -200,7 +200,8 @@ static void bench_open(struct bench *bench, size_t connections)
 
     *bench = (struct bench){0};
     bench->server_fd = open_loopback(&bench->server_port);
-    assert_int_equal(proxy_open(&bench->proxy, &handlers, -1, connections), 0);
+    assert_int_equal(proxy_open(&bench->proxy, &handlers, -1), 0);
+    proxy_limit(bench->proxy, connections);
     assert_int_equal(
         proxy_add_listener(bench->proxy, open_loopback(&bench->proxy_port), DOOR_PROXY), 0);
 }

@@ -156,7 +156,9 @@ static void note_destinations(const struct dashboard *dashboard, struct buffer *
 
 static const char *no_destinations(const struct dashboard *dashboard)
 {
-    return summary_is_traced(dashboard->job->summary) ? "No connection so far." : NOT_TRACED;
+    return summary_is_traced(dashboard->job->summary) || summary_is_proxied(dashboard->job->summary)
+               ? "No connection so far."
+               : NOT_TRACED;
 }
 
 const struct panel panel_network = {

@@ -3,12 +3,13 @@
 #include "cli/cli.h"
 
 enum {
-    JSON
+    JSON,
+    NO_SANDBOX
 };
 
 static int run(struct arguments *arguments, struct error *error)
 {
-    cleanup_lesson struct lesson lesson = {0};
+    cleanup_lesson struct lesson lesson = {.fenced = !arguments->flags[NO_SANDBOX]};
     cleanup_buffer struct buffer text = {0};
 
     for (size_t i = 0; i < arguments->operands.count; i++) {
@@ -22,6 +23,8 @@ static int run(struct arguments *arguments, struct error *error)
             return r;
         cli_note_untraced(job, "the policy has limits only");
     }
+    if (lesson_settle(&lesson) < 0)
+        return error_memory(error);
     if (arguments->flags[JSON]) {
         cleanup_json json_t *object = lesson_json(&lesson);
 
@@ -33,10 +36,12 @@ static int run(struct arguments *arguments, struct error *error)
 
 const struct command command_learn = {
     .name = "learn",
-    .usage = "JOB... [--json]",
+    .usage = "JOB... [--json] [--no-sandbox]",
     .summary = "Print a policy that these runs would pass",
     .example = "halter learn last > build.conf",
-    .flags = {[JSON] = {"json", NULL, "as one object"}},
+    .flags = {[JSON] = {"json", NULL, "as one object"},
+              [NO_SANDBOX] = {"no-sandbox", NULL,
+                              "limits and programs only, as attach and watch need"}},
     .least_operands = 1,
     .most_operands = SIZE_MAX,
     .run = run,

@@ -47,9 +47,7 @@ static void raise_peak(struct lesson *lesson, enum limit limit, uint64_t value)
 
 static int add_once(struct strings *list, const struct buffer *text)
 {
-    if (text->failed)
-        return -ENOMEM;
-    return strings_contain(list, buffer_text(text)) ? 0 : strings_add(list, buffer_text(text));
+    return text->failed ? -ENOMEM : strings_add_once(list, buffer_text(text));
 }
 
 /* What a line of a policy cannot hold, or would read as something else, matches as a wildcard. */
@@ -197,6 +195,21 @@ static int note_run(struct lesson *lesson, const json_t *job)
     return add_once(&lesson->runs, &run);
 }
 
+static int learn_fence(struct fence *fence, struct record *record, const json_t *job,
+                       struct error *error)
+{
+    const char *id = json_get_text(job, "id");
+
+    if (*json_get_text(job, "adopted"))
+        fence_rule_out(fence, "job %s was adopted, and only `halter run` can build one", id);
+    if (!summary_is_traced(job))
+        fence_rule_out(fence, "job %s was not traced, so what it writes is not known", id);
+
+    int r = fence->obstacle.length > 0 ? 0 : fence_add_files(fence, record, job, error);
+
+    return r < 0 ? r : fence_add_network(fence, record, job, error);
+}
+
 int lesson_add(struct lesson *lesson, struct record *record, const json_t *job, struct error *error)
 {
     cleanup_family struct family family = {0};
@@ -210,8 +223,17 @@ int lesson_add(struct lesson *lesson, struct record *record, const json_t *job, 
         r = acts_walk(record, take_change, &study, error);
     if (r == 0)
         r = acts_walk(record, take_run, &study, error);
+    if (r == 0 && lesson->fenced)
+        r = learn_fence(&lesson->fence, record, job, error);
     intern_clear(&study.files);
     return r;
+}
+
+int lesson_settle(struct lesson *lesson)
+{
+    int r = fence_settle(&lesson->fence);
+
+    return r < 0 ? r : strings_add_all(&lesson->caveats, &lesson->fence.notes);
 }
 
 static struct unit_text learned_limit(const struct lesson *lesson, const struct headroom *headroom)
@@ -226,6 +248,17 @@ static struct unit_text learned_limit(const struct lesson *lesson, const struct 
         return count_format(value);
     return headroom->limit == LIMIT_MEMORY ? size_format_exactly(value)
                                            : duration_format_exactly(value);
+}
+
+/* A private folder is memory, so it need be no smaller than that. NULL if the default will do. */
+static const char *learned_tmp_size(const struct lesson *lesson, struct unit_text *size)
+{
+    struct options defaults;
+
+    options_init(&defaults);
+    *size = learned_limit(lesson, headrooms);
+    return lesson->peaks[LIMIT_MEMORY] * headrooms->percent / 100 > defaults.tmp_bytes ? size->text
+                                                                                       : NULL;
 }
 
 static size_t folder_length(const char *pattern)
@@ -304,6 +337,8 @@ void lesson_write(struct lesson *lesson, struct buffer *out)
                         "\n# The programs that ran, by their real files. Any other is denied.\n");
     for (size_t i = 0; i < count;)
         i += add_programs(out, lesson->programs.items + i, count > LINES_MAX ? count - i : 1);
+    if (lesson->fenced)
+        fence_write(&lesson->fence, learned_tmp_size(lesson, &(struct unit_text){0}), out);
 }
 
 json_t *lesson_json(struct lesson *lesson)
@@ -316,6 +351,8 @@ json_t *lesson_json(struct lesson *lesson)
                             json_string(learned_limit(lesson, room).text));
     if (count > 0)
         json_object_set_new(object, "allow-exec", json_texts(lesson->programs.items, count));
+    if (lesson->fenced)
+        fence_put_json(&lesson->fence, learned_tmp_size(lesson, &(struct unit_text){0}), object);
     json_object_set_new(object, "notes", json_texts(lesson->caveats.items, lesson->caveats.count));
     return object;
 }
@@ -323,6 +360,7 @@ json_t *lesson_json(struct lesson *lesson)
 void lesson_free(struct lesson *lesson)
 {
     strings_free(&lesson->programs);
+    fence_free(&lesson->fence);
     strings_free(&lesson->runs);
     strings_free(&lesson->caveats);
 }

@@ -1,9 +1,13 @@
 supervisor_sources += files(
   'acts.c',
   'facts.c',
+  'fence.c',
+  'fence_files.c',
+  'fence_network.c',
   'findings.c',
   'footprint.c',
   'generalize.c',
+  'ground.c',
   'html.c',
   'http.c',
   'learn.c',

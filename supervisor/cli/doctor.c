@@ -65,8 +65,13 @@ static const struct trial {
     {"trace",
      {"--cgroup-driver=none", "--require=trace"},
      "jobs are traced with eBPF",
-     "Jobs run under their limits, untraced.",
+     "Jobs with a sandbox or with rules on events are traced by seccomp, if they can be.",
      "run `sudo halter tracer` to see the cause"},
+    {"seccomp",
+     {"--cgroup-driver=none", "--trace=seccomp"},
+     "--trace seccomp can trace a job with no tracer",
+     "With no tracer, jobs are not traced and take no rules on events.",
+     "run halter outside that job, or let the container's seccomp profile allow the seccomp call"},
 };
 
 static json_t *make_check(const char *name, const char *detail, const char *remedy)
@@ -133,7 +138,7 @@ static json_t *check_trial(const struct trial *trial, const char *self)
     if (!text_equal(json_get_text(result, "verdict"), "ok"))
         return explain(trial, json_get_text(result, "reason"));
     if (json_get_quantity(json_object_get(result, "events"), "exec") == 0)
-        return explain(trial, "the tracer answers, but the trial job's exec was not seen");
+        return explain(trial, "tracing starts, but the trial job's exec was not seen");
     text_format(detail, sizeof(detail), "%s", trial->success);
     if (text_equal(trial->name, "cgroup"))
         text_append(detail, sizeof(detail), " (%s)", json_get_text(enforced, "cgroup"));

@@ -5,8 +5,11 @@
 #include "gate/listener.h"
 
 #include <poll.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
 
 #include "util/clock.h"
 #include "util/file.h"
@@ -16,7 +19,11 @@
 #define NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)
 #define NOTIF_SYNC_WAKE_UP 1UL
 
-#define READERS 2
+#define READERS 8
+/* Each call wakes all that wait for one, at 3 microseconds each, so the others are parked. */
+#define READERS_WAITING 2
+/* The shortest that the scheduler gives. From Linux 6.12 on, it puts a woken thread first. */
+#define SLICE_NSEC 100000
 #define LEASES 128
 /* Asking /proc who a thread is costs more than all the rest. No pid comes round again so soon. */
 #define LEASE_USEC (10 * USEC_PER_MSEC)
@@ -41,6 +48,8 @@ struct listener {
     struct reception *reception;
     int fd;
     size_t running;
+    _Atomic unsigned waiting;
+    sem_t unpark;
     struct reader readers[READERS];
 };
 
@@ -135,19 +144,50 @@ static bool is_deserted(const struct listener *listener)
     return poll(&state, 1, 0) > 0 && state.revents & (POLLHUP | POLLNVAL);
 }
 
+static void prepare_thread(void)
+{
+    /* The first version of the kernel's struct sched_attr, whose header clashes with libc's. */
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime_nsec, deadline_nsec, period_nsec;
+    } schedule = {sizeof(schedule), SCHED_OTHER, .nice = getpriority(PRIO_PROCESS, 0),
+                  .runtime_nsec = SLICE_NSEC};
+    sigset_t wake;
+
+    if (sched_getscheduler(0) == SCHED_OTHER)
+        syscall(SYS_sched_setattr, 0, &schedule, 0);
+    sigemptyset(&wake);
+    sigaddset(&wake, WAKE_SIGNAL);
+    pthread_sigmask(SIG_UNBLOCK, &wake, NULL);
+}
+
+static int receive(struct listener *listener, struct seccomp_notif *notice)
+{
+    if (listener->waiting >= READERS_WAITING && sem_wait(&listener->unpark) < 0)
+        return -1;
+    listener->waiting++;
+
+    int r = ioctl(listener->fd, SECCOMP_IOCTL_NOTIF_RECV, notice), woken = 0;
+
+    if (--listener->waiting == 0 && sem_getvalue(&listener->unpark, &woken) == 0 &&
+        woken < READERS_WAITING)
+        sem_post(&listener->unpark);
+    return r;
+}
+
 static void *read_calls(void *argument)
 {
     struct reader *reader = argument;
     struct listener *listener = reader->listener;
-    sigset_t wake;
 
-    sigemptyset(&wake);
-    sigaddset(&wake, WAKE_SIGNAL);
-    pthread_sigmask(SIG_UNBLOCK, &wake, NULL);
+    prepare_thread();
     for (;;) {
         struct seccomp_notif notice = {0};
 
-        if (ioctl(listener->fd, SECCOMP_IOCTL_NOTIF_RECV, &notice) < 0) {
+        if (receive(listener, &notice) < 0) {
             if (is_deserted(listener))
                 return NULL;
         } else if (listener->reception->queue.closed) {
@@ -169,6 +209,7 @@ int listener_start(struct listener **result, struct reception *reception, int fd
     }
     listener->reception = reception;
     listener->fd = fd;
+    sem_init(&listener->unpark, 0, 0);
     ioctl(fd, NOTIF_SET_FLAGS, NOTIF_SYNC_WAKE_UP);
     while (r == 0 && listener->running < READERS) {
         struct reader *reader = &listener->readers[listener->running];

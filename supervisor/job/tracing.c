@@ -118,8 +118,8 @@ static int fall_back(struct supervisor *supervisor, struct error *error)
         text_append(error->text, sizeof(error->text), ". Nor can seccomp be used: %s", cause.text);
     /* A sandbox has turned setuid programs off anyway. */
     else if (supervisor->options->isolation == ISOLATION_NONE)
-        log_notice("with no tracer, this job's rules rest on seccomp%s; --trace seccomp says so in "
-                   "advance",
+        log_notice("with no tracer, this job's rules rest on seccomp%s; --trace seccomp asks for "
+                   "that without this line",
                    filter_stops_setuid() ? ", which turns off setuid programs" : "");
     return r;
 }

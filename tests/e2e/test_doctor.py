@@ -7,7 +7,7 @@ import pytest
 from harness import machine, processes
 from harness.machine import AUTO, AUTO_AS_USER, AUTO_WITHOUT_CPU_CONTROLLER, on_drivers
 
-CHECKS = "records systemd cgroup memory swap cpu pids io sandbox trace".split()
+CHECKS = "records systemd cgroup memory swap cpu pids io sandbox trace seccomp".split()
 
 
 def examine(halter):

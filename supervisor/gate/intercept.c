@@ -26,6 +26,7 @@ struct intercept {
     size_t listener_count, listener_capacity;
     sd_event_source *rest_timer;
     uint64_t sweep_due_usec;
+    uint64_t interrupted; /* at listeners that are gone */
     bool busy;
     /* A stream of datagrams to one place is one event. Forgetting one only repeats the event. */
     uint64_t destinations[DESTINATIONS];
@@ -236,6 +237,7 @@ static void retire_listeners(struct intercept *intercept)
     for (size_t i = intercept->listener_count; i-- > 0;) {
         if (listener_retire(intercept->listeners[i])) {
             read_queue(intercept);
+            intercept->interrupted += listener_count_interrupted(intercept->listeners[i]);
             listener_free(intercept->listeners[i]);
             intercept->listeners[i] = intercept->listeners[--intercept->listener_count];
         }
@@ -268,6 +270,15 @@ void intercept_drain(struct intercept *intercept)
     intercept->sweep_due_usec = clock_now_usec() + SWEEP_USEC;
     roll_sweep(&intercept->roll, false);
     retire_listeners(intercept);
+}
+
+uint64_t intercept_count_interrupted(const struct intercept *intercept)
+{
+    uint64_t count = intercept->interrupted;
+
+    for (size_t i = 0; i < intercept->listener_count; i++)
+        count += listener_count_interrupted(intercept->listeners[i]);
+    return count;
 }
 
 void intercept_stand_down(struct intercept *intercept)

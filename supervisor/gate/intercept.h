@@ -32,5 +32,7 @@ int intercept_listen(struct intercept *intercept, int fd);
 
 /* Passes on what has happened so far. Does nothing when called from a handler. */
 void intercept_drain(struct intercept *intercept);
+/* The calls that a signal failed or restarted before they were received. */
+uint64_t intercept_count_interrupted(const struct intercept *intercept);
 /* Passes on the last events. From here on every call goes through, unread. */
 void intercept_stand_down(struct intercept *intercept);

@@ -41,6 +41,7 @@ struct lease {
 struct reader {
     struct listener *listener;
     pthread_t thread;
+    _Atomic uint64_t received, first_id, last_id;
     struct lease leases[LEASES];
 };
 
@@ -190,11 +191,16 @@ static void *read_calls(void *argument)
         if (receive(listener, &notice) < 0) {
             if (is_deserted(listener))
                 return NULL;
-        } else if (listener->reception->queue.closed) {
-            listener_answer(listener, notice.id, 0);
-        } else {
-            take_call(reader, &notice);
+            continue;
         }
+        reader->last_id = notice.id;
+        if (reader->received == 0)
+            reader->first_id = notice.id;
+        reader->received++;
+        if (listener->reception->queue.closed)
+            listener_answer(listener, notice.id, 0);
+        else
+            take_call(reader, &notice);
     }
 }
 
@@ -222,6 +228,22 @@ int listener_start(struct listener **result, struct reception *reception, int fd
         return 0;
     listener_free(pointer_take(result));
     return r;
+}
+
+/* The kernel numbers the calls in a row, from a random start. */
+uint64_t listener_count_interrupted(const struct listener *listener)
+{
+    uint64_t first = UINT64_MAX, last = 0, received = 0;
+
+    for (const struct reader *reader = listener->readers; reader < listener->readers + READERS;
+         reader++) {
+        if (reader->received == 0)
+            continue;
+        received += reader->received;
+        first = MIN(first, reader->first_id);
+        last = MAX(last, reader->last_id);
+    }
+    return received > 0 ? less(last - first + 1, received) : 0;
 }
 
 static void wake_up(int signal)

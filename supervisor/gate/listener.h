@@ -19,6 +19,9 @@ int listener_start(struct listener **listener, struct reception *reception, int 
 /* Lets a held call go on, or fails it with an errno. */
 void listener_answer(const struct listener *listener, uint64_t id, int error);
 
+/* The calls that a signal took back before any thread had received them. */
+uint64_t listener_count_interrupted(const struct listener *listener);
+
 /* If no process is left under it, tells its threads to end. Returns whether they have. */
 bool listener_retire(struct listener *listener);
 /* For one that is retired, once the queue holds none of its calls. */

@@ -1,5 +1,9 @@
-/* `deny` and --allow-exec: by the kernel where there is a tracer, and else at a seccomp filter. */
+/*
+ * `deny` and --allow-exec: by the kernel where there is a tracer, and else at a seccomp filter,
+ * which then gives the trace too.
+ */
 #include "job/network.h"
+#include "util/file.h"
 #include "util/log.h"
 
 void deny_report(struct supervisor *supervisor, const struct event *event, unsigned position,
@@ -98,8 +102,24 @@ int deny_listen(struct supervisor *supervisor, int listener_fd)
         close(listener_fd);
         return r;
     }
+    /* Each process takes a descriptor. Commands get the limit that halter was started with. */
+    fd_raise_limit();
     update_needs(supervisor);
     return intercept_listen(deny->intercept, listener_fd);
+}
+
+void deny_close(struct supervisor *supervisor)
+{
+    struct intercept *intercept = pointer_take(&supervisor->deny.intercept);
+    uint64_t interrupted = intercept ? intercept_count_interrupted(intercept) : 0;
+
+    if (interrupted > 0)
+        journal_degrade(supervisor,
+                        "signals: they interrupted %ju of the calls at the seccomp filter; those "
+                        "were restarted, or failed with EINTR if the handler lacks SA_RESTART",
+                        (uintmax_t)interrupted);
+    if (intercept)
+        intercept_stand_down(intercept);
 }
 
 int deny_build_filter(struct supervisor *supervisor, bool traces, struct error *error)

@@ -324,6 +324,8 @@ int deny_update(struct supervisor *supervisor, struct error *error);
 int deny_build_filter(struct supervisor *supervisor, bool traces, struct error *error);
 /* Takes over the listener that a command has sent. */
 int deny_listen(struct supervisor *supervisor, int listener_fd);
+/* From here on the filter lets every call through. */
+void deny_close(struct supervisor *supervisor);
 /* `position` is the rule's, or a GATE_BY_... A process that is `held` is ours to kill. */
 void deny_report(struct supervisor *supervisor, const struct event *event, unsigned position,
                  bool held);

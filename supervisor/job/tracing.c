@@ -162,6 +162,5 @@ void tracing_close(struct supervisor *supervisor)
     if (supervisor->trace && !supervisor->origin_usec)
         trace_client_set_origin(supervisor->trace, clock_now_usec());
     trace_client_close(pointer_take(&supervisor->trace));
-    if (supervisor->deny.intercept)
-        intercept_stand_down(pointer_take(&supervisor->deny.intercept));
+    deny_close(supervisor);
 }

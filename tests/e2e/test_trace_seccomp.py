@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shlex
 import socket
 
 import pytest
@@ -279,6 +281,54 @@ def test_signals_lose_and_repeat_no_call_that_is_restarted(halter):
     interrupted, signals, _ = map(int, job.stdout.split())
     assert (interrupted, job["events"]["open"], job["events"]["gaps"]) == (0, 2000, 0)
     assert signals > 0
+
+
+def test_calls_that_signals_fail_are_counted(halter):
+    job = halter.run(SECCOMP, "ticking", "interrupt", 500, 3000, "/dev/null").ok()
+
+    failed = int(job.stdout.split()[0])
+    counted = re.search(r"interrupted (\d+)", job.degraded)
+    assert job["events"]["open"] == 3000 - failed
+    # Those after the last call that was received leave no trace.
+    assert failed - 10 <= (int(counted[1]) if counted else 0) <= failed
+
+
+def test_names_that_lead_nowhere_have_the_kernels_own_error(halter):
+    halter.shell(": >file; ln -s loop loop; mkdir folder")
+    code = f"""
+import errno, os
+for name, flags, folder in [
+    ("loop", 0, None), ("", 0, None), ("x" * 5000, 0, None), ("file", 0, 99), ("file/", 0, None),
+    ("no/new", {os.O_CREAT}, None), ("file", {os.O_CREAT | os.O_EXCL}, None), ("folder", 1, None),
+]:
+    try: os.open(name, flags, dir_fd=folder)
+    except OSError as error: print(errno.errorcode[error.errno])
+"""
+
+    job = python(halter, SECCOMP, code).ok()
+
+    assert pick(job.events("open")[-8:], "errno") == job.stdout.split()
+
+
+def test_exits_are_seen_when_descriptors_run_short(halter):
+    crowd = "for i in $(seq 60); do sh -c 'echo; read _ <&3' & done"
+    line = f"mkfifo go; exec 3<>go; {crowd} | {{ head -60 >/dev/null; seq 60 | tr -d 0-9 >&3; }}"
+
+    done = halter.shell(f"ulimit -n 80; halter run {SECCOMP} -- sh -c {shlex.quote(line)}")
+
+    assert done.returncode == 0, done.stderr
+    assert set(pick(halter.events("last", "exec"), "pid")) <= set(
+        pick(halter.events("last", "exit"), "pid")
+    )
+
+
+def test_the_sandboxs_proxy_knows_who_connected(halter, server):
+    connect = ["netcall", "connect", "stream", "127.0.0.1", server]
+
+    job = halter.run(f"--allow-net localhost:{server}", *connect).ok()
+
+    assert job["enforced"]["trace"] == "seccomp"
+    assert pick(job.events("connect"), "port", "pid") == [(server, job["pid"])]
 
 
 def test_a_flood_is_whole_and_ends_at_its_timeout(halter):

@@ -109,6 +109,22 @@ int console_start(struct console *console, int master_fd, struct error *error)
     return output_start(&console->output, NULL, error);
 }
 
+/* In raw mode, a Ctrl-D that was typed ahead would be read as a NUL. */
+static void take_typed_lines(struct console *console)
+{
+    while (console->modes.c_lflag & ICANON && console->key_count < sizeof(console->keys) - 1 &&
+           fd_wait_readable(STDIN_FILENO, 0) > 0) {
+        char *end = console->keys + console->key_count;
+        ssize_t length = read(STDIN_FILENO, end, sizeof(console->keys) - 1 - console->key_count);
+
+        if (length < 0)
+            return;
+        if (length == 0)
+            end[length++] = (char)console->modes.c_cc[VEOF];
+        console->key_count += (size_t)length;
+    }
+}
+
 static bool may_read_keys(struct console *console)
 {
     struct termios modes;
@@ -122,6 +138,7 @@ static bool may_read_keys(struct console *console)
     if (!console->interactive)
         return modes.c_lflag & ICANON;
     console->modes = modes;
+    take_typed_lines(console);
     cfmakeraw(&modes);
     console->raw = tcsetattr(STDIN_FILENO, TCSANOW, &modes) == 0;
     console_resize(console);
@@ -133,9 +150,12 @@ int console_prepare(struct console *console, struct pollfd *watched)
     *watched = (struct pollfd){.fd = -1};
     if (console->input_fd < 0)
         return -1;
+
+    bool reads = may_read_keys(console);
+
     if (console->key_count > 0)
         *watched = (struct pollfd){console->input_fd, POLLOUT};
-    else if (may_read_keys(console))
+    else if (reads)
         *watched = (struct pollfd){STDIN_FILENO, POLLIN};
     return watched->fd < 0 ? TERMINAL_POLL_MSEC : -1;
 }

@@ -75,7 +75,7 @@ static bool pass_on(struct stream *stream, const char *data, size_t length)
     if (kept == 0)
         return true;
     if (output->mode == OUTPUT_RELAYED)
-        return fd_write_all(stream->number, data, kept) == 0;
+        return (stream->failure = fd_write_all(stream->number, data, kept)) == 0;
     if (output->mode == OUTPUT_CAPTURED)
         buffer_add(&stream->captured, data, kept);
     if (output->mode == OUTPUT_CAPTURED

@@ -19,6 +19,7 @@ struct stream {
     bool running;
     uint64_t room_bytes;
     atomic_bool truncated;
+    int failure; /* of the write that ended a relay */
     struct buffer captured;
 };
 

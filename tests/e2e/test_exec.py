@@ -37,6 +37,12 @@ def test_output_keeps_its_order_arrives_whole_and_can_be_cut_off(halter, box):
     assert (done.stdout.split(), done.stderr) == (["200", "30000000", "y", "141"], "")
 
 
+def test_output_that_cannot_be_written_is_an_error(halter, box):
+    done = halter.shell(f"ulimit -f 1; halter exec {box.id} head -c 2000 /dev/zero >file")
+
+    assert done.returncode == 125 and "cannot write the command's output" in done.stderr
+
+
 def test_the_result_has_the_keys_of_a_run_whether_or_not_the_command_ran(halter, box):
     keys = set(json.loads(halter.output("run", "--json", "true"))) | {"job_alive"}
     script = "spin 50; echo out; echo err >&2; exit 4"

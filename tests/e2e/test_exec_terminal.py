@@ -1,5 +1,6 @@
 """`halter exec` under a real shell on a real terminal."""
 
+import os
 import re
 
 import pytest
@@ -62,6 +63,17 @@ def test_ctrl_z_and_ctrl_c_reach_the_script_around_it_too(halter, box, terminal)
     terminal.press("C-c")
 
     assert "\nagain" not in terminal.expect_prompt()
+
+
+def test_what_was_typed_ahead_arrives_with_its_end_of_file(box):
+    master, slave = os.openpty()
+    os.write(master, b"early\n\x04")
+
+    done = box.call("", "sh", "-c", "cat >typed", stdin=slave, stdout=slave, input=None)
+
+    os.close(master)
+    os.close(slave)
+    assert (done.returncode, box.says("cat typed")) == (0, "early\n")
 
 
 def test_typed_lines_reach_a_command_whose_output_is_captured(box, terminal):

@@ -9,7 +9,7 @@ import pytest
 from harness import adoption, processes
 from harness.box import Box
 from harness.halter import MIB, pick
-from harness.machine import ROOT, USER, every_driver, kernel_drivers
+from harness.machine import ROOT, USER
 from harness.rules import as_user, both_gates, host_drivers, notices, rules, stand_in
 from harness.tracer import start_tracer
 
@@ -126,7 +126,7 @@ def test_the_command_has_the_jobs_user_and_nothing_of_the_supervisors(halter):
     assert [int(mask, 16) & 0xFFFF for mask in done.stdout.split()[8::2]] == [0, 0]
 
 
-@every_driver
+@host_drivers
 def test_limits_hold_as_set_has_left_them_and_the_job_goes_on(halter):
     box = Box(halter, "--memory 1G --files 200")
     halter.output("set", box.id, "--memory", "48M", "--files", "100")
@@ -140,7 +140,6 @@ def test_limits_hold_as_set_has_left_them_and_the_job_goes_on(halter):
     assert halter.events(box.id, "gap") == []
 
 
-@kernel_drivers
 def test_a_job_at_its_limit_of_pids_takes_no_more_commands(halter):
     box = Box(halter, "--pids 2")
     first = box.start("", "filecalls", "wait")
@@ -150,8 +149,9 @@ def test_a_job_at_its_limit_of_pids_takes_no_more_commands(halter):
     box.run("", "true").ok()
 
 
-def test_the_command_is_in_the_jobs_record(halter, work):
-    traced, untraced = Box(halter, "--require trace"), Box(halter, "--trace none")
+@pytest.mark.parametrize("trace", ["bpf", "seccomp"])
+def test_the_command_is_in_the_jobs_record(halter, work, trace):
+    traced, untraced = Box(halter, f"--trace {trace}"), Box(halter, "--trace none")
 
     pid = traced.sh("", "echo >made").ok()["pid"]
     untraced.run("", "true", "--password", "hunter2hunter2").ok()
@@ -212,8 +212,9 @@ def test_a_long_command_line_arrives_whole(box):
     assert done.stdout.split("\n") == [*words, ""]
 
 
-def test_many_commands_run_at_once_and_leave_nothing_in_the_supervisor(halter):
-    box = Box(halter, rules(PUSH))
+@both_gates
+def test_many_commands_run_at_once_and_leave_nothing_in_the_supervisor(halter, gate):
+    box = Box(halter, f"{gate} {rules(PUSH)}")
     supervisor = halter.show(box.id)["supervisor_pid"]
     box.says("true")
     before = len(os.listdir(f"/proc/{supervisor}/fd"))

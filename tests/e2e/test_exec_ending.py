@@ -7,13 +7,13 @@ import pytest
 from harness import processes
 from harness.box import Box
 from harness.halter import pick
-from harness.machine import every_driver, main_drivers
+from harness.machine import main_drivers
 from harness.rules import host_drivers, rules
 
 DAEMONS = "(env -i setsid sh -c 'trap \"\" TERM; sleep 99 & sleep 99' &); setsid sleep 99 &"
 
 
-@every_driver
+@host_drivers
 def test_a_timeout_ends_all_that_the_command_started_and_nothing_else(halter):
     box = Box(halter)
     box.says("(setsid hold threads 1 &)")

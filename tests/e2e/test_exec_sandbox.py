@@ -23,7 +23,6 @@ def sandbox(halter, options=""):
 
 
 @both_accounts
-@pytest.mark.both_lanes
 def test_the_command_is_confined_as_the_jobs_own_is(halter):
     halter.environment["TOKEN"] = "secret"
     first = f"({CONFINEMENT}) >/tmp/made; mv /tmp/made /tmp/first; exec sleep 9999"

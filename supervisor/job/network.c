@@ -253,7 +253,14 @@ void network_close(struct supervisor *supervisor)
         return;
     network->source = sd_event_source_disable_unref(network->source);
     /* What a job sent just before it ended still arrives, unless halter ended it. */
-    proxy_close(network->proxy, supervisor->ending.decided ? 0 : clock_now_usec() + DELIVERY_USEC);
+    if (!proxy_close(network->proxy,
+                     supervisor->ending.decided ? 0 : clock_now_usec() + DELIVERY_USEC))
+        journal_event(
+            supervisor,
+            &(struct event){.kind = EVENT_GAP,
+                            .time_usec = job_time_usec(supervisor),
+                            .gap = {UNMEASURED, "the job ended with connections that the proxy had "
+                                                "not yet taken; they led nowhere"}});
     network->proxy = NULL;
     reach_free(&network->reach);
 }

@@ -6,7 +6,8 @@
 #include "proxy/proxy.h"
 
 #define NETWORK_DOORS_MAX 512
-#define NETWORK_HOPS 1024
+/* More than can be connected or be waiting in a listener's queue. */
+#define NETWORK_HOPS 8192
 #define NETWORK_ACTORS 256
 #define NETWORK_MISSES 4
 

@@ -5,16 +5,17 @@
 #include "util/log.h"
 #include "util/text.h"
 
-/* How long before the proxy accepts a connection its connect may have returned. */
-#define HOP_AGE_USEC USEC_PER_SEC
+/* How long a connection may have waited to be accepted, unless the proxy has been full. */
+#define HOP_AGE_USEC (10 * USEC_PER_SEC)
 
 bool network_is_hop(const struct supervisor *supervisor, const struct event *event)
 {
     const struct network *network = supervisor->network;
     struct endpoint endpoint;
 
-    if (!network || event->kind != EVENT_CONNECT || event->connect.host || !event->connect.address ||
-        !text_equal(event->connect.protocol, "tcp") || !endpoint_of(event, &endpoint))
+    if (!network || event->kind != EVENT_CONNECT || event->connect.host ||
+        !event->connect.address || !text_equal(event->connect.protocol, "tcp") ||
+        !endpoint_of(event, &endpoint))
         return false;
     for (size_t i = 0; i < network->door_count; i++)
         if (destination_matches(&network->doors[i], &endpoint))
@@ -56,9 +57,9 @@ static struct hop *find_hop(struct supervisor *supervisor, const struct proxy_at
             continue;
         if (hop->actor.pid == attempt->owner.pid)
             return hop;
-        if (attempt->owner.pid || hop->time_usec < oldest_usec)
+        if (attempt->owner.pid || (hop->time_usec < oldest_usec && !network->crowded))
             continue;
-        if (network->crowded || (found && found->actor.pid != hop->actor.pid))
+        if (found && found->actor.pid != hop->actor.pid)
             return NULL;
         found = found ? found : hop;
     }

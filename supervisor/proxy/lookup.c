@@ -127,7 +127,7 @@ static void unlock_or_free(struct lookups *lookups)
     while (lookups->answered.first)
         free(queue_take(&lookups->answered));
     fd_close(&lookups->answers_fd);
-    fd_close(&lookups->search.diag_fd);
+    owner_search_free(&lookups->search);
     free(lookups);
 }
 

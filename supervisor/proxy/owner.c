@@ -51,50 +51,86 @@ static uint32_t find_inode(struct owner_search *search, const struct socket_pair
     return 0;
 }
 
-static bool holds(pid_t pid, const char *socket, uint64_t deadline_usec)
+static bool inodes_contain(const struct inodes *inodes, uint32_t inode)
+{
+    for (size_t i = 0; i < inodes->count; i++)
+        if (inodes->items[i] == inode)
+            return true;
+    return false;
+}
+
+/* Lists the process's sockets. */
+static bool holds(pid_t pid, uint32_t inode, uint64_t deadline_usec, struct inodes *sockets)
 {
     char text[PATH_MAX];
 
     text_format(text, sizeof(text), "/proc/%d/fd", pid);
 
-    cleanup_closedir DIR *dir = opendir(text);
+    cleanup_closedir DIR *dir = clock_now_usec() < deadline_usec ? opendir(text) : NULL;
 
-    for (struct dirent *entry; dir && clock_now_usec() < deadline_usec && (entry = readdir(dir));)
-        if (link_read(dirfd(dir), entry->d_name, text) && text_equal(text, socket))
-            return true;
+    sockets->count = 0;
+    for (struct dirent *entry; dir && clock_now_usec() < deadline_usec && (entry = readdir(dir));) {
+        const char *number =
+            link_read(dirfd(dir), entry->d_name, text) ? text_after(text, "socket:[") : NULL;
+
+        if (number && array_reserve(&sockets->items, &sockets->capacity, sockets->count + 1,
+                                    sizeof(inode)) == 0)
+            sockets->items[sockets->count++] = (uint32_t)strtoul(number, NULL, 10);
+    }
+    return inodes_contain(sockets, inode);
+}
+
+static bool is_of_latest(struct owner_search *search, uint32_t inode, uint64_t deadline_usec)
+{
+    struct tree_member *latest = &search->latest;
+    uint64_t start_ticks = latest->identity.start_ticks;
+
+    /* Asked anew, since it may have run another program. */
+    if (latest->pid && process_identify(latest->pid, &latest->identity) == 0 &&
+        latest->identity.start_ticks == start_ticks &&
+        (inodes_contain(&search->known, inode) ||
+         holds(latest->pid, inode, deadline_usec, &search->known)))
+        return true;
+    latest->pid = 0;
     return false;
+}
+
+static void search_all(struct owner_search *search, uint32_t inode, uint64_t deadline_usec)
+{
+    cleanup_tree struct tree tree = {0};
+
+    tree_list(getpid(), &tree);
+
+    size_t found = tree.count;
+
+    /* The young do most of the connecting. */
+    while (found > 0 && !holds(tree.members[found - 1].pid, inode, deadline_usec, &search->known))
+        found--;
+    /* A child may only have inherited it. */
+    for (const struct tree_member *holder = found > 0 ? &tree.members[found - 1] : NULL; holder;) {
+        search->latest = *holder;
+        holder = tree_find(&tree, holder->identity.ppid);
+        if (holder && !holds(holder->pid, inode, deadline_usec, &search->known))
+            break;
+    }
+    search->known.count = 0;
 }
 
 void owner_find(struct owner_search *search, const struct socket_pair *client,
                 uint64_t deadline_usec, struct tree_member *owner)
 {
     uint32_t inode = search->diag_fd < 0 ? 0 : find_inode(search, client);
-    struct tree_member *latest = &search->latest;
-    cleanup_tree struct tree tree = {0};
-    char socket[32];
 
-    if (inode == 0 || clock_now_usec() >= deadline_usec)
+    if (inode == 0)
         return;
-    text_format(socket, sizeof(socket), "socket:[%u]", inode);
-    if (latest->pid && holds(latest->pid, socket, deadline_usec) &&
-        process_identify(latest->pid, &latest->identity) == 0) {
-        *owner = *latest;
-        return;
-    }
-    tree_list(getpid(), &tree);
+    if (!is_of_latest(search, inode, deadline_usec) && clock_now_usec() < deadline_usec)
+        search_all(search, inode, deadline_usec);
+    if (search->latest.pid)
+        *owner = search->latest;
+}
 
-    size_t found = tree.count;
-
-    /* The young do most of the connecting. */
-    while (found > 0 && !holds(tree.members[found - 1].pid, socket, deadline_usec))
-        found--;
-    if (found == 0)
-        return;
-    /* A child may only have inherited it. */
-    for (const struct tree_member *holder = &tree.members[found - 1]; holder;) {
-        *owner = *latest = *holder;
-        holder = tree_find(&tree, holder->identity.ppid);
-        if (holder && !holds(holder->pid, socket, deadline_usec))
-            break;
-    }
+void owner_search_free(struct owner_search *search)
+{
+    fd_close(&search->diag_fd);
+    free(search->known.items);
 }

@@ -10,7 +10,7 @@
 
 #define BATCH_EVENTS 8
 #define TICK_NSEC 100000000
-#define LAST_WORDS_USEC (250 * USEC_PER_MSEC)
+#define LAST_WORDS_USEC USEC_PER_SEC
 
 int watch_set(struct proxy *proxy, struct watch *watch, uint32_t events)
 {
@@ -244,25 +244,35 @@ static bool has_unheard_clients(const struct proxy *proxy)
     return false;
 }
 
-void proxy_close(struct proxy *proxy, uint64_t deadline_usec)
+static void close_all_heard(struct proxy *proxy)
 {
+    for (size_t i = 0; i < proxy->count; i++) {
+        struct connection *connection = proxy->connections[i];
+
+        if (connection->phase >= PHASE_LOOKING)
+            connection_close(connection, !connection->client.ended);
+    }
+    sweep(proxy);
+}
+
+bool proxy_close(struct proxy *proxy, uint64_t deadline_usec)
+{
+    bool more = true;
+
     if (!proxy)
-        return;
+        return true;
     while (clock_now_usec() < deadline_usec && (owes_delivery(proxy) || has_unheard_clients(proxy)))
         if (!work(proxy))
             fd_wait_readable(proxy->epoll_fd, deadline_usec);
 
     /* From here on a request is only concluded, so that none is missing from the record. */
     proxy->closing = true;
-    deadline_usec = clock_now_usec() + LAST_WORDS_USEC;
-    do {
-        for (size_t i = 0; i < proxy->count; i++) {
-            struct connection *connection = proxy->connections[i];
-
-            if (connection->phase >= PHASE_LOOKING)
-                connection_close(connection, !connection->client.ended);
-        }
-        sweep(proxy);
-    } while (clock_now_usec() < deadline_usec && work(proxy));
+    close_all_heard(proxy);
+    for (deadline_usec = clock_now_usec() + LAST_WORDS_USEC;
+         more && clock_now_usec() < deadline_usec;) {
+        more = work(proxy);
+        close_all_heard(proxy);
+    }
     proxy_free(proxy);
+    return !more;
 }

@@ -64,6 +64,7 @@ int proxy_fd(const struct proxy *proxy);
 void proxy_work(struct proxy *proxy);
 /*
  * For when the clients are gone: passes on what they had sent, waiting until the monotonic deadline
- * at most, concludes what is left with ECANCELED, and frees the proxy.
+ * at most, concludes what is left with ECANCELED, and frees the proxy. Returns false if more
+ * clients were waiting than could be heard in a second.
  */
-void proxy_close(struct proxy *proxy, uint64_t deadline_usec);
+bool proxy_close(struct proxy *proxy, uint64_t deadline_usec);

@@ -106,7 +106,8 @@ def test_git_python_and_npm_use_the_proxy_unasked(halter, world, work):
             /usr/bin/python3 -c "{fetch}"
             GIT_SSL_CAINFO=$PWD/cert git clone -q https://example.test/repo/.git /tmp/clone
             git -C /tmp/clone log --format=%s
-            npm view --cafile cert --no-update-notifier --registry https://example.test thing version""",
+            export npm_config_update_notifier=false
+            npm view --cafile cert --registry https://example.test thing version""",
         ).ok()
 
     assert job.stdout.splitlines() == ["hello", r"b'hello\n'", "first", "1.2.3"]
@@ -334,9 +335,11 @@ def test_rules_judge_where_a_connection_leads_and_not_the_hop(halter, web, trace
 
 @every_trace
 def test_a_rule_kills_just_the_process_that_tried(halter, trace):
+    program = f'{TUNNEL}import signal; tunnel("other.test:22"); signal.pause()'
+
     job = halter.sh(
         f"--trace {trace} {allow('example.test')} {rules('kill process if connect *:22')}",
-        f"/usr/bin/python3 -c '{TUNNEL}c = tunnel(\"other.test:22\"); import signal; signal.pause()'; echo $?",
+        f"/usr/bin/python3 -c '{program}'; echo $?",
     )
 
     assert job.ok().stdout == "137\n"

@@ -49,7 +49,8 @@ def test_it_grants_what_was_written_and_what_was_read_in_hidden_places(halter, w
         """mkdir -p out src ~/.cache/tool/a ~/.tools/v1/bin ~/.ssh ~/'odd/a #b'; echo key >~/.ssh/id
         cp /bin/echo ~/.tools/v1/bin/say; ln -s .tools/v1/bin/say ~/say; echo on >~/.toolrc""",
     )
-    script = """set -e; cat ~/.toolrc; ~/say hi; mkdir -p out/deep; echo 1 >out/deep/a; ls ~ >/dev/null
+    script = """set -e; cat ~/.toolrc; ~/say hi; mkdir -p out/deep; echo 1 >out/deep/a
+        ls ~ >/dev/null
         : >~/.cache/tool/a/b; : >~/'odd/a #b/c'; t=$(mktemp); echo 2 >$t; cat $t; rm $t"""
 
     first, learned = learn(halter, "", script)

@@ -400,10 +400,11 @@ static void a_request_at_the_very_end_is_still_concluded(void **state)
 {
     struct bench bench;
 
-    bench_open(&bench, 4);
-    close(open_tunnel(&bench));
+    bench_open(&bench, 2);
+    for (int i = 0; i < 5; i++)
+        close(open_tunnel(&bench));
     bench_close(&bench);
-    assert_true(bench.concluded == 1 && bench.latest.error == ECANCELED);
+    assert_true(bench.concluded == 5 && bench.latest.error == ECANCELED);
 }
 
 RUN_TESTS(TEST(a_request_is_rewritten_for_one_host), TEST(a_doubtful_request_is_refused),

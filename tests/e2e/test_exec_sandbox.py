@@ -3,8 +3,6 @@
 import socket
 import sys
 
-import pytest
-
 from harness import machine, processes
 from harness.box import Box
 from harness.rules import both_gates, rules, stand_in

@@ -14,6 +14,8 @@
 #define TRACER_SOCKET_DEFAULT "/run/halter/tracer.sock"
 #define TRACER_SOCKET_VARIABLE "HALTER_TRACER_SOCKET"
 #define TRACER_COMM "halter-tracer"
+/* Some 40,000 opens, which one core takes 150 ms to make. Both ends rely on it. */
+#define TRACE_RING_BYTES (4U << 20)
 
 enum trace_request_type {
     TRACE_REQUEST_ENROL = 1, /* comes with a pidfd of the process to follow */

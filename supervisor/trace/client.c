@@ -1,11 +1,11 @@
 #include "trace/client.h"
 
-#include <bpf/libbpf.h>
 #include <inttypes.h>
 #include <sys/mman.h>
 
 #include "halter/trace_protocol.h"
 #include "trace/decode.h"
+#include "trace/ring.h"
 #include "util/file.h"
 #include "util/json.h"
 #include "util/loop.h"
@@ -30,7 +30,7 @@ struct trace_client {
     struct decoder decoder;
     int tracer_fd;
     int ring_fd;
-    struct ring_buffer *ring;
+    struct ring_reader ring;
     sd_event_source *ring_source;
     sd_event_source *rest_timer;
     sd_event_source *tracer_source;
@@ -62,7 +62,7 @@ static void report_overflow(struct trace_client *client, uint64_t time_usec, uin
     report_gap(client, time_usec, lost, "events came faster than they could be recorded");
 }
 
-static int on_record(void *userdata, void *data, size_t size)
+static bool on_record(void *userdata, const void *data, size_t size)
 {
     struct trace_client *client = userdata;
     const struct trace_header *header = data;
@@ -89,7 +89,7 @@ static int on_record(void *userdata, void *data, size_t size)
         else
             client->handlers.event(client->handlers.userdata, &event);
     }
-    return --client->budget > 0 ? 0 : -EAGAIN;
+    return --client->budget > 0;
 }
 
 /* Returns how many records were read. */
@@ -99,7 +99,7 @@ static size_t read_ring(struct trace_client *client, size_t budget)
         return 0;
     client->reading = true;
     client->budget = budget;
-    ring_buffer__consume(client->ring);
+    ring_reader_consume(&client->ring, on_record, client);
     client->handlers.drained(client->handlers.userdata);
     client->reading = false;
     return budget - client->budget;
@@ -242,12 +242,10 @@ static int enrol(struct trace_client *client, int pidfd, struct error *error)
 
 static int watch(struct trace_client *client, sd_event *loop)
 {
-    libbpf_set_print(NULL);
-    client->ring = ring_buffer__new(client->ring_fd, on_record, client, NULL);
-    if (!client->ring)
-        return negative_errno();
+    int r = ring_reader_open(&client->ring, client->ring_fd);
 
-    int r = timer_add(loop, &client->rest_timer, on_rest_over, client);
+    if (r >= 0)
+        r = timer_add(loop, &client->rest_timer, on_rest_over, client);
     if (r >= 0)
         r = sd_event_add_io(loop, &client->ring_source, client->ring_fd, EPOLLIN, on_ring_ready,
                             client);
@@ -262,7 +260,7 @@ static void client_free(struct trace_client *client)
     disconnect(client);
     sd_event_source_disable_unref(client->ring_source);
     sd_event_source_disable_unref(client->rest_timer);
-    ring_buffer__free(client->ring);
+    ring_reader_close(&client->ring);
     fd_close(&client->ring_fd);
     fd_close(&client->anchor_fd);
     decoder_free(&client->decoder);

@@ -2,4 +2,5 @@ supervisor_sources += files(
   'client.c',
   'connect.c',
   'decode.c',
+  'ring.c',
 )

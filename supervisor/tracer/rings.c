@@ -6,9 +6,7 @@
 #include <sched.h>
 
 #include "halter/gate_table.h"
-
-/* Some 40,000 opens, which one core takes 150 ms to make. */
-#define RING_BYTES (4 * 1024 * 1024)
+#include "halter/trace_protocol.h"
 
 /*
  * A change to a map of maps shows at once, but the call then waits out an RCU grace period of
@@ -79,7 +77,8 @@ static int make_spare(struct rings *rings)
     }
 
     uint32_t slot = rings->next_slot;
-    cleanup_close int fd = bpf_map_create(BPF_MAP_TYPE_RINGBUF, "halter_ring", 0, 0, RING_BYTES, 0);
+    cleanup_close int fd =
+        bpf_map_create(BPF_MAP_TYPE_RINGBUF, "halter_ring", 0, 0, TRACE_RING_BYTES, 0);
     int r = fd < 0 ? negative_errno() : start_change(rings, &rings->rings, slot, fd);
 
     if (r < 0)

@@ -113,6 +113,29 @@ static uint64_t check_cpu_time(struct supervisor *supervisor, const struct sampl
     return USEC_NEVER;
 }
 
+/* What halter could not ptrace shows no IO, and before Linux 6.2 no open files. */
+static void note_hidden(struct supervisor *supervisor, const struct sample *sample, unsigned extras)
+{
+    static const char text[] =
+        "halter may not read the IO or the files of a process that has another user or is setuid, "
+        "so sampled limits and rules on those miss it; that takes root with CAP_SYS_PTRACE";
+
+    for (size_t i = 0; i < sample->process_count; i++) {
+        const struct process_sample *process = &sample->processes[i];
+        cleanup_buffer struct buffer io = {0};
+        struct process_identity identity;
+
+        if (!(extras & (READ_IO | READ_OWN_WRITES)) &&
+            !(extras & READ_FILES && process->files == UNMEASURED))
+            continue;
+        if (process_read(process->pid, "io", &io) == -EACCES &&
+            process_identify(process->pid, &identity) == 0 && !identity.dying &&
+            (!identity.forked || process->pid != supervisor->spawn.pid) &&
+            journal_degrade(supervisor, "sampling: %s", text))
+            log_notice("%s", text);
+    }
+}
+
 static void record_sample(struct supervisor *supervisor, const struct sample *sample)
 {
     uint64_t now = sample->time_usec;
@@ -159,8 +182,10 @@ void monitor_sample(struct supervisor *supervisor)
     sooner(&delay, check_cpu_time(supervisor, sample));
     sooner(&delay, hold_apply(supervisor, sample));
     sooner(&delay, restraints_pace(supervisor, sample));
-    if (monitor->acted || sample->time_usec >= monitor->record_due_usec)
+    if (monitor->acted || sample->time_usec >= monitor->record_due_usec) {
+        note_hidden(supervisor, sample, watch.extras);
         record_sample(supervisor, sample);
+    }
 
     uint64_t routine = MIN(monitor->record_due_usec - sample->time_usec, USEC_PER_SEC);
 

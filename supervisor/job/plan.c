@@ -109,6 +109,10 @@ int plan_make(struct plan *plan, const struct launch *launch, struct error *erro
         r = prepare_command(plan, error);
     if (r == 0)
         r = process_check_procfs(error);
+    if (r == 0 && plan->detach && plan->front_pid == 1)
+        r = error_set(error, -EINVAL,
+                      "--detach: halter is PID 1, so the job would die as it returned; detach the "
+                      "container instead");
     if (r == 0)
         r = store_new_id(&plan->store, plan->id, error);
     if (r < 0)

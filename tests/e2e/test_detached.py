@@ -99,3 +99,10 @@ def test_follow_streams_the_output_and_ends_with_the_job(halter, gate):
 
     assert follower.stdout.read() == "second\n"
     assert follower.wait() == 0
+
+
+def test_pid_1_refuses_to_detach(halter):
+    done = halter.shell("unshare --pid --fork --mount-proc halter run -d -- touch ran")
+
+    assert (done.returncode, "PID 1" in done.stderr) == (125, True)
+    assert not (halter.work / "ran").exists()

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "halter/trace_protocol.h"
+#include "util/enclosure.h"
 #include "util/file.h"
 #include "util/text.h"
 
@@ -86,10 +87,12 @@ int controllers_switch(int dir_fd, bool on)
 int delegate_explain(int code, const char *parent, struct error *error)
 {
     if (code == -EBUSY)
-        return error_set(error, code,
-                         "the cgroup %s holds other processes, so it cannot give controllers to a "
-                         "job; name an empty cgroup with --cgroup-parent",
-                         parent);
+        return error_set(
+            error, code,
+            "the cgroup %s holds other processes, so it cannot give controllers to a "
+            "job; %s",
+            parent,
+            enclosure_remedy(WANT_EMPTY_CGROUP, "name an empty cgroup with --cgroup-parent"));
     return error_system(error, code, "cannot enable controllers in %s", parent);
 }
 

@@ -2,7 +2,9 @@
 #include "cgroup/internal.h"
 
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
+#include "util/enclosure.h"
 #include "util/file.h"
 #include "util/path.h"
 #include "util/text.h"
@@ -77,11 +79,18 @@ bool may_move_between(const char *from, const char *to)
 
 static int explain_failure(int code, const char *parent, struct error *error)
 {
-    if (code == -EACCES || code == -EPERM || code == -EROFS)
-        return error_set(error, code,
-                         "the cgroup %s is %s; run as root or under systemd, or name a delegated "
-                         "cgroup with --cgroup-parent",
-                         parent, code == -EROFS ? "read-only" : "not this user's to change");
+    static const char remedy[] =
+        "run as root or under systemd, or name a delegated cgroup with --cgroup-parent";
+    struct statvfs mount;
+
+    /* Whoever lacks the permission as well is told only that. */
+    if (code == -EROFS ||
+        (code == -EACCES && statvfs(parent, &mount) == 0 && mount.f_flag & ST_RDONLY))
+        return error_set(error, code, "the cgroup %s is read-only; %s", parent,
+                         enclosure_remedy(WANT_CGROUP, remedy));
+    if (code == -EACCES || code == -EPERM)
+        return error_set(error, code, "the cgroup %s is not this user's to change; %s", parent,
+                         remedy);
     return error_system(error, code, "cannot make a cgroup in %s", parent);
 }
 

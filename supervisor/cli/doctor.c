@@ -6,6 +6,7 @@
 
 #include "cli/cli.h"
 #include "sandbox/layout.h"
+#include "util/enclosure.h"
 #include "util/file.h"
 #include "util/text.h"
 
@@ -187,7 +188,11 @@ static void add_escaped_line(struct buffer *out, const char *text)
 static int print_checks(const json_t *checks, struct error *error)
 {
     cleanup_buffer struct buffer out = {0};
+    const char *engine = enclosure_engine();
+    const char *last_remedy = "";
 
+    if (engine)
+        buffer_printf(&out, "This is a container (%s).\n", engine);
     for (size_t i = 0; i < json_array_size(checks); i++) {
         const json_t *check = json_array_get(checks, i);
         bool ok = json_is_true(json_object_get(check, "ok"));
@@ -195,8 +200,11 @@ static int print_checks(const json_t *checks, struct error *error)
         buffer_printf(&out, "%-4s %-8s ", ok ? "ok" : "NO", json_get_text(check, "name"));
         add_escaped_line(&out, json_get_text(check, "detail"));
         if (!ok) {
+            const char *remedy = json_get_text(check, "remedy");
+
             buffer_printf(&out, "%14sRemedy: ", "");
-            add_escaped_line(&out, json_get_text(check, "remedy"));
+            add_escaped_line(&out, text_equal(remedy, last_remedy) ? "the same" : remedy);
+            last_remedy = remedy;
         }
     }
     return cli_print(&out, error);
@@ -210,7 +218,8 @@ static int run(struct arguments *arguments, struct error *error)
     if (!self)
         return error_errno(error, "cannot find halter's own program in /proc");
 
-    cleanup_json json_t *report = json_pack("{s[o]}", "checks", check_records(folder));
+    cleanup_json json_t *report =
+        json_pack("{ss? s[o]}", "container", enclosure_engine(), "checks", check_records(folder));
     json_t *checks = json_object_get(report, "checks");
 
     setenv("HALTER_STATE_DIR", folder, true);

@@ -6,6 +6,7 @@
 #include <systemd/sd-daemon.h>
 
 #include "halter/trace_protocol.h"
+#include "util/enclosure.h"
 #include "util/file.h"
 #include "util/listener.h"
 #include "util/message.h"
@@ -15,6 +16,8 @@
 #define IDLE_EXIT "30s"
 /* Each try fails only if a tracer comes or goes in that very instant. */
 #define START_TRIES 20
+#define START_REMEDY \
+    "start one with `sudo systemctl enable --now halter-tracer.socket` or `sudo halter tracer`"
 
 const char *tracer_address(void)
 {
@@ -113,10 +116,10 @@ int tracer_connect(const char *outer_job, struct error *error)
             return local_fd;
     }
     if (geteuid() != 0)
-        return error_set(error, fd,
-                         "no tracer answers at %s; start one with `sudo systemctl enable --now "
-                         "halter-tracer.socket` or `sudo halter tracer`",
-                         tracer_address());
+        return error_set(error, fd, "no tracer answers at %s; %s", tracer_address(),
+                         pid_namespace == TRACE_INITIAL_PID_NAMESPACE
+                             ? START_REMEDY
+                             : enclosure_remedy(WANT_TRACER, START_REMEDY));
 
     fd = start_and_connect(address, *outer_job ? "0" : IDLE_EXIT);
     return fd < 0 ? error_system(error, fd, "cannot start a tracer at %s", address) : fd;

@@ -10,6 +10,7 @@
 #include "trace.skel.h"
 #include "tracer/anchor.h"
 #include "tracer/rings.h"
+#include "util/enclosure.h"
 #include "util/process.h"
 #include "util/text.h"
 
@@ -42,9 +43,11 @@ static int explain_load_failure(int code, struct error *error)
                          "this kernel offers no BTF at /sys/kernel/btf/vmlinux; tracing needs one "
                          "built with CONFIG_DEBUG_INFO_BTF");
     if (code == -EPERM)
-        return error_set(error, code,
-                         "loading eBPF programs is not permitted here; the tracer needs root with "
-                         "CAP_BPF and CAP_PERFMON, outside any user namespace");
+        return error_set(
+            error, code, "loading eBPF programs is not permitted here; %s",
+            enclosure_remedy(
+                WANT_TRACER,
+                "the tracer needs root with CAP_BPF and CAP_PERFMON, outside any user namespace"));
     return error_system(error, code,
                         "the kernel refused the eBPF programs, which need Linux 5.17 or later "
                         "(`HALTER_BPF_LOG=1 halter tracer` shows why)");

@@ -4,6 +4,7 @@ supervisor_sources += files(
   'buffer.c',
   'cell.c',
   'clock.c',
+  'enclosure.c',
   'error.c',
   'fate.c',
   'file.c',

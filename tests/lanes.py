@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import os
+import queue
 import re
 import shlex
 import signal
@@ -25,11 +26,16 @@ UNIT_TIMEOUT_SECONDS = 120
 PYTEST = ["env", "PYTHONDONTWRITEBYTECODE=1", "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1"]
 PYTEST += ["/usr/bin/python3", "-m", "pytest", "-p", "pytest_timeout"]
 PYTEST_NOTHING_SELECTED = 5
+# Where pytest runs for each: the container lane has tests inside one, and tests that start them.
+GUEST_LANES = {"guest": ["guest"], "container": ["container", "podman"]}
 
 
 class Outcome(NamedTuple):
     test: str
     state: Literal["passed", "failed", "skipped"]
+
+
+Runner = Callable[[list[str]], Iterator[Outcome]]
 
 
 class LaneError(Exception):
@@ -42,29 +48,32 @@ def build(command: str) -> None:
 
 
 class Lint:
-    """Runs on one core beside the end-to-end lanes, in the time that their tests spend waiting."""
+    """Runs beside the other lanes, in the time that their tests spend waiting."""
 
     # A kernel with autogroups ranks sessions, and heeds `nice` only within one.
     YIELDING = 'echo 19 2>/dev/null >/proc/self/autogroup; exec nice -n 19 "$0" lint'
 
     def __init__(self) -> None:
         self.report = tempfile.TemporaryFile("w+", errors="replace")
-        self.process = subprocess.Popen(
+        self.process: subprocess.Popen[bytes] | None = None
+
+    def start(self) -> "subprocess.Popen[bytes]":
+        self.process = self.process or subprocess.Popen(
             ["sh", "-c", self.YIELDING, CHECKOUT / "dev"],
-            env=os.environ | {"OMP_NUM_THREADS": "1"},  # What nproc then says.
             stdin=subprocess.DEVNULL,
             stdout=self.report,
             stderr=subprocess.STDOUT,
             start_new_session=True,
         )
         atexit.register(self.stop)
+        return self.process
 
     def stop(self) -> None:
-        if self.process.poll() is None:
+        if self.process and self.process.poll() is None:
             os.killpg(self.process.pid, signal.SIGTERM)
 
     def outcomes(self, _: list[str]) -> Iterator[Outcome]:
-        status = self.process.wait()
+        status = self.start().wait()
         self.report.seek(0)
         print(self.report.read(), end="")
         yield Outcome("lint", "passed" if status == 0 else "failed")
@@ -124,32 +133,67 @@ def pytest_outcomes(report: Path, status: int) -> Iterator[Outcome]:
         raise LaneError(f"pytest exited with {status}")
 
 
-def fresh_report(lane: str) -> Path:
-    report = CHECKOUT / f"build/{lane}-report.xml"
-    report.unlink(missing_ok=True)
-    return report
+def fresh_file(name: str) -> Path:
+    path = CHECKOUT / "build" / name
+    path.unlink(missing_ok=True)
+    return path
 
 
 def host_lane(arguments: list[str]) -> Iterator[Outcome]:
     build("build-programs")
-    report = fresh_report("host")
+    report = fresh_file("host-report.xml")
     command = guest.as_root(*PYTEST, f"--junitxml={report}", *arguments)
     yield from pytest_outcomes(report, subprocess.run(command).returncode)
 
 
-def guest_lane(arguments: list[str]) -> Iterator[Outcome]:
-    build("build-programs")
-    report = fresh_report("guest")
-    command = [*PYTEST, f"--junitxml={guest.REPORT_IN_GUEST}"]
-    status = guest.run(shlex.join(command + arguments), report, GUEST_TIMEOUT_SECONDS)
-    yield from pytest_outcomes(report, status)
+class Guest:
+    """The lanes that share one boot. They can start early, and hold their output until asked."""
 
+    def __init__(self, lanes: list[str], arguments: list[str]) -> None:
+        self.places = [place for lane in lanes for place in GUEST_LANES[lane]]
+        self.arguments = arguments
+        self.output: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self.error: Exception | None = None
+        self.thread = threading.Thread(target=self._run, daemon=True)
 
-LANES: dict[str, Callable[[list[str]], Iterator[Outcome]]] = {
-    "unit": unit_lane,
-    "host": host_lane,
-    "guest": guest_lane,
-}
+    def _command(self, place: str) -> str:
+        reports = guest.REPORTS_IN_GUEST
+        words = [*PYTEST, f"--junitxml={reports}/{place}-report.xml", *self.arguments]
+        words = ["env", f"HALTER_TEST_LANE={place}", *words]
+        if place == "container":
+            options = [f"--volume={reports}:{reports}", f"--workdir={guest.CHECKOUT_IN_GUEST}"]
+            words = ["in-container", *options, "--", *words]
+        return f"{shlex.join(words)}; echo $? >{reports}/{place}-status"
+
+    def _run(self) -> None:
+        # Only these lanes have pytest installed for certain.
+        from vm.bytecode import compile_tests
+
+        try:
+            build("build-programs")
+            for place in self.places:
+                fresh_file(f"{place}-report.xml")
+            files = compile_tests(CHECKOUT / "tests/e2e", guest.CHECKOUT_IN_GUEST / "tests/e2e")
+            script = "\n".join(map(self._command, self.places))
+            guest.run(script, dict(files), self.output.put, GUEST_TIMEOUT_SECONDS)
+        except Exception as error:
+            self.error = error
+        finally:
+            self.output.put(b"")
+
+    def start(self) -> None:
+        if self.thread.ident is None:
+            self.thread.start()
+
+    def outcomes(self, _: list[str]) -> Iterator[Outcome]:
+        self.start()
+        for chunk in iter(self.output.get, b""):
+            guest.print_bytes(chunk)
+        if self.error:
+            raise LaneError(self.error)
+        for place in self.places:
+            status = int((CHECKOUT / f"build/{place}-status").read_text())
+            yield from pytest_outcomes(CHECKOUT / f"build/{place}-report.xml", status)
 
 
 def never_run(outcomes: list[Outcome]) -> list[str]:
@@ -158,35 +202,43 @@ def never_run(outcomes: list[Outcome]) -> list[str]:
     return sorted({name for name, _ in names} - {n for n, state in names if state != "skipped"})
 
 
-def prepare_guest() -> None:
-    with contextlib.suppress(guest.GuestError, OSError):
-        guest.cached_image()
+def plan(lanes: list[str], arguments: list[str], serial: bool) -> dict[str, Runner]:
+    """Starts what can run beside the host lane, which mostly waits."""
+    in_guest = [lane for lane in lanes if lane in GUEST_LANES]
+    runners: dict[str, Runner] = {"host": host_lane, "unit": unit_lane}
+    runners = {lane: runner for lane, runner in runners.items() if lane in lanes}
+    early: list[Guest | Lint] = []
+    if in_guest:
+        early.append(Guest(in_guest, arguments))
+        runners[" and ".join(in_guest)] = early[-1].outcomes
+    if "lint" in lanes:
+        early.append(Lint())
+        runners["lint"] = early[-1].outcomes
+    if not serial and len(runners) > 1:
+        # Else the lint might be the one to build, at its low priority. Each lane reports a failure.
+        with contextlib.suppress(LaneError):
+            build("build-programs")
+            for lane in early:
+                lane.start()
+    return runners
 
 
 def main(lanes: list[str], arguments: list[str]) -> int:
     outcomes: list[Outcome] = []
     failures: list[str] = []
-    runners = dict(LANES)
-    everything = set(lanes) == {"lint", *LANES}
-    if everything:
-        # The lane reports a failure to build it, when it tries again.
-        threading.Thread(target=prepare_guest, daemon=True).start()
-    for lane in sorted(lanes, key=lambda name: name == "lint"):
-        # After the unit lane, whose builds it needs.
-        if "lint" in lanes and lane != "unit" and "lint" not in runners:
-            runners["lint"] = Lint().outcomes
+    started = time.monotonic()
+    for lane, runner in plan(lanes, arguments, serial="--serial" in lanes).items():
         print(f"--- {lane}", flush=True)
-        started = time.monotonic()
         try:
-            for outcome in runners[lane](arguments):
+            for outcome in runner(arguments):
                 outcomes.append(outcome)
                 if outcome.state == "failed":
                     failures.append(f"{lane}: {outcome.test}")
-        except (LaneError, guest.GuestError, OSError) as error:
+        except (LaneError, OSError) as error:
             failures.append(f"{lane}: {error}")
-        print(f"--- {lane} took {time.monotonic() - started:.0f} s", flush=True)
+        print(f"--- {lane} was over after {time.monotonic() - started:.0f} s", flush=True)
 
-    if everything:
+    if set(lanes) >= {"unit", "host", *GUEST_LANES}:
         failures += [f"{test} was skipped in every lane" for test in never_run(outcomes)]
     if not outcomes and not failures:
         failures.append("no test was selected")

@@ -16,6 +16,7 @@ from harness.tracer import start_tracer
 from harness.world import World
 
 BUILD = Path(__file__).resolve().parents[2] / "build"
+CONTAINER_FILES = {"container": "test_in_container.py", "podman": "test_podman.py"}
 
 
 # Not pytest_sessionstart, which pytest skips in a conftest.py that it finds through testpaths.
@@ -31,11 +32,25 @@ def prepared_process() -> None:
             signal.signal(number, lambda *_: None)
 
 
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--repeats", action="store_true", help="try every driver in the guest")
+
+
+def pytest_ignore_collect(collection_path: Path) -> bool | None:
+    if not collection_path.name.startswith("test_"):
+        return None
+    if machine.LANE in CONTAINER_FILES:
+        return collection_path.name != CONTAINER_FILES[machine.LANE]
+    return collection_path.name in CONTAINER_FILES.values()
+
+
 def runs_in_this_lane(item: pytest.Item) -> bool:
     if item.get_closest_marker("guest_only"):
         return machine.IN_GUEST
-    if not machine.IN_GUEST or item.get_closest_marker("both_lanes"):
+    if machine.LANE != "guest" or item.get_closest_marker("both_lanes"):
         return True
+    if item.get_closest_marker("repeat") and not item.config.getoption("repeats"):
+        return False
     return any(
         mark is shared.mark for mark in item.own_markers for shared in machine.LANE_DEPENDENT
     )
@@ -67,9 +82,9 @@ def programs(scratch: Path) -> Path:
 
 @pytest.fixture(scope="session")
 def environment(scratch: Path, programs: Path) -> Iterator[dict[str, str]]:
-    """The guest uses the installed tracer socket. The host gets a private one."""
+    """The guest uses the installed tracer socket. The host gets a private one, a container none."""
     variables = {"PATH": f"{programs}:/usr/bin:/usr/sbin", "LANG": "C.UTF-8", "TERM": "xterm"}
-    if machine.IN_GUEST:
+    if machine.EMULATED:
         yield variables
         return
     socket = scratch / "tracer.sock"
@@ -101,7 +116,7 @@ def make_halter(scratch: Path, environment: dict[str, str]) -> Iterator[Callable
     processes.end_survivors()
     for halter in made:
         # systemd removes a scope's cgroups by itself.
-        if not machine.IN_GUEST:
+        if not machine.EMULATED:
             halter.remove_cgroups()
         with contextlib.suppress(OSError):
             shutil.rmtree(halter.folder)

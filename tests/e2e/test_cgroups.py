@@ -32,6 +32,7 @@ def inner_run(driver):
     return "halter run --name inner" + (" --cgroup-driver none" if driver.sampled else "")
 
 
+@pytest.mark.both_lanes
 @every_driver
 def test_children_forked_at_once_are_all_inside_the_job(halter, driver):
     running = halter.start("--memory 256M --pids 100", "forks", "sleepers", 50)
@@ -170,6 +171,7 @@ def test_direct_gets_controllers_from_an_empty_parent(halter):
     parent.rmdir()
 
 
+@pytest.mark.both_lanes
 @every_driver
 def test_an_inner_job_is_within_the_outer_limit_and_trace(halter, driver):
     outer = halter.sh("--memory 100M", f"{inner_run(driver)} --memory 1G -- hog 300; echo $?").ok()
@@ -184,6 +186,7 @@ def test_an_inner_job_is_within_the_outer_limit_and_trace(halter, driver):
     outer.assert_nothing_left()
 
 
+@pytest.mark.both_lanes
 @every_driver
 def test_killing_the_outer_job_kills_the_inner(halter, driver):
     script = "trap '' TERM; echo $$; exec sleep 99"

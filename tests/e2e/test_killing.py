@@ -54,7 +54,7 @@ def test_a_fork_loop_is_ended(halter, driver):
     pids, bound = 200, 5000 if machine.IN_GUEST else 300
     # Under emulation, hundreds of forking processes make each read of /proc take many
     # milliseconds. The host lane has the sampler face the full size.
-    if machine.IN_GUEST and driver.sampled:
+    if machine.EMULATED and driver.sampled:
         pids, bound = 20, 40
     job = halter.run(f"--pids {pids} --timeout 2s --grace 200ms", "forks", "loop", bound)
 
@@ -118,6 +118,7 @@ def test_kept_leftovers_stay_in_the_cgroup_until_they_end(halter, driver):
     job.assert_nothing_left()
 
 
+@pytest.mark.both_lanes
 @every_driver
 def test_killing_the_supervisor_kills_the_job(halter):
     job = halter.start_sh("--memory 1G --pids 100", EVASIVE_TREE)

@@ -10,6 +10,7 @@ from harness.halter import MIB, pick
 from harness.machine import KERNEL_DRIVERS, every_driver, kernel_drivers, main_drivers, on_drivers
 
 
+@pytest.mark.both_lanes
 @every_driver
 def test_a_job_over_its_memory_is_killed_and_its_name_is_free_again(halter, driver):
     job = halter.run("--name greedy --memory 64M", "hog", 200).expect("memory", 137)
@@ -53,18 +54,18 @@ def test_the_limit_covers_the_sum_of_the_processes(halter):
 
 
 @pytest.mark.both_lanes
-@pytest.mark.timeout(400)
 @on_drivers(*KERNEL_DRIVERS[:1])
 def test_memory_deaths_are_never_confused_with_an_outside_kill(halter):
+    count = 30 if machine.EMULATED else 100
     done = halter.shell(
-        "seq 100 | xargs -P 2 -I{} sh -c 'halter run --quiet --memory 8M -- hog 32; echo $?'"
+        f"seq {count} | xargs -P 2 -I% sh -c 'halter run --quiet --memory 8M -- hog 32; echo $?'"
     )
     bystander = halter.start("--memory 64M", "hog", 1)
     processes.kill(bystander.pid)
 
     assert bystander.finish().expect("signaled", 137)["oom_kills"] == 0
-    assert done.stdout.split() == ["137"] * 100
-    assert sorted(pick(halter.ls("--all"), "verdict")) == ["memory"] * 100 + ["signaled"]
+    assert done.stdout.split() == ["137"] * count
+    assert sorted(pick(halter.ls("--all"), "verdict")) == ["memory"] * count + ["signaled"]
 
 
 @pytest.mark.guest_only

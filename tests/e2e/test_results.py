@@ -20,6 +20,7 @@ def run_json(halter, *arguments):
     return done.returncode, json.loads(done.stdout)
 
 
+@pytest.mark.both_lanes
 @every_driver
 def test_a_job_with_every_headline_option_runs_and_leaves_nothing(halter, driver):
     options = "--memory 256M --cpu 50% --pids 100 --timeout 30s --rule 'kill if rss > 200M'"

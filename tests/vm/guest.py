@@ -1,5 +1,9 @@
-"""Boots a Debian guest with this checkout's halter installed, and runs one command in it."""
+"""Boots a Debian guest with this checkout's halter installed, and runs one command in it.
 
+With no command, it only builds the image.
+"""
+
+import atexit
 import fcntl
 import hashlib
 import io
@@ -10,22 +14,44 @@ import sys
 import tarfile
 import tempfile
 import threading
-from pathlib import Path
+from collections.abc import Callable, Mapping
+from pathlib import Path, PurePath
 
 HERE = Path(__file__).resolve().parent
 CHECKOUT = HERE.parent.parent
 CONSOLE_LOG = CHECKOUT / "build/guest-console.log"
-REPORT_IN_GUEST = "/run/report"
+CHECKOUT_IN_GUEST = PurePath("/opt/halter")
+REPORTS_IN_GUEST = PurePath("/run/reports")
 SWAP_BYTES = 1 << 30
 
-KERNEL_ARGUMENTS = (
-    "root=/dev/vda rootfstype=ext4 rw fsck.mode=skip console=ttyS0 quiet panic=-1"
-    " init=/usr/local/sbin/unpack-and-boot systemd.unit=guest-command.service"
-    " systemd.mask=getty.target systemd.mask=timers.target systemd.mask=e2scrub_reap.service"
-    # For speed. QEMU reuses translated code only at the same address, hence norandmaps. Together
-    # these cut the start of a program from 120 to 20 ms, and the boot from 50 to 33 s.
-    " norandmaps mitigations=off init_on_alloc=0 tsc=reliable cryptomgr.notests"
+# In place of the initramfs's own scripts, which start udev only to find the disk.
+MOUNT_ROOT = (
+    "modprobe -a virtio_pci virtio_blk virtio_console ext4;"
+    " mount -t devtmpfs dev /dev; mount -t ext4 /dev/vda /root; mount -t devtmpfs dev /root/dev;"
+    " exec run-init /root /usr/local/sbin/unpack-and-boot"
 )
+KERNEL_ARGUMENTS = (
+    "console=ttyS0 quiet panic=-1 systemd.unit=guest-command.service"
+    # For speed. QEMU reuses translated code only at the same address, hence norandmaps. Together
+    # these cut the start of a program from 120 to 20 ms.
+    " norandmaps mitigations=off init_on_alloc=0 tsc=reliable cryptomgr.notests"
+    f' rdinit=/bin/sh -- -c "{MOUNT_ROOT}"'
+)
+# The guest's devices never change, and no test needs these. The generators run at each reload too.
+MASKED_UNITS = """
+    dev-hugepages.mount dev-mqueue.mount e2scrub_reap.service getty.target kmod-static-nodes.service
+    modprobe@.service podman.service podman.socket podman-auto-update.service podman-restart.service
+    proc-sys-fs-binfmt_misc.automount sys-fs-fuse-connections.mount sys-kernel-config.mount
+    sys-kernel-debug.mount sys-kernel-tracing.mount systemd-binfmt.service systemd-pstore.service
+    systemd-modules-load.service systemd-random-seed.service systemd-remount-fs.service
+    systemd-sysusers.service systemd-tmpfiles-setup-dev.service systemd-udev-trigger.service
+    systemd-udevd.service systemd-udevd-control.socket systemd-udevd-kernel.socket
+    systemd-update-utmp.service systemd-update-utmp-runlevel.service timers.target
+""".split()
+MASKED_GENERATORS = """
+    cryptsetup debug fstab getty gpt-auto hibernate-resume integritysetup rc-local run
+    system-update sysv veritysetup
+""".split()
 
 
 class GuestError(Exception):
@@ -63,7 +89,7 @@ def _as_installed(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
     return member
 
 
-def _pack(archive: Path, command: str) -> None:
+def _pack(archive: Path, contents: Mapping[PurePath, bytes]) -> None:
     files = [(folder, folder.name) for folder in (HERE / "root").iterdir()]
     files.append((CHECKOUT / "build/halter", "usr/bin/halter"))
     files.append((CHECKOUT / "units/halter.slice", "usr/lib/systemd/user/halter.slice"))
@@ -78,6 +104,9 @@ def _pack(archive: Path, command: str) -> None:
             "/usr/lib/systemd/system/halter-tracer.socket"
         ),
     }
+    masks = [f"system/{unit}" for unit in MASKED_UNITS]
+    masks += [f"system-generators/systemd-{name}-generator" for name in MASKED_GENERATORS]
+    links |= {f"etc/systemd/{mask}": "/dev/null" for mask in masks}
 
     with tarfile.open(archive, "w", format=tarfile.GNU_FORMAT) as tar:
         for source, name in files:
@@ -86,9 +115,10 @@ def _pack(archive: Path, command: str) -> None:
             link = tarfile.TarInfo(name)
             link.type, link.linkname = tarfile.SYMTYPE, target
             tar.addfile(link)
-        script = tarfile.TarInfo("opt/halter/command")
-        script.size = len(command.encode())
-        tar.addfile(script, io.BytesIO(command.encode()))
+        for path, content in contents.items():
+            file = tarfile.TarInfo(str(path.relative_to("/")))
+            file.size = len(content)
+            tar.addfile(file, io.BytesIO(content))
 
 
 def _make_swap(path: Path) -> None:
@@ -114,49 +144,67 @@ def _qemu_command(image: Path, scratch: Path) -> list[str]:
     for disk in (f"{image}/disk,snapshot=on", f"{scratch}/payload", f"{scratch}/swap"):
         command += ["-drive", f"if=virtio,format=raw,cache=unsafe,file={disk}"]
     command += ["-device", "virtio-serial"]
-    ports = {"output": "/dev/stdout", "report": scratch / "report", "status": scratch / "status"}
+    ports = {"output": "/dev/stdout", "reports": scratch / "reports", "status": scratch / "status"}
     for name, path in ports.items():
         command += ["-chardev", f"file,id={name},path={path}"]
         command += ["-device", f"virtserialport,chardev={name},name={name}"]
     return command
 
 
-def _stream(command: list[str], timeout_seconds: float | None) -> None:
+def print_bytes(chunk: bytes) -> None:
+    sys.stdout.buffer.write(chunk)
+    sys.stdout.buffer.flush()
+
+
+def _stream(
+    command: list[str], write: Callable[[bytes], None], timeout_seconds: float | None
+) -> None:
     # QEMU reopens /dev/stdout, which would truncate a log file, so it gets a pipe.
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as qemu:
         assert qemu.stdout
         watchdog = threading.Timer(timeout_seconds or threading.TIMEOUT_MAX, qemu.kill)
+        watchdog.daemon = True
         watchdog.start()
+        # This may be a thread that is not waited for.
+        atexit.register(qemu.terminate)
         try:
             while chunk := os.read(qemu.stdout.fileno(), 65536):
-                sys.stdout.buffer.write(chunk)
-                sys.stdout.buffer.flush()
+                write(chunk)
         finally:
             watchdog.cancel()
             qemu.terminate()
 
 
-def run(command: str, report: Path | None = None, timeout_seconds: float | None = None) -> int:
-    """Returns the command's status, and copies what it left in REPORT_IN_GUEST to `report`."""
+def run(
+    command: str,
+    files: Mapping[PurePath, bytes] = {},
+    write: Callable[[bytes], None] = print_bytes,
+    timeout_seconds: float | None = None,
+) -> int:
+    """Returns the command's status, and copies what it left in REPORTS_IN_GUEST to build/."""
     image = cached_image()
     with tempfile.TemporaryDirectory(prefix="halter-guest-") as folder:
         scratch = Path(folder)
-        _pack(scratch / "payload", command)
+        _pack(scratch / "payload", {**files, CHECKOUT_IN_GUEST / "command": command.encode()})
         _make_swap(scratch / "swap")
         (scratch / "status").touch()
-        _stream(_qemu_command(image, scratch), timeout_seconds)
+        _stream(_qemu_command(image, scratch), write, timeout_seconds)
 
         status = (scratch / "status").read_text()
         if not status:
             console = CONSOLE_LOG.read_text(errors="replace") if CONSOLE_LOG.exists() else ""
             raise GuestError(f"the guest died or ran out of time. Its console:\n{console[-4000:]}")
-        if report:
-            shutil.copyfile(scratch / "report", report)
+        with tarfile.open(scratch / "reports") as reports:
+            for member in reports:
+                if report := reports.extractfile(member):
+                    (CHECKOUT / "build" / Path(member.name).name).write_bytes(report.read())
         return int(status)
 
 
 if __name__ == "__main__":
     try:
-        sys.exit(run(sys.argv[1]))
+        if sys.argv[1:]:
+            sys.exit(run(sys.argv[1]))
+        cached_image()
     except GuestError as error:
         sys.exit(f"dev: {error}")

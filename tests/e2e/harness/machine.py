@@ -1,7 +1,9 @@
 """What this lane's machine offers: its cgroup layout, its accounts and the drivers to test."""
 
+import contextlib
 import functools
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +12,10 @@ import pytest
 from harness.processes import output
 
 LANE = os.environ.get("HALTER_TEST_LANE", "host")
-IN_GUEST = LANE == "guest"
+# The container lane has two parts: tests inside a container, and tests in the guest around podman.
+IN_GUEST = LANE in ("guest", "podman")
+IN_CONTAINER = LANE == "container"
+EMULATED = LANE != "host"
 CGROUP_ROOT = Path("/sys/fs/cgroup")
 HAS_SYSTEMD = Path("/run/systemd/system").is_dir()
 HAS_V1 = (CGROUP_ROOT / "memory/cgroup.procs").exists()
@@ -64,7 +69,7 @@ class Driver:
 AUTO = Driver("auto", None, None)
 AUTO_AS_USER = Driver("user", None, None, USER)
 AUTO_WITHOUT_CPU_CONTROLLER = Driver("no-cpu", None, None, Account(1001, "nocpu"))
-NONE = Driver("none", "none", "none")
+NONE = Driver("none", None if IN_CONTAINER else "none", "none")
 SYSTEMD = Driver("systemd", "systemd", "systemd")
 SYSTEMD_AS_USER = Driver("systemd-user", "systemd", "systemd", USER)
 DIRECT_V1 = Driver("direct", "direct", "v1")
@@ -97,18 +102,37 @@ def on_drivers(*drivers: Driver) -> pytest.MarkDecorator:
     return pytest.mark.parametrize("driver", drivers, ids=[driver.name for driver in drivers])
 
 
-every_driver = on_drivers(*KERNEL_DRIVERS, NONE)
-kernel_drivers = on_drivers(*KERNEL_DRIVERS)
+def _with_repeats(*drivers: Driver) -> pytest.MarkDecorator:
+    """In the guest, systemd-user tries the scopes and direct-v2 tries root, with the same code."""
+    repeats = (SYSTEMD, NONE) if IN_GUEST else ()
+    variants = [
+        pytest.param(driver, id=driver.name, marks=[pytest.mark.repeat] * (driver in repeats))
+        for driver in drivers
+    ]
+    return pytest.mark.parametrize("driver", variants)
+
+
+every_driver = _with_repeats(*KERNEL_DRIVERS, NONE)
+kernel_drivers = _with_repeats(*KERNEL_DRIVERS)
 # For slow tests: one driver for each of cgroup v1, cgroup v2 and the sampler, over the two lanes.
 main_drivers = on_drivers(*KERNEL_DRIVERS[:1], *([] if IN_GUEST else [NONE]))
 # The guest also runs a test with one of these marks, since its drivers differ from the host's.
 LANE_DEPENDENT = (every_driver, kernel_drivers, main_drivers)
 
 
+def _folders(top: str) -> Iterator[str]:
+    """A cgroup holds dozens of files, so it is listed only if its link count shows a child."""
+    yield top
+    with contextlib.suppress(FileNotFoundError):
+        if os.stat(top).st_nlink != 2:
+            for entry in list(os.scandir(top)):
+                if entry.is_dir(follow_symlinks=False):
+                    yield from _folders(entry.path)
+
+
 def job_cgroups(job_id: str) -> list[Path]:
     names = (f"halter-{job_id}", f"halter-{job_id}.scope")
-    folders = (Path(folder) for folder, _, _ in os.walk(CGROUP_ROOT))
-    return [folder for folder in folders if folder.name in names]
+    return [Path(path) for path in _folders(str(CGROUP_ROOT)) if os.path.basename(path) in names]
 
 
 def parse_cgroups(text: str) -> dict[str, str]:

@@ -120,10 +120,19 @@ def live(pid: int) -> Process:
     return process
 
 
+def _kernel_threads() -> set[int]:
+    """Most of a guest's processes, and not worth a read each."""
+    if (kthreadd := describe(2)) and (kthreadd.comm, kthreadd.ppid) == ("kthreadd", 0):
+        with contextlib.suppress(FileNotFoundError), open("/proc/2/task/2/children", "rb") as pids:
+            return set(map(int, pids.read().split()))
+    return set()
+
+
 def descendants(ancestor: int) -> list[Process]:
     children: dict[int, list[Process]] = {}
+    strangers = services | _kernel_threads()
     for name in os.listdir("/proc"):
-        if name.isdigit() and int(name) not in services and (process := describe(int(name))):
+        if name.isdigit() and int(name) not in strangers and (process := describe(int(name))):
             children.setdefault(process.ppid, []).append(process)
     found = children.pop(ancestor, [])
     for process in found:
@@ -132,6 +141,10 @@ def descendants(ancestor: int) -> list[Process]:
 
 
 def survivors() -> list[Process]:
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return []
     return descendants(os.getpid())
 
 

@@ -177,11 +177,13 @@ def test_an_inner_job_is_within_the_outer_limit_and_trace(halter, driver):
     outer = halter.sh("--memory 100M", f"{inner_run(driver)} --memory 1G -- hog 300; echo $?").ok()
     inner = halter.show("inner")
 
-    assert outer.stdout.split()[-1] == "137"
-    assert outer["oom_kills"] >= 1
+    # Before the hog's memory is back, the kernel may kill again, and then takes the inner halter.
+    lost = inner["verdict"] == "lost"
+    assert outer["oom_kills"] >= (2 if lost else 1)
+    assert outer.stdout.split()[-1] in (("125", "137") if lost else ("137",))
     assert inner["parent"] == outer["id"]
     assert inner["enforced"]["cgroup"] == ("v2" if driver.cgroup == "systemd" else driver.cgroup)
-    for job in (outer["id"], inner["id"]):
+    for job in [outer["id"]] if lost else [outer["id"], inner["id"]]:
         assert pick(halter.events(job, "exec", argv=["hog", "300"]), "pid") == [inner["pid"]]
     outer.assert_nothing_left()
 

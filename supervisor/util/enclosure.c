@@ -3,9 +3,7 @@
 #include "util/base.h"
 
 #define START "start the container with "
-#define EMPTY_CGROUP                                                                             \
-    "make halter the container's command, or have that command move itself to a cgroup beneath " \
-    "/sys/fs/cgroup, and add `--cgroup-parent /`"
+#define EMPTY_CGROUP "make halter the container's command, or name an empty cgroup with --cgroup-parent"
 #define HOSTS_TRACER "run halter's tracer on the host, and "
 
 static const struct engine {

@@ -32,10 +32,6 @@ def prepared_process() -> None:
             signal.signal(number, lambda *_: None)
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.addoption("--repeats", action="store_true", help="try every driver in the guest")
-
-
 def pytest_ignore_collect(collection_path: Path) -> bool | None:
     if not collection_path.name.startswith("test_"):
         return None
@@ -49,7 +45,7 @@ def runs_in_this_lane(item: pytest.Item) -> bool:
         return machine.IN_GUEST
     if machine.LANE != "guest" or item.get_closest_marker("both_lanes"):
         return True
-    if item.get_closest_marker("repeat") and not item.config.getoption("repeats"):
+    if item.get_closest_marker("repeat") and "repeat" not in item.config.option.markexpr:
         return False
     return any(
         mark is shared.mark for mark in item.own_markers for shared in machine.LANE_DEPENDENT

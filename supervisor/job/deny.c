@@ -2,6 +2,8 @@
  * `deny` and --allow-exec: by the kernel where there is a tracer, and else at a seccomp filter,
  * which then gives the trace too.
  */
+#include <linux/capability.h>
+
 #include "job/network.h"
 #include "util/file.h"
 #include "util/log.h"
@@ -128,6 +130,16 @@ int deny_build_filter(struct supervisor *supervisor, bool traces, struct error *
     struct filter filter;
     unsigned features = (traces ? FILTER_TRACES : 0U) |
                         (rules_need_calls(&supervisor->options->rules) ? FILTER_KEEPS_SIGHT : 0U);
+    const struct user *user = &supervisor->plan->user;
+
+    /* A sandbox has a user namespace, in which its maker has every capability. */
+    if (user->changes && (user->uid != geteuid() || user->gid != getegid()) &&
+        supervisor->options->isolation == ISOLATION_NONE && !process_is_capable(CAP_SYS_PTRACE))
+        return error_set(
+            error, -EPERM,
+            "with --user, reading the job's calls takes CAP_SYS_PTRACE; start halter as "
+            "that user, or the container with `--cap-add SYS_PTRACE`");
+
     int r = filter_build(&filter, features, error);
 
     if (r < 0)

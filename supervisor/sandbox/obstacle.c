@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 
 #include "sandbox/internal.h"
+#include "util/enclosure.h"
 #include "util/file.h"
 #include "util/text.h"
 
@@ -40,10 +41,9 @@ static const char *find_remedy(const struct sandbox *sandbox, int code)
         return "allow user namespaces, with `sudo sysctl kernel.unprivileged_userns_clone=1`";
     if (!ordinary && prctl(PR_CAPBSET_READ, CAP_SYS_ADMIN) > 0 && prctl(PR_GET_SECCOMP) == 0)
         return "a chroot or a security module forbids it: run halter outside";
-    if (access("/.dockerenv", F_OK) == 0 || access("/run/.containerenv", F_OK) == 0 ||
-        prctl(PR_GET_SECCOMP) > 0)
-        return "a container or a seccomp filter forbids namespaces here: start the container with "
-               "--privileged, or run halter outside it";
+    if (enclosure_engine() || prctl(PR_GET_SECCOMP) > 0)
+        return enclosure_remedy(WANT_SANDBOX,
+                                "a seccomp filter forbids namespaces here: run halter outside it");
     return ordinary
                ? "user namespaces are forbidden here, as they are in a chroot: run halter as root"
                : "root needs CAP_SYS_ADMIN for it: grant that, or run halter as an ordinary user";

@@ -6,7 +6,6 @@ enum enclosure_want {
     WANT_EMPTY_CGROUP,
     WANT_TRACER,
     WANT_SANDBOX,
-    WANT_COUNT,
 };
 
 /* "podman", "docker", "other", or NULL outside a container. */

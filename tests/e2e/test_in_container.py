@@ -7,6 +7,7 @@ import pytest
 
 from harness.halter import pick
 from harness.machine import AUTO, AUTO_AS_USER, on_drivers
+from harness.rules import rules
 
 pytest.register_assert_rewrite(
     *(f"test_{name}" for name in "control detached killing limits memory terminal".split()),
@@ -33,6 +34,7 @@ from test_memory import (
     test_a_job_over_its_memory_is_killed_and_its_name_is_free_again,
     test_pages_shared_between_forks_count_once,
 )
+from test_rules_holding import test_freezing_a_process_leaves_its_parent_running
 from test_rules_metrics import test_an_agent_outlives_a_hog_a_spinner_and_a_forced_push
 from test_top_acting import test_a_kill_needs_a_yes, top
 
@@ -47,7 +49,7 @@ def test_this_container_has_no_privilege(halter):
     assert pick([job["enforced"]], "cgroup", "trace") == [("none", "none")]
 
 
-@both_accounts
+@on_drivers(AUTO_AS_USER)
 def test_doctor_names_the_containers_flags(halter):
     report = json.loads(halter.output("doctor", "--json"))
     remedies = {check["name"]: check["remedy"] for check in report["checks"]}
@@ -56,6 +58,34 @@ def test_doctor_names_the_containers_flags(halter):
     for name in ("cgroup", "memory", "cpu", "pids", "io"):
         assert "--security-opt unmask=/sys/fs/cgroup" in remedies[name]
     assert "--volume /run/halter:/run/halter" in remedies["trace"]
+
+
+@both_accounts
+def test_a_sandbox_is_refused_with_the_flags_that_allow_it(halter):
+    job = halter.run("--sandbox", "echo", "ran").expect("error", 125)
+
+    assert job.stdout == "" and "--security-opt 'unmask=/proc/*'" in job.stderr
+
+
+@both_accounts
+def test_a_rule_on_events_gets_a_trace_through_seccomp(halter, work):
+    script = "echo >a; mv a b; rm b; bash -c ': >/dev/tcp/127.0.0.1/9'; : >trap; sleep 99"
+
+    job = halter.sh(rules("kill if write ./trap"), script).expect("rule", 137)
+
+    events = job.events()
+    paths = {(event["kind"], event.get("path")) for event in events}
+    assert job["enforced"]["trace"] == "seccomp"
+    assert paths >= {("exec", "/usr/bin/mv"), ("open", f"{work}/a"), ("rename", f"{work}/a")}
+    assert ("delete", f"{work}/b") in paths
+    assert ("127.0.0.1", 9) in [(event.get("address"), event.get("port")) for event in events]
+    job.assert_nothing_left()
+
+
+def test_a_filter_that_could_not_see_another_users_calls_is_refused(halter):
+    job = halter.run(f"--user nobody {rules('deny if exec uname')}", "true").expect("error", 125)
+
+    assert "--cap-add SYS_PTRACE" in job.stderr
 
 
 def test_io_is_held_by_the_sampler(halter):

@@ -44,7 +44,7 @@ static int explain_load_failure(int code, struct error *error)
                          "built with CONFIG_DEBUG_INFO_BTF");
     if (code == -EPERM)
         return error_set(
-            error, code, "loading eBPF programs is not permitted here; %s",
+            error, code, "there is no privilege to load eBPF programs here; %s",
             enclosure_remedy(
                 WANT_TRACER,
                 "the tracer needs root with CAP_BPF and CAP_PERFMON, outside any user namespace"));

@@ -42,8 +42,8 @@ class LaneError(Exception):
     """The lane did not get as far as a verdict on each of its tests."""
 
 
-def build(command: str) -> None:
-    if subprocess.run([CHECKOUT / "dev", command]).returncode != 0:
+def build(command: str, niceness: int = 0) -> None:
+    if subprocess.run(["nice", "-n", str(niceness), CHECKOUT / "dev", command]).returncode != 0:
         raise LaneError("the build failed")
 
 
@@ -110,7 +110,8 @@ def cmocka_outcomes(program: Path) -> Iterator[Outcome]:
 
 
 def unit_lane(_: list[str]) -> Iterator[Outcome]:
-    build("build-unit-tests")
+    # The guest may still be at work, and its tests have deadlines.
+    build("build-unit-tests", niceness=10)
     for folder in ("build", "build/sanitize"):
         for source in sorted(CHECKOUT.glob("tests/unit/test_*.c")):
             yield from cmocka_outcomes(CHECKOUT / folder / "tests/unit" / source.stem)
@@ -166,10 +167,10 @@ class Guest:
         return f"{shlex.join(words)}; echo $? >{reports}/{place}-status"
 
     def _run(self) -> None:
-        # Only these lanes have pytest installed for certain.
-        from vm.bytecode import compile_tests
-
         try:
+            # Only these lanes have pytest installed for certain.
+            from vm.bytecode import compile_tests
+
             build("build-programs")
             for place in self.places:
                 fresh_file(f"{place}-report.xml")

@@ -32,6 +32,8 @@ MOUNT_ROOT = (
 )
 KERNEL_ARGUMENTS = (
     "console=ttyS0 quiet panic=-1 systemd.unit=guest-command.service"
+    # On a busy host the timer can miss the kernel's check of it, which then panics.
+    " no_timer_check"
     # For speed. QEMU reuses translated code only at the same address, hence norandmaps. Together
     # these cut the start of a program from 120 to 20 ms.
     " norandmaps mitigations=off init_on_alloc=0 tsc=reliable cryptomgr.notests"

@@ -86,12 +86,13 @@ int attempt_read(struct attempt **list, struct caller *caller, const struct call
         [CALL_RENAME] = {EVENT_RENAME, attempt_read_rename},
     };
 
-    if (call->kind == CALL_OTHER)
-        return -ENOMEM;
     if (call->kind == CALL_IO_URING || call->kind == CALL_OPEN_BY_HANDLE)
         return add_gap(list, call);
     if (call->kind >= CALL_CONNECT)
         return attempt_read_socket(list, caller, call);
+    /* The filter stops no other call, so memory was short when it was looked up. */
+    if (!readers[call->kind].read)
+        return -ENOMEM;
 
     struct attempt *attempt = attempt_add(list, readers[call->kind].kind);
 

@@ -15,7 +15,7 @@ enum call_kind {
     CALL_DELETE,
     CALL_RMDIR,
     CALL_RENAME,
-    CALL_CONNECT,
+    CALL_CONNECT, /* this and all that follow can reach the network */
     CALL_SENDTO,
     CALL_SENDMSG,
     CALL_SENDMMSG,

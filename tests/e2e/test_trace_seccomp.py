@@ -138,6 +138,7 @@ def test_the_dashboard_marks_what_may_not_have_happened(halter, terminal):
     job.finish().ok()
 
 
+@pytest.mark.both_lanes
 def test_the_tree_has_subshells_scripts_and_exits(halter):
     path = script(halter, "tool", "#!/bin/sh -e\nexit 3\n")
 
@@ -226,6 +227,7 @@ def test_a_plain_job_is_only_told_of_it(halter):
     assert notices(halter.run(f"{SECCOMP} --require trace", "true").ok().stderr) == []
 
 
+@pytest.mark.both_lanes
 def test_a_live_job_takes_new_rules_and_more_commands(halter, work, server):
     job = halter.start_idle(SECCOMP)
     threads = f"/proc/{job.supervisor_pid}/task"

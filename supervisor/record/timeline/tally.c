@@ -72,7 +72,9 @@ static int take_change(void *tally, sqlite3_stmt *row, bool older)
 
     cleanup_json json_t *detail = row_detail(row);
     bool exchange = json_is_true(json_object_get(detail, "exchange"));
-    int r = count(tally, &event, path, exchange ? "moved in" : "moved out");
+    /* A letter shorter, to leave room for the question mark. */
+    const char *out = event.unconfirmed ? "move out" : "moved out";
+    int r = count(tally, &event, path, exchange ? "moved in" : out);
 
     return r < 0 ? r : count(tally, &event, json_get_text(detail, "to"), "moved in");
 }

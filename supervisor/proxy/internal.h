@@ -8,7 +8,7 @@
 #include "proxy/proxy.h"
 #include "util/clock.h"
 
-#define SCRATCH_BYTES (256 * 1024)
+#define SCRATCH_BYTES ((size_t)256 * 1024)
 /* For a client to say what it wants, for a resolver, and for a host to answer. */
 #define PATIENCE_USEC (30 * USEC_PER_SEC)
 

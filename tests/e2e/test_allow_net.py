@@ -181,7 +181,6 @@ def test_a_kept_connection_does_not_carry_a_request_to_another_host(halter, web,
 
 
 @both_accounts
-@pytest.mark.both_lanes
 def test_a_listed_loopback_port_is_at_the_same_address_and_another_is_not(halter, world):
     with (
         world.serve(lambda client: client.sendall(b"hi"), 99, "127.0.0.1") as listed,

@@ -1,6 +1,6 @@
 /*
- * --copy FILE:COPY. A file that is replaced by rename cannot be a mount point. So in the job's own
- * home it is a symlink, to a copy in a folder that the job can write.
+ * --copy FILE:COPY. A file that is replaced by rename cannot be a mount point. So the job finds a
+ * symlink there, to a copy in a folder that it can write.
  */
 #include "sandbox/places.h"
 #include "util/file.h"
@@ -26,6 +26,33 @@ static int locate(const struct layout_request *request, const char *written, siz
     return real->failed ? error_memory(error) : 0;
 }
 
+static int notify(struct layout *layout, const struct buffer *text, struct error *error)
+{
+    return text->failed || strings_add(&layout->notices, text->data) < 0 ? error_memory(error) : 0;
+}
+
+static int renew(struct layout *layout, const char *file, const char *copy, struct error *error)
+{
+    cleanup_buffer struct buffer notice = {0};
+    int r = supply_copy(&layout->identity, file, copy);
+
+    if (r <= 0)
+        return r < 0 ? error_system(error, r, "the copy cannot be made") : 0;
+    buffer_printf(&notice, "%s has changed, so the job gets a new copy; the last one is %s.old",
+                  file, copy);
+    return notify(layout, &notice, error);
+}
+
+/* It may be a link, by which a copy would show what is hidden. */
+static bool is_read_only_file(const struct layout *layout, const struct place *place,
+                              const char *file)
+{
+    char real[PATH_MAX];
+
+    return place->kind == PLACE_PROTECT && text_equal(place->path, file) &&
+           !S_ISDIR(place->status.st_mode) && realpath(file, real) && layout_shows(layout, real);
+}
+
 static int add_copy(struct layout *layout, const struct layout_request *request,
                     const char *written, struct error *error)
 {
@@ -45,23 +72,25 @@ static int add_copy(struct layout *layout, const struct layout_request *request,
     if (!keeper || keeper->kind != PLACE_WRITE)
         return error_set(error, -EROFS, "the job could not change %s; --write its folder",
                          copy.data);
-    if (!outer || outer->kind != PLACE_PRIVATE) {
-        buffer_printf(&copy, " does not stand in for %s, whose folder is not the job's own",
+    if (!outer || (outer->kind != PLACE_PRIVATE && !is_read_only_file(layout, outer, file.data))) {
+        buffer_printf(&copy,
+                      " does not stand in for %s, which the job gets as the other options say",
                       file.data);
-        return copy.failed || strings_add(&layout->notices, copy.data) < 0 ? error_memory(error)
-                                                                           : 0;
+        return notify(layout, &copy, error);
     }
-    r = supply_copy(&layout->identity, file.data, copy.data);
+    r = renew(layout, file.data, copy.data, error);
     if (r < 0)
-        return error_system(error, r, "the copy cannot be made");
+        return r;
 
-    /* It comes after the place that it lies in, and nothing lies in it: the order holds. */
-    struct place *link = places_add(layout, PLACE_LINK, RANK_WRITE, file.data);
+    /* A new link comes after the place that it lies in, and nothing lies in it: the order holds. */
+    struct place *link = outer->kind == PLACE_PROTECT
+                             ? &layout->places[outer - layout->places]
+                             : places_add(layout, PLACE_LINK, RANK_WRITE, file.data);
 
     if (!link)
         return error_memory(error);
-    link->source = pointer_take(&copy.data);
-    link->needs_point = true;
+    link->needs_point = link->kind == PLACE_LINK;
+    link->copy = pointer_take(&copy.data);
     return 0;
 }
 

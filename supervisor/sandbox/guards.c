@@ -88,8 +88,19 @@ static int secure_way(struct guards *guards, const struct place *place)
     return 0;
 }
 
+static int link_to_copy(size_t position, int fd)
+{
+    char path[PATH_MAX];
+
+    text_format(path, sizeof(path), COPY_LINK, position);
+
+    cleanup_close int link_fd = mounts_open(path);
+
+    return mounts_bind(link_fd, fd, MOUNT_ATTR_RDONLY);
+}
+
 /* At first, a mount on a file can only be the host's own. Folders have had theirs by then. */
-static int apply(const struct place *place, bool first)
+static int apply(const struct layout *layout, const struct place *place, bool first)
 {
     cleanup_close int fd = mounts_open(place->path);
     struct stat status;
@@ -98,6 +109,8 @@ static int apply(const struct place *place, bool first)
         return unless_gone(fd < 0 ? fd : negative_errno());
     if (is_mounted(fd) && (!first || S_ISDIR(status.st_mode)))
         return 0;
+    if (place->copy)
+        return unless_gone(link_to_copy((size_t)(place - layout->places), fd));
     return unless_gone(place->kind == PLACE_HIDE && !S_ISLNK(status.st_mode)
                            ? mounts_mask(fd)
                            : mounts_bind(fd, fd, MOUNT_ATTR_RDONLY));
@@ -107,11 +120,12 @@ static int apply_all(struct guards *guards, bool first, struct error *error)
 {
     const struct layout *layout = guards->sandbox->request.layout;
 
-    for (const struct place *place = layout->places; place < layout->places + layout->count; place++) {
+    for (const struct place *place = layout->places; place < layout->places + layout->count;
+         place++) {
         int r = place->guarded ? secure_way(guards, place) : 0;
 
         if (r == 0 && (first ? is_guard(place) : place->guarded))
-            r = apply(place, first);
+            r = apply(layout, place, first);
         if (r < 0)
             return error_system(error, r, "cannot keep %s %s", place->path,
                                 place->kind == PLACE_HIDE ? "hidden" : "read-only");

@@ -9,6 +9,8 @@
 
 /* Only init can enter it. */
 #define BACKSTAGE "/run/halter/.init"
+/* By the position of its place. */
+#define COPY_LINK BACKSTAGE "/copy-%zu"
 
 /* Memory that the supervisor shares with init, and with each command until its exec. */
 struct shared {

@@ -35,6 +35,7 @@ enum place_rank {
 struct place {
     char *path;   /* absolute, through no symlink */
     char *source; /* a link's text, or the host's file if that has another path; else NULL */
+    char *copy;   /* the job finds a link to this in the stead of the file; or NULL */
     enum place_kind kind;
     enum place_rank rank;
     struct stat status; /* of the host's file; all zero if there is none */

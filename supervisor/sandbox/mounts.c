@@ -172,7 +172,9 @@ static int make_point(const struct sandbox *sandbox, const struct place *place)
         return r;
     if (place->kind != PLACE_LINK)
         return make_file(place->path, 0);
-    return symlink(place->source, place->path) < 0 && errno != EEXIST ? negative_errno() : 0;
+    return symlink(place->copy ? place->copy : place->source, place->path) < 0 && errno != EEXIST
+               ? negative_errno()
+               : 0;
 }
 
 static int add_device(int dev_fd, int node_fd, const char *name)
@@ -271,6 +273,18 @@ static int protect_folder(const struct place *place)
     return fd < 0 ? 0 : mounts_bind(fd, fd, MOUNT_ATTR_RDONLY);
 }
 
+/* The guards mount these over the host's files. */
+static int make_copy_links(const struct layout *layout)
+{
+    char path[PATH_MAX];
+
+    for (size_t i = 0; i < layout->count; i++)
+        if (layout->places[i].copy && text_format(path, sizeof(path), COPY_LINK, i) &&
+            symlink(layout->places[i].copy, path) < 0)
+            return negative_errno();
+    return 0;
+}
+
 static int prepare_backstage(const struct sandbox *sandbox)
 {
     struct stat status;
@@ -282,6 +296,8 @@ static int prepare_backstage(const struct sandbox *sandbox)
         return negative_errno();
     sandbox->shared->run_device = status.st_dev;
     r = make_file(EMPTY_FILE, 0444);
+    if (r == 0)
+        r = make_copy_links(sandbox->request.layout);
     if (r == 0)
         r = make_file(SANDBOX_JOB_FILE, 0644);
     if (r == 0)

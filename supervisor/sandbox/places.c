@@ -10,6 +10,7 @@ static void place_free(struct place *place)
 {
     free(place->path);
     free(place->source);
+    free(place->copy);
 }
 
 void layout_free(struct layout *layout)
@@ -25,7 +26,8 @@ void layout_free(struct layout *layout)
 struct place *places_add(struct layout *layout, enum place_kind kind, enum place_rank rank,
                          const char *path)
 {
-    if (array_reserve(&layout->places, &layout->capacity, layout->count + 1, sizeof(struct place)) < 0)
+    if (array_reserve(&layout->places, &layout->capacity, layout->count + 1, sizeof(struct place)) <
+        0)
         return NULL;
 
     struct place *place = &layout->places[layout->count];
@@ -130,7 +132,8 @@ static bool needs_loan(const struct layout *layout, const struct place *place)
 
     return layout->identity.stands_in &&
            (place->kind == PLACE_WRITE ||
-            (place->kind == PLACE_READ && !identity_may(&layout->identity, &place->status, rights)));
+            (place->kind == PLACE_READ &&
+             !identity_may(&layout->identity, &place->status, rights)));
 }
 
 /* Fits a place to the one that it is in. Returns whether it is needed there. */
@@ -178,9 +181,9 @@ static int open_way_to(struct layout *layout, size_t position)
         bool granted = false;
 
         for (size_t i = 0; i < layout->count; i++)
-            granted |= (layout->places[i].kind == PLACE_READ || layout->places[i].kind == PLACE_WRITE) &&
-                       needs_loan(layout, &layout->places[i]) &&
-                       path_within(path, layout->places[i].path);
+            granted |=
+                (layout->places[i].kind == PLACE_READ || layout->places[i].kind == PLACE_WRITE) &&
+                needs_loan(layout, &layout->places[i]) && path_within(path, layout->places[i].path);
         if (!granted && !places_add(layout, PLACE_EMPTY, RANK_FOLDER, path))
             return -ENOMEM;
     }

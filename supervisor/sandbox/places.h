@@ -25,7 +25,7 @@ int grants_make_absolute(const struct layout_request *request, const char *path,
 
 /* supply.c: each makes a real path and the folders above it, unless it is there. */
 int supply_empty(const struct identity *identity, const char *real, bool is_folder);
-/* Makes nothing if there is no original. */
+/* Makes nothing without an original. If that is newer, gives 1 and keeps the copy as NAME.old. */
 int supply_copy(const struct identity *identity, const char *original, const char *real);
 
 /* copies.c: for a layout that is settled. */

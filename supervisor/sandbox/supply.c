@@ -69,24 +69,43 @@ int supply_empty(const struct identity *identity, const char *real, bool is_fold
     return r;
 }
 
+/* The job can set the other times of its copy. */
+static bool is_newer(const struct stat *original, const struct stat *copy)
+{
+    return original->st_mtim.tv_sec != copy->st_ctim.tv_sec
+               ? original->st_mtim.tv_sec > copy->st_ctim.tv_sec
+               : original->st_mtim.tv_nsec > copy->st_ctim.tv_nsec;
+}
+
 static int copy_file(const char *original, const char *real)
 {
     cleanup_buffer struct buffer text = {0};
     cleanup_close int fd = open(original, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    struct stat source, copy;
+    char old[PATH_MAX];
 
-    if (fd < 0)
+    if (fd < 0 || fstat(fd, &source) < 0)
         return errno == ENOENT ? 0 : negative_errno();
 
+    bool exists = lstat(real, &copy) == 0;
+
+    if (exists && !is_newer(&source, &copy))
+        return 0;
+
     int r = fd_read_at_most(fd, &text, COPY_BYTES_MAX);
-    return r < 0 ? r : make_way(real, &text);
+
+    if (r < 0)
+        return r;
+    if (!text_format(old, sizeof(old), "%s.old", real))
+        return -ENAMETOOLONG;
+    if (exists && rename(real, old) < 0 && errno != ENOENT)
+        return negative_errno();
+    r = make_way(real, &text);
+    return r < 0 ? r : exists;
 }
 
 int supply_copy(const struct identity *identity, const char *original, const char *real)
 {
-    struct stat status;
-
-    if (lstat(real, &status) == 0)
-        return 0;
     act_for(identity, true);
 
     int r = copy_file(original, real);

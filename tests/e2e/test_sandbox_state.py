@@ -48,6 +48,30 @@ def test_a_copy_is_taken_once_and_the_original_never_changes(halter):
     assert (halter.folder / ".tool.json").read_text() == "first\n"
 
 
+def test_a_copy_is_taken_again_when_the_original_has_changed(halter):
+    halter.sh(COPY, "echo login >~/.tool.json").ok()
+    halter.shell("echo newer >~/.tool.json")
+    job = halter.sh(COPY, "cat ~/.tool.json").ok()
+
+    assert job.stdout == "newer\n"
+    assert f"the last one is {halter.folder}/.tool/own.json.old" in job.stderr
+    assert (halter.folder / ".tool/own.json.old").read_text() == "login\n"
+
+
+@pytest.mark.both_lanes
+@both_accounts
+def test_a_copy_stands_in_for_a_read_only_file_even_after_the_host_replaces_it(halter, work):
+    halter.shell("echo first >rc")
+    script = """sed -i --follow-symlinks s/first/changed/ rc && ! rm rc && echo ready && read _
+        until [ -L rc ]; do :; done; cat rc"""
+    job = halter.start_sh("--write . --read rc --copy rc:own", script)
+    halter.shell("sed -i s/first/second/ rc")
+    job.send_line()
+
+    assert job.finish().ok().stdout == "changed\n"
+    assert (work / "rc").read_text() == "second\n"
+
+
 def test_a_copy_that_cannot_stand_in_is_reported(halter):
     job = halter.sh(f"{COPY} --read ~", "true").ok()
 

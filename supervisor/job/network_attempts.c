@@ -151,8 +151,9 @@ static void report_refusal(struct supervisor *supervisor, const struct proxy_att
     const struct actor *actor = &event->actor;
     cleanup_buffer struct buffer reason = {0};
     cleanup_buffer struct buffer masked = {0};
-    struct deed deed = {"deny", rule ? rule->text : "allow-net", actor->pid ? actor : NULL,
-                        event->time_usec, TELL_OFFENDER};
+    struct deed deed = {
+        "deny",        rule ? rule->text : "allow-net", actor->pid ? actor : NULL, event->time_usec,
+        TELL_OFFENDER, .spares_screens = true};
 
     if (actor->pid)
         buffer_printf(&reason, "Process %d (%s) was denied ", actor->pid, actor->comm);

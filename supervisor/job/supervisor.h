@@ -213,6 +213,7 @@ struct deed {
     const struct actor *actor; /* may be NULL */
     uint64_t seen_usec;        /* when the actor was seen under its pid */
     unsigned audience;
+    bool spares_screens; /* the actor hears of it in another way too */
 };
 
 /* setup.c: everything up to the command's first instruction. */

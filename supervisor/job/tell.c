@@ -1,6 +1,7 @@
 /* Getting the reason for an action to whoever can act on it, without flooding anyone. */
 #include <sys/pidfd.h>
 #include <sys/stat.h>
+#include <termios.h>
 
 #include "job/supervisor.h"
 #include "util/log.h"
@@ -49,6 +50,14 @@ static bool folds(struct fold *fold)
     return true;
 }
 
+/* A program that reads single keys draws its own screen, and would not repair it after a line. */
+static bool is_screen(int fd)
+{
+    struct termios modes;
+
+    return tcgetattr(fd, &modes) == 0 && !(modes.c_lflag & ICANON);
+}
+
 /* To a process's descriptor, or with -1 to our own standard error. Returns whether that is ours. */
 static bool say(struct supervisor *supervisor, const struct deed *deed, int fd, const char *reason)
 {
@@ -65,6 +74,10 @@ static bool say(struct supervisor *supervisor, const struct deed *deed, int fd, 
     fold->pid = deed->actor ? deed->actor->pid : 0;
     if (folds(fold) || (ours && supervisor->options->quiet))
         return ours;
+    if (deed->spares_screens && is_screen(fd < 0 ? STDERR_FILENO : fd)) {
+        fold->folded++;
+        return ours;
+    }
     buffer_add_text(&text, reason);
     if (fold->folded > 0)
         buffer_printf(&text, " (%s more since the last line)", count_format(fold->folded).text);

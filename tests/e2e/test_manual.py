@@ -65,7 +65,9 @@ def check_console(halter, block):
 CHECKS = {"rule": check_rules, "ini": check_policy, "console": check_console}
 
 
-@pytest.mark.parametrize("page", ["exec.md", "network.md", "rules.md", "policies.md", "sandbox.md"])
+@pytest.mark.parametrize(
+    "page", ["exec.md", "network.md", "rules.md", "policies.md", "recipes.md", "sandbox.md"]
+)
 def test_the_examples_work(halter, page):
     blocks = FENCE.findall((DOCS / page).read_text())
     examples = [(CHECKS[kind], block) for kind, block in blocks if kind in CHECKS]

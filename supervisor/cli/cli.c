@@ -1,9 +1,12 @@
 /* From the words of a command line to an exit status. */
 #include "cli/cli.h"
 
+#include "job/guest.h"
 #include "job/job.h"
 #include "util/log.h"
 #include "util/text.h"
+#include "vm/carrier.h"
+#include "vm/qemu.h"
 
 static const struct command_group groups[] = {
     {"Start a job", {&command_run, &command_attach, &command_watch}},
@@ -68,6 +71,10 @@ int cli_main(char **words)
         log_error("a command is needed, as in `halter run -- make`; `halter --help` lists them");
         return EXIT_ERROR;
     }
+    if (text_equal(first, VM_CARRIER_WORD))
+        return carrier_main(words + 1);
+    if (text_equal(first, VM_GUEST_WORD))
+        return guest_main();
     if (text_equal(first, "--version")) {
         puts("halter " HALTER_VERSION);
         return EXIT_SUCCESS;

@@ -3,6 +3,7 @@
 #include "util/clock.h"
 #include "util/log.h"
 #include "util/text.h"
+#include "vm/cache.h"
 
 enum {
     MAX_AGE,
@@ -17,6 +18,7 @@ enum {
 struct removals {
     json_t *list;
     uint64_t bytes;
+    struct boot_pruning guests;
 };
 
 static void note_removal(void *userdata, const char *id, uint64_t bytes, bool for_age)
@@ -55,6 +57,8 @@ static int print_report(const struct removals *removals, const struct store_usag
                       json_quantity(removals->bytes), "kept", json_quantity(left->records),
                       "kept_bytes", json_quantity(left->bytes), "dry_run", flags[DRY_RUN] != NULL);
 
+        json_object_set_new(object, "removed_vm_bytes",
+                            json_quantity(removals->guests.removed_bytes));
         return cli_print_json(object, error);
     }
     for (size_t i = 0; i < count; i++) {
@@ -68,6 +72,10 @@ static int print_report(const struct removals *removals, const struct store_usag
                  flags[DRY_RUN] ? "Would remove" : "Removed", count, count == 1 ? "" : "s",
                  size_format(removals->bytes).text, (uintmax_t)left->records,
                  size_format(left->bytes).text);
+    if (removals->guests.removed > 0)
+        cli_add_line(&out, "%s %s of what machines boot from.",
+                     flags[DRY_RUN] ? "Would remove" : "Removed",
+                     size_format(removals->guests.removed_bytes).text);
     return cli_print(&out, error);
 }
 
@@ -87,6 +95,11 @@ static int run(struct arguments *arguments, struct error *error)
         r = cli_open_store(&store, error);
     if (r == 0)
         r = store_prune(&store, &retention, &left, error);
+    /* They can be built again, so they get only the room that records leave. */
+    removals.guests = (struct boot_pruning){
+        retention.max_age_usec, less(retention.max_bytes, left.bytes), retention.dry_run};
+    if (r == 0)
+        r = boot_files_prune(store.path, &removals.guests, error);
     if (r == 0 && left.bytes > retention.max_bytes)
         log_notice("the records still take %s, as those left are live or cannot be read",
                    size_format(left.bytes).text);

@@ -152,12 +152,17 @@ static int obey(struct supervisor *supervisor, int fd, const json_t *request, st
     /* The trace may know that the caller is one of the job's. */
     tracing_catch_up(supervisor);
 
-    int r = authorise(supervisor, fd, order, error);
+    text_format(order->by, sizeof(order->by), "%s", json_get_text(request, "by"));
+
+    int r = fd < 0 ? 0 : authorise(supervisor, fd, order, error);
 
     if (r == 0)
         r = request_parse(request, &order->settings, error);
-    if (r < 0)
-        return r;
+    if (r == 0 && supervisor->machine)
+        r = machine_ask(supervisor, fd, request, &order->settings, order->by, error);
+    order->handed_on = r > 0;
+    if (r != 0)
+        return MIN(r, 0);
     order->pid = json_get_quantity(request, "pid");
     order->start_ticks = json_get_quantity(request, "start_ticks");
     ending_reap(supervisor);
@@ -180,32 +185,38 @@ static void hang_up(struct control *control, sd_event_source *source)
             control->clients[i] = sd_event_source_disable_unref(source);
 }
 
+json_t *control_answer(struct supervisor *supervisor, int fd, const json_t *request)
+{
+    CLEANUP(order_free) struct order order = {.fd = fd};
+    struct error error;
+
+    if (obey(supervisor, fd, request, &order, &error) < 0)
+        return json_pack("{so sb}", "error", json_text(error.text), "over",
+                         ending_has_begun(supervisor));
+    if (order.handed_on)
+        return NULL;
+    journal_publish(supervisor);
+    return json_pack("{so so}", "notices", json_texts(order.notices.items, order.notices.count),
+                     "actions", json_quantity(supervisor->result.event_counts[EVENT_ACTION]));
+}
+
 static int on_request(sd_event_source *source, int fd, uint32_t events, void *userdata)
 {
     struct supervisor *supervisor = userdata;
     cleanup_free char *text = malloc(REQUEST_MAX_BYTES);
     ssize_t length = text ? message_receive(fd, text, REQUEST_MAX_BYTES, NULL) : 0;
-    CLEANUP(order_free) struct order order = {.fd = fd};
     cleanup_buffer struct buffer answer = {0};
-    struct error error;
 
     if (length == -EAGAIN)
         return 0;
     if (length > 0) {
         cleanup_json json_t *request = json_loadb(text, (size_t)length, 0, NULL);
-        int r = obey(supervisor, fd, request, &order, &error);
-        cleanup_json json_t *reply =
-            r < 0 ? json_pack("{so sb}", "error", json_text(error.text), "over",
-                              ending_has_begun(supervisor))
-                  : json_pack("{so so}", "notices",
-                              json_texts(order.notices.items, order.notices.count), "actions",
-                              json_quantity(supervisor->result.event_counts[EVENT_ACTION]));
+        cleanup_json json_t *reply = control_answer(supervisor, fd, request);
 
-        json_append(&answer, reply);
-        if (r == 0 && !order.handed_on)
-            journal_publish(supervisor);
-        if (!order.handed_on)
+        if (reply) {
+            json_append(&answer, reply);
             message_send(fd, answer.data, answer.length, -1);
+        }
     }
     hang_up(&supervisor->control, source);
     return 0;

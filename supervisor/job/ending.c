@@ -233,6 +233,8 @@ void ending_judge(struct supervisor *supervisor, int wait_status)
         result_decide(result, VERDICT_ERROR, "The job was killed: its sandbox %s.",
                       sandbox_failure(supervisor->sandbox)))
         log_error("%s", result->reason.text);
+    if (supervisor->machine)
+        machine_judge(supervisor);
     if (result->verdict != VERDICT_NONE || offender_decide(supervisor, status) ||
         oom_decide(supervisor, status))
         return;

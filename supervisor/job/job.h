@@ -19,6 +19,7 @@ struct launch {
     char **command; /* ends with NULL */
     const struct target *target;
     bool detach;
+    struct briefing *briefing; /* NULL outside a machine */
 };
 
 /* Returns the exit status, with any failure already reported. */

@@ -146,12 +146,24 @@ void journal_event(struct supervisor *supervisor, const struct event *event)
 {
     struct journal *journal = &supervisor->journal;
 
+    if (supervisor->uplink) {
+        uplink_event(supervisor->uplink, event);
+        return;
+    }
     if (event->kind == EVENT_GAP)
         note_gap(supervisor, event);
     if (journal->dropped > 0 && record_has_room(journal->writer))
         report_dropped(supervisor);
     if (!append(supervisor, event) && event->kind != EVENT_FORK)
         journal->dropped++;
+}
+
+void journal_relay(struct supervisor *supervisor, const struct event *event)
+{
+    journal_event(supervisor, event);
+    if (event->kind == EVENT_ACTION)
+        note_announcement(supervisor, announce_action(&supervisor->result.announcer,
+                                                      supervisor->plan->id, event));
 }
 
 void journal_action(struct supervisor *supervisor, const struct deed *deed, const char *format, ...)
@@ -196,24 +208,38 @@ void journal_sample(struct supervisor *supervisor, const struct sample *sample)
     struct sample described = *sample;
     struct error error;
 
-    if (!writer) {
+    if (!writer && !supervisor->uplink) {
         announce_once(supervisor);
         return;
     }
-    described.knows_process_idle = supervisor->monitor.watch.extras & READ_CLOCK;
-    gauges_describe(supervisor, sample, &detail);
-    described.detail = detail.failed ? NULL : detail.data;
+    /* A guest has described its own. */
+    if (!supervisor->machine) {
+        described.knows_process_idle = supervisor->monitor.watch.extras & READ_CLOCK;
+        gauges_describe(supervisor, sample, &detail);
+        described.detail = detail.failed ? NULL : detail.data;
+    }
+    if (supervisor->uplink) {
+        uplink_sample(supervisor->uplink, &described);
+        uplink_publish(supervisor);
+        return;
+    }
     if (record_check(writer, &error) < 0)
         note_failure(supervisor, &error);
     if (record_has_room(writer))
         report_dropped(supervisor);
     report_overflow(supervisor, false);
-    record_add_sample(writer, &described);
+    if (!supervisor->machine || record_has_room(writer))
+        record_add_sample(writer, &described);
     journal_publish(supervisor);
 }
 
 void journal_publish(struct supervisor *supervisor)
 {
+    if (supervisor->uplink) {
+        uplink_publish(supervisor);
+        return;
+    }
+
     cleanup_json json_t *summary = result_json(supervisor->plan, &supervisor->result);
 
     record_set_summary(supervisor->journal.writer, summary);
@@ -222,6 +248,8 @@ void journal_publish(struct supervisor *supervisor)
 
 void journal_flush(struct supervisor *supervisor)
 {
+    if (supervisor->uplink)
+        uplink_flush(supervisor->uplink);
     if (supervisor->journal.writer)
         record_flush(supervisor->journal.writer);
 }
@@ -244,6 +272,10 @@ json_t *journal_close(struct supervisor *supervisor)
 {
     const struct plan *plan = supervisor->plan;
 
+    if (supervisor->uplink) {
+        uplink_close(supervisor);
+        return json_object();
+    }
     if (supervisor->journal.writer)
         write_out(supervisor);
 

@@ -6,7 +6,7 @@
 #define START_OPTIONS "user", "chdir", "env"
 #define SANDBOX_OPTIONS                                                                          \
     "sandbox", "isolation", "read", "write", "hide", "private", "copy", "write-git", "tmp-size", \
-        "scratch", "net", "allow-net", "keep-env", "allow-nested", "image", "rootfs"
+        "scratch", "net", "allow-net", "keep-env", "allow-nested", "image", "rootfs", "kernel"
 
 const char *const launch_only_options[] = {"max-output", START_OPTIONS, SANDBOX_OPTIONS, NULL};
 

@@ -1,6 +1,7 @@
 supervisor_sources += files(
   'adoption.c',
   'amend.c',
+  'briefing.c',
   'control.c',
   'deliver.c',
   'deny.c',
@@ -17,6 +18,7 @@ supervisor_sources += files(
   'front.c',
   'gauges.c',
   'group.c',
+  'guest.c',
   'hold.c',
   'intake.c',
   'journal.c',
@@ -24,6 +26,9 @@ supervisor_sources += files(
   'launch_only.c',
   'leader.c',
   'limits.c',
+  'machine.c',
+  'machine_bounds.c',
+  'machine_requests.c',
   'members.c',
   'monitor.c',
   'nesting.c',
@@ -53,5 +58,6 @@ supervisor_sources += files(
   'target.c',
   'tell.c',
   'tracing.c',
+  'uplink.c',
   'user.c',
 )

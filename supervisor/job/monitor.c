@@ -143,8 +143,10 @@ static void record_sample(struct supervisor *supervisor, const struct sample *sa
     /* The first intervals are short, so that a short job has samples too. */
     supervisor->monitor.record_due_usec =
         now + MIN(supervisor->options->interval_usec, MAX(now, FIRST_SAMPLE_USEC));
-    raise_to(&supervisor->result.peak_memory_bytes, cgroup_peak_memory_bytes(supervisor->cgroup));
     supervisor->monitor.acted = false;
+    if (supervisor->machine)
+        return;
+    raise_to(&supervisor->result.peak_memory_bytes, cgroup_peak_memory_bytes(supervisor->cgroup));
     journal_sample(supervisor, sample);
 }
 
@@ -172,7 +174,10 @@ void monitor_sample(struct supervisor *supervisor)
         timer_set_in(monitor->timer, RETRY_USEC);
         return;
     }
-    update_result(supervisor, sample);
+    if (supervisor->machine)
+        machine_take_own_sample(supervisor, sample);
+    else
+        update_result(supervisor, sample);
 
     bool by_descent = supervisor->adoption && following_take_sample(supervisor, sample);
 
@@ -269,6 +274,10 @@ void monitor_finish(struct supervisor *supervisor)
     result->wall_usec = job_time_usec(supervisor);
     tracing_catch_up(supervisor);
     oom_check(supervisor);
+    if (supervisor->machine) {
+        machine_finish(supervisor);
+        return;
+    }
     getrusage(RUSAGE_CHILDREN, &reaped);
     sandbox_add_usage(supervisor->sandbox, &reaped);
 

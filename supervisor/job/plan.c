@@ -4,6 +4,7 @@
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 
+#include "job/briefing.h"
 #include "job/environment.h"
 #include "job/network.h"
 #include "job/result.h"
@@ -22,6 +23,7 @@ void plan_init(struct plan *plan, const struct launch *launch)
                           .target = launch->target,
                           .adopted = launch->target ? launch->target->description.data : NULL,
                           .detach = launch->detach,
+                          .briefing = launch->briefing,
                           .result_fd = -1,
                           .tracer_fd = -1,
                           .front_pid = getpid(),
@@ -88,6 +90,19 @@ static int prepare_command(struct plan *plan, struct error *error)
     return r < 0 ? r : plan_resolve_rules(plan, error);
 }
 
+/* In a machine, the host has done all that. */
+static int adopt_briefing(struct plan *plan, struct error *error)
+{
+    struct briefing *briefing = plan->briefing;
+
+    plan->layout = briefing->layout;
+    plan->environment = briefing->environment;
+    plan->folder = strdup(briefing->layout.folder);
+    plan->home = copy_variable(plan, "HOME");
+    plan->search_path = copy_variable(plan, "PATH");
+    return plan->folder ? plan_resolve_rules(plan, error) : error_memory(error);
+}
+
 /* From here on each of halter's processes reads its signals from a descriptor. */
 static void take_over_signals(struct plan *plan)
 {
@@ -106,7 +121,7 @@ int plan_make(struct plan *plan, const struct launch *launch, struct error *erro
 
     int r = result_open_file(plan, error);
     if (r == 0 && !plan->target)
-        r = prepare_command(plan, error);
+        r = plan->briefing ? adopt_briefing(plan, error) : prepare_command(plan, error);
     if (r == 0)
         r = process_check_procfs(error);
     if (r == 0 && plan->detach && plan->front_pid == 1)
@@ -126,6 +141,10 @@ int plan_make(struct plan *plan, const struct launch *launch, struct error *erro
     job_find_outer(plan->outer_id);
     jobs_recover(&plan->store);
     take_over_signals(plan);
+    if (plan->briefing) {
+        memcpy(plan->id, plan->briefing->id, sizeof(plan->id));
+        sigemptyset(&plan->signal_mask);
+    }
     plan->niceness = getpriority(PRIO_PROCESS, 0);
     getrlimit(RLIMIT_NOFILE, &plan->open_files);
     if (options_want_tracer(plan->options) && !plan->tier)

@@ -66,6 +66,7 @@ struct plan {
     struct layout layout;    /* all zero without a sandbox */
     const struct tier *tier; /* NULL for a job on the host's kernel */
     struct tier_needs needs;
+    struct briefing *briefing; /* NULL unless this is the halter in a machine */
     struct strings environment;
     struct strings found_command; /* an adopted job's `command` */
     char *home, *search_path;     /* the command's; NULL if it has none */

@@ -5,6 +5,7 @@
 #include "job/adoption.h"
 #include "util/file.h"
 #include "util/message.h"
+#include "vm/carrier.h"
 
 void relay_signal_group(struct supervisor *supervisor, int signal, pid_t group)
 {
@@ -68,7 +69,10 @@ static void take_relayed(struct supervisor *supervisor, const struct relayed_sig
     if (signal == SIGCONT)
         group_lend_terminal(supervisor);
     /* Its number cannot be another group's for as long as the command is not reaped. */
-    if (supervisor->group.own && relayed->to_group && !supervisor->result.command_ended)
+    if (supervisor->machine && supervisor->group.own && relayed->to_group)
+        pidfd_send_signal(supervisor->spawn.pidfd, signal,
+                          &(siginfo_t){.si_signo = signal, .si_code = CARRIER_GROUP_CODE}, 0);
+    else if (supervisor->group.own && relayed->to_group && !supervisor->result.command_ended)
         kill(-supervisor->spawn.pid, signal);
     else if (needs_forwarding(supervisor, relayed))
         forward(supervisor, signal);

@@ -14,6 +14,8 @@ int runtime_plan(struct plan *plan, struct error *error)
         r = plan->tier->prepare(options, plan->store.path, &plan->needs, error);
     if (r < 0)
         return error_wrap(error, r, "--isolation %s", isolation_name(options->isolation));
+    if (options->limits[LIMIT_MEMORY] == UNLIMITED && plan->needs.default_memory_bytes)
+        plan->options->limits[LIMIT_MEMORY] = plan->needs.default_memory_bytes;
     for (size_t i = 0; i < plan->needs.notices.count; i++)
         log_notice("%s", plan->needs.notices.items[i]);
     return 0;

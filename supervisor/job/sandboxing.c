@@ -17,6 +17,20 @@ static int fit_environment(struct plan *plan)
     return r;
 }
 
+static int add_group(struct user *user, gid_t group, struct identity *identity)
+{
+    gid_t *groups = reallocarray(user->groups, (size_t)user->group_count + 1, sizeof(gid_t));
+
+    if (!groups)
+        return -ENOMEM;
+    /* A stand-in has none of the groups of --user root. */
+    user->group_count = (int)identity->group_count;
+    groups[user->group_count++] = group;
+    identity->groups = user->groups = groups;
+    identity->group_count++;
+    return 0;
+}
+
 int sandboxing_plan(struct plan *plan, struct error *error)
 {
     const struct options *options = plan->options;
@@ -40,6 +54,10 @@ int sandboxing_plan(struct plan *plan, struct error *error)
         .scratch = options->scratch,
         .host_network = options->net == NET_HOST,
     };
+
+    if (plan->needs.group && add_group(&plan->user, plan->needs.group, &request.identity) < 0)
+        return error_memory(error);
+
     int r = layout_make(&plan->layout, &request, error);
 
     if (r < 0)

@@ -1,6 +1,7 @@
 /* From a plan to a running command. The command executes only once limits and tracing hold. */
 #include <sys/resource.h>
 
+#include "job/briefing.h"
 #include "job/network.h"
 #include "job/supervisor.h"
 #include "record/live.h"
@@ -162,7 +163,7 @@ void setup_conclude(struct supervisor *supervisor)
         log_error("%s", result_mask(supervisor->plan, error.text, &masked));
         supervisor->result.error_status = status;
         result_decide(&supervisor->result, VERDICT_ERROR, "%s", error.text);
-    } else if (supervisor->plan->detach) {
+    } else if (supervisor->plan->detach && !supervisor->machine) {
         setup_announce(supervisor);
     }
 }
@@ -204,6 +205,8 @@ static int fork_command(struct supervisor *supervisor, struct error *error)
         .sandbox = supervisor->sandbox,
     };
 
+    if (plan->briefing)
+        request.fds[2] = plan->briefing->error_fd;
     if (plan->detach)
         plan_release_descriptors(plan);
     if (r == 0)
@@ -247,8 +250,14 @@ int setup_job(struct supervisor *supervisor, struct error *error)
     if (plan->store.path[0])
         supervisor->journal.marker_fd = live_claim(&plan->store, plan->id, &plan->store_error);
 
-    int r = setup_cgroup(
-        supervisor, &(struct cgroup_request){.ledger_fd = -1, .announce = announce_cgroup}, error);
+    int r = uplink_open(supervisor, error);
+
+    if (r == 0)
+        r = setup_cgroup(supervisor,
+                         &(struct cgroup_request){.ledger_fd = -1, .announce = announce_cgroup},
+                         error);
+    if (r == 0)
+        r = machine_open(supervisor, error);
     if (r == 0)
         r = setup_limits(supervisor, error);
     if (r == 0)
@@ -264,14 +273,18 @@ int setup_job(struct supervisor *supervisor, struct error *error)
         r = rules_prepare(supervisor, &supervisor->options->rules, error);
     if (r == 0)
         r = rules_enforce(supervisor, error);
+    if (r == 0)
+        r = uplink_await_go(supervisor, error);
     if (r < 0)
         return r;
     setup_start_clock(supervisor);
-    r = start_record(supervisor, error);
+    r = supervisor->uplink ? 0 : start_record(supervisor, error);
     if (r == 0)
         r = output_start(&supervisor->output, supervisor->journal.writer, error);
     if (r == 0)
         r = setup_watch(supervisor, error);
+    if (r == 0)
+        r = machine_start(supervisor, error);
     if (r < 0)
         return r;
     if (supervisor->journal.writer)

@@ -172,6 +172,8 @@ struct supervisor {
     struct adoption *adoption; /* NULL for a job that is launched */
     struct sandbox *sandbox;   /* may be NULL */
     struct runtime runtime;
+    struct machine *machine; /* on the host of --isolation vm; else NULL */
+    struct uplink *uplink;   /* in its guest; else NULL */
     struct command_group group;
     struct spawn spawn;
     sd_event_source *spawn_source;
@@ -236,6 +238,27 @@ void sandboxing_finish(struct supervisor *supervisor);
 /* runtime.c: under a tier, turns the request for a command into one for its runtime. */
 int runtime_wrap(struct supervisor *supervisor, struct spawn_request *request, struct error *error);
 
+/* machine*.c. The first two do nothing for a job without a machine. */
+int machine_open(struct supervisor *supervisor, struct error *error);
+int machine_start(struct supervisor *supervisor, struct error *error);
+/* The sample is of QEMU, and is not recorded. */
+void machine_take_own_sample(struct supervisor *supervisor, const struct sample *sample);
+/* Returns 1 if the request has gone to the guest, and 0 if it is ours to obey. */
+int machine_ask(struct supervisor *supervisor, int fd, const json_t *request,
+                const struct settings *settings, const char *by, struct error *error);
+/* Once the carrier has ended: gives the guest's verdict, unless a signal was the end of it. */
+void machine_judge(struct supervisor *supervisor);
+void machine_finish(struct supervisor *supervisor);
+
+/* uplink.c. The first two do nothing outside a guest. */
+int uplink_open(struct supervisor *supervisor, struct error *error);
+int uplink_await_go(struct supervisor *supervisor, struct error *error);
+void uplink_event(struct uplink *uplink, const struct event *event);
+void uplink_sample(struct uplink *uplink, const struct sample *sample);
+void uplink_flush(struct uplink *uplink);
+void uplink_publish(struct supervisor *supervisor);
+void uplink_close(struct supervisor *supervisor);
+
 /* group.c: a sandboxed command's process group, and the terminal. */
 void group_choose(struct supervisor *supervisor);
 /* Once the command is forked. Returns whether we have to stay in the caller's session. */
@@ -282,6 +305,8 @@ void tracing_close(struct supervisor *supervisor);
 /* journal.c: what goes into the record. */
 int journal_open(struct supervisor *supervisor, struct error *error);
 void journal_event(struct supervisor *supervisor, const struct event *event);
+/* An event that a guest has reported, and told of if it is an action. */
+void journal_relay(struct supervisor *supervisor, const struct event *event);
 void journal_action(struct supervisor *supervisor, const struct deed *deed, const char *format, ...)
     PRINTF_LIKE(3);
 /* Lists a weakening in the result. Returns false if it was listed already. */
@@ -426,6 +451,8 @@ void execs_close(struct supervisor *supervisor);
 
 /* control.c and amend.c: requests from other terminals. */
 void control_open(struct supervisor *supervisor);
+/* The reply, or NULL if it is left to another. A descriptor of -1 stands for a guest's host. */
+json_t *control_answer(struct supervisor *supervisor, int fd, const json_t *request);
 void control_close(struct supervisor *supervisor);
 int amend_job(struct supervisor *supervisor, const struct settings *settings,
               struct strings *notices, struct error *error);

@@ -83,6 +83,7 @@ const struct option_spec option_table[] = {
      .fences = true},
     {"allow-nested", &option_switch, FIELD(allow_nested), NULL,
      "let the job make sandboxes of its own", .fences = true},
+    {"kernel", &option_path, FIELD(kernel), "FILE", "the vmlinuz for --isolation vm (the host's)"},
     {"image", &option_text, FIELD(image), "REF", "run in this Docker or OCI image", .fences = true},
     {"rootfs", &option_path, FIELD(rootfs), "DIR", "run with this folder as the root",
      .fences = true},
@@ -226,6 +227,8 @@ int options_check(const struct options *options, struct error *error)
         return error_set(
             error, -EINVAL,
             "--allow-net contradicts --net host, which opens everything; add --net none");
+    if (options->kernel && options->isolation != ISOLATION_VM)
+        return error_set(error, -EINVAL, "--kernel is for --isolation vm");
     if (options->scratch && options->chdir)
         return error_set(error, -EINVAL, "--chdir contradicts --scratch; add --scratch=no");
     return 0;

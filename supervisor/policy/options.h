@@ -84,6 +84,7 @@ struct options {
     struct strings allow_net;
     struct strings keep_env;
     bool allow_nested;
+    char *kernel;
     char *image;
     char *rootfs;
 

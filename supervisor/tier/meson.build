@@ -1,3 +1,4 @@
 supervisor_sources += files(
   'tier.c',
+  'vm.c',
 )

@@ -1,9 +1,11 @@
 #include "tier/tier.h"
 
+#include "tier/vm.h"
+
 static const struct tier *const tiers[ISOLATION_COUNT] = {
     [ISOLATION_GVISOR] = NULL,
 
-    [ISOLATION_VM] = NULL,
+    [ISOLATION_VM] = &tier_vm,
 };
 
 int tier_choose(enum isolation isolation, const struct tier **tier, struct error *error)

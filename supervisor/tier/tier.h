@@ -19,6 +19,8 @@ struct tier_needs {
     struct strings files;
     /* The cgroup gets these on top of the job's own limits. */
     uint64_t memory_bytes, threads;
+    uint64_t default_memory_bytes; /* for a job without --memory, or 0 */
+    gid_t group;               /* one more for root's runtime, by which it opens a device; or 0 */
     struct strings weaknesses; /* for `enforced.degraded` */
     struct strings notices;    /* for the user, before the start */
 };

@@ -94,6 +94,25 @@ def environment(scratch: Path, programs: Path) -> Iterator[dict[str, str]]:
         tracer.kill()
 
 
+@pytest.fixture(scope="session")
+def guest_kernel(scratch: Path) -> Path:
+    """Debian's, for --isolation vm, where an ordinary user can read it."""
+    [kernel] = Path(shutil.copytree(BUILD / "kernel", scratch / "kernel")).glob("boot/vmlinuz-*")
+    return kernel
+
+
+@pytest.fixture
+def vm(halter: Halter, guest_kernel: Path) -> str:
+    """The options for a machine. An account's tests share what it boots from, which saves 2 s."""
+    uid = halter.driver.account.uid
+    shared = guest_kernel.parents[2] / f"vm-{uid}"
+    for folder in (shared, halter.state):
+        folder.mkdir(0o700, exist_ok=True)
+        os.chown(folder, uid, uid)
+    (halter.state / "vm").symlink_to(shared)
+    return f"--isolation vm --kernel {guest_kernel}"
+
+
 @pytest.fixture
 def driver() -> Driver:
     """Replaced by the marks in harness.machine."""

@@ -19,6 +19,7 @@ foreach name : [
   'sockets',
   'text',
   'units',
+  'vm',
 ]
   program = executable(
     'test_' + name,

@@ -129,6 +129,7 @@ void browse_job_details(struct dashboard *dashboard, int unused)
     add_fact(out, "ACTION", job->last_action.reason);
     add_fact(out, "CGROUP", json_get_text(enforced, "cgroup"));
     add_fact(out, "TRACE", json_get_text(enforced, "trace"));
+    add_fact(out, "SANDBOX", json_get_text(enforced, "isolation"));
     for (size_t i = 0; i < json_array_size(degraded); i++)
         add_fact(out, "WEAKENED", json_string_value(json_array_get(degraded, i)));
     add_fact(out, "RECORD", json_get_text(job->summary, "record"));

@@ -216,27 +216,13 @@ static json_t *read_result(const struct client *client)
     return summary;
 }
 
-/* The command cannot know that a disk was full. Of a reader that has gone, SIGPIPE tells it. */
-static bool report_lost_output(const struct output *output)
-{
-    for (size_t i = 0; i < ARRAY_SIZE(output->streams); i++) {
-        int failure = output->streams[i].failure;
-
-        if (failure < 0 && failure != -EPIPE && failure != -ECONNRESET) {
-            log_error("cannot write the command's output: %s", strerror(-failure));
-            return true;
-        }
-    }
-    return false;
-}
-
 static int deliver(const struct client *client, json_t *summary)
 {
     cleanup_json json_t *output = output_json(&client->console.output);
     uint64_t status = json_get_quantity(summary, "exit_status");
 
     if (result_deliver(&client->plan, summary, output) < 0 ||
-        report_lost_output(&client->console.output) || status > UINT8_MAX)
+        output_report_loss(&client->console.output) || status > UINT8_MAX)
         return EXIT_ERROR;
     /* A shell leaves a loop on Ctrl-C only if its child dies of the signal, as the command did. */
     if ((client->interrupted_from_terminal || client->console.typed_interrupt) &&

@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 
 #include "util/file.h"
+#include "util/log.h"
 
 #define DEFAULT_MAX_BYTES (16 * MIB)
 #define CHUNK_BYTES 65536
@@ -170,6 +171,20 @@ void output_discard(struct output *output)
         buffer_free(&output->streams[i].captured);
     }
     start_threads(output);
+}
+
+bool output_report_loss(const struct output *output)
+{
+    for (size_t i = 0; i < 2; i++) {
+        int failure = output->streams[i].failure;
+
+        /* Of a reader that has gone, SIGPIPE tells it. */
+        if (failure < 0 && failure != -EPIPE && failure != -ECONNRESET) {
+            log_error("cannot write the command's output: %s", strerror(-failure));
+            return true;
+        }
+    }
+    return false;
 }
 
 bool output_is_truncated(const struct output *output)

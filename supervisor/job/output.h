@@ -49,6 +49,8 @@ void output_finish(struct output *output);
 /* After output_finish: goes on reading, so that leftovers do not die of SIGPIPE. */
 void output_discard(struct output *output);
 
+/* Says so if a relay could not write. The command cannot know that a disk was full. */
+bool output_report_loss(const struct output *output);
 bool output_is_truncated(const struct output *output);
 /* The keys `stdout`, `stderr` and `truncated`. */
 json_t *output_json(const struct output *output);

@@ -226,6 +226,7 @@ json_t *result_json(const struct plan *plan, const struct result *result)
         json_texts(plan->options->rules.allowed.items, plan->options->rules.allowed.count));
     put(object, "net",
         json_text(result->sandboxed && plan->options->net == NET_NONE ? "none" : "host"));
+    put(object, "sandbox", result->sandboxed ? sandboxing_json(plan) : json_null());
     put(object, "allow_net",
         json_texts(plan->options->allow_net.items, plan->options->allow_net.count));
     put(object, "thresholds", thresholds_json(&plan->options->rules));

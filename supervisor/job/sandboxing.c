@@ -69,6 +69,32 @@ int sandboxing_plan(struct plan *plan, struct error *error)
     return !plan->folder || fit_environment(plan) < 0 ? error_memory(error) : 0;
 }
 
+static const char *list_of(const struct place *place)
+{
+    if (place->kind == PLACE_WRITE)
+        return "write";
+    if (place->kind == PLACE_HIDE)
+        return place->rank == RANK_HIDE ? "hide" : NULL;
+    return (place->kind == PLACE_READ && place->rank != RANK_BUILT_IN) ||
+                   (place->kind == PLACE_PROTECT && place->rank == RANK_READ)
+               ? "read"
+               : NULL;
+}
+
+json_t *sandboxing_json(const struct plan *plan)
+{
+    json_t *object = json_pack("{s[] s[] s[] ss}", "write", "read", "hide", "net",
+                               plan->options->net == NET_HOST ? "host" : "none");
+
+    for (size_t i = 0; i < plan->layout.count; i++) {
+        const struct place *place = &plan->layout.places[i];
+
+        if (list_of(place))
+            json_array_append_new(json_object_get(object, list_of(place)), json_text(place->path));
+    }
+    return object;
+}
+
 int sandboxing_open(struct supervisor *supervisor, struct error *error)
 {
     const struct plan *plan = supervisor->plan;

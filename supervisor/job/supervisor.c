@@ -65,6 +65,10 @@ static void report(struct supervisor *supervisor)
     if (truncated && supervisor->output.mode == OUTPUT_RELAYED)
         log_notice("the job's output was cut at --max-output %s",
                    size_format(supervisor->options->max_output_bytes).text);
+    if (output_report_loss(&supervisor->output) && result->verdict == VERDICT_OK) {
+        result->verdict = VERDICT_NONE;
+        result_decide(result, VERDICT_ERROR, "The command succeeded, but its output could not be written.");
+    }
     result->logs_truncated = truncated;
     result->finished = true;
 

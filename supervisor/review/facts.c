@@ -81,6 +81,7 @@ void facts_of_usage(const json_t *job, const struct fact_sink *sink)
 void facts_of_enforcement(const json_t *job, const struct fact_sink *sink)
 {
     const json_t *enforced = json_object_get(job, "enforced");
+    const json_t *sandbox = json_object_get(job, "sandbox");
     cleanup_buffer struct buffer limits = {0};
 
     for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
@@ -94,6 +95,11 @@ void facts_of_enforcement(const json_t *job, const struct fact_sink *sink)
     add_list(sink, "Rules", json_object_get(job, "rules"));
     add_list(sink, "Allowed", json_object_get(job, "allow_exec"));
     add_list(sink, "Network", json_object_get(job, "allow_net"));
+    if (json_is_object(sandbox))
+        add_line(sink, "Sandbox", "%s, net %s", json_get_text(enforced, "isolation"), json_get_text(sandbox, "net"));
+    add_list(sink, "Writable", json_object_get(sandbox, "write"));
+    add_list(sink, "Shown", json_object_get(sandbox, "read"));
+    add_list(sink, "Hidden", json_object_get(sandbox, "hide"));
     add_line(sink, "Enforced", "cgroup %s, trace %s", json_get_text(enforced, "cgroup"),
              json_get_text(enforced, "trace"));
     add_list(sink, "Degraded", json_object_get(enforced, "degraded"));

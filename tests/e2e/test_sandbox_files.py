@@ -166,6 +166,23 @@ def test_a_guard_is_put_back_after_the_host_replaces_the_file(halter, work):
     assert (secret.read_text(), config.read_text()) == ("changed\n", "new\n")
 
 
+def test_the_result_and_show_say_what_was_granted(halter, work):
+    out = make_folder(halter, work / "out")
+
+    job = halter.run("--write out --hide out/key --read -absent", "true").ok()
+
+    granted = {"write": [str(out)], "read": [str(work)], "hide": [f"{out}/key"], "net": "none"}
+    assert job["sandbox"] == granted and halter.run("", "true")["sandbox"] is None
+    assert f"Writable {out}" in " ".join(halter.output("show", job["id"]).split())
+    assert "not simulated" in halter.call("simulate", job["id"], "--policy", "agent").stderr
+
+
+def test_output_that_cannot_be_passed_on_is_reported(halter):
+    done = halter.shell("halter run --max-output 1M -- echo lost >/dev/full")
+
+    assert done.returncode == 125 and "output: No space left" in done.stderr
+
+
 def test_a_flag_overrules_what_a_policy_says_of_the_same_path(halter, work):
     make_file(halter, work / ".env")
 

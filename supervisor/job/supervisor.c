@@ -67,7 +67,8 @@ static void report(struct supervisor *supervisor)
                    size_format(supervisor->options->max_output_bytes).text);
     if (output_report_loss(&supervisor->output) && result->verdict == VERDICT_OK) {
         result->verdict = VERDICT_NONE;
-        result_decide(result, VERDICT_ERROR, "The command succeeded, but its output could not be written.");
+        result_decide(result, VERDICT_ERROR,
+                      "The command succeeded, but its output could not be written.");
     }
     result->logs_truncated = truncated;
     result->finished = true;

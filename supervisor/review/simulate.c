@@ -349,7 +349,8 @@ static int play(struct player *player, struct record *record)
     if (!summary_is_traced(simulation->job))
         doubt_event_rules(simulation, true, "the job was not traced");
     if (simulation->options->isolation != ISOLATION_NONE)
-        simulation_doubt(simulation, NULL, "what the sandbox would hide or keep read-only is not simulated");
+        simulation_doubt(simulation, NULL,
+                         "what the sandbox would hide or keep read-only is not simulated");
     if (!summary_is_finished(simulation->job) ||
         text_equal(summary_status(simulation->job), "lost"))
         simulation_doubt(simulation, NULL, "the record stops before the job's end");

@@ -101,7 +101,7 @@ char **plan_environment(const struct plan *plan);
 
 /* sandboxing.c. The first fills in `layout`, and fits the folder and the environment to it. */
 int sandboxing_plan(struct plan *plan, struct error *error);
-/* The real paths that the job was given or denied, and its network. */
+/* The real paths that the job was given or denied. */
 json_t *sandboxing_json(const struct plan *plan);
 /* Adds to "command not found", if the host has that program. */
 void sandboxing_explain_absence(const struct plan *plan, const char *program,

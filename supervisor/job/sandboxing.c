@@ -83,8 +83,7 @@ static const char *list_of(const struct place *place)
 
 json_t *sandboxing_json(const struct plan *plan)
 {
-    json_t *object = json_pack("{s[] s[] s[] ss}", "write", "read", "hide", "net",
-                               plan->options->net == NET_HOST ? "host" : "none");
+    json_t *object = json_pack("{s[] s[] s[]}", "write", "read", "hide");
 
     for (size_t i = 0; i < plan->layout.count; i++) {
         const struct place *place = &plan->layout.places[i];

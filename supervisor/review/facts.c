@@ -97,7 +97,7 @@ void facts_of_enforcement(const json_t *job, const struct fact_sink *sink)
     add_list(sink, "Network", json_object_get(job, "allow_net"));
     if (json_is_object(sandbox))
         add_line(sink, "Sandbox", "%s, net %s", json_get_text(enforced, "isolation"),
-                 json_get_text(sandbox, "net"));
+                 json_get_text(job, "net"));
     add_list(sink, "Writable", json_object_get(sandbox, "write"));
     add_list(sink, "Shown", json_object_get(sandbox, "read"));
     add_list(sink, "Hidden", json_object_get(sandbox, "hide"));

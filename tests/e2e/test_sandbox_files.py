@@ -171,7 +171,7 @@ def test_the_result_and_show_say_what_was_granted(halter, work):
 
     job = halter.run("--write out --hide out/key --read -absent", "true").ok()
 
-    granted = {"write": [str(out)], "read": [str(work)], "hide": [f"{out}/key"], "net": "none"}
+    granted = {"write": [str(out)], "read": [str(work)], "hide": [f"{out}/key"]}
     assert job["sandbox"] == granted and halter.run("", "true")["sandbox"] is None
     assert f"Writable {out}" in " ".join(halter.output("show", job["id"]).split())
     assert "not simulated" in halter.call("simulate", job["id"], "--policy", "agent").stderr

@@ -174,7 +174,8 @@ def test_under_agent_a_c_build_a_venv_and_npm_work(halter, work):
     script = """set -e
         make -s -j2 hello; ./hello
         python3 -m venv $0 venv; venv/bin/python -c 'import sys; print(sys.prefix)'
-        npm install --offline --silent --no-audit --install-links ./local; node -e 'require("local")'"""
+        npm install --offline --silent --no-audit --install-links ./local
+        node -e 'require("local")'"""
     tools = os.path.dirname(
         os.path.dirname(os.path.realpath(processes.output("which", "node").strip()))
     )
@@ -193,8 +194,8 @@ def test_under_agent_a_c_build_a_venv_and_npm_work(halter, work):
 def test_under_agent_git_works_but_its_hooks_and_config_cannot_change(halter, repository):
     config = (repository / ".git/config").read_text()
     script = """set -e
-        mkdir src; echo a >a; git add a; git commit -qm second; git mv a src/a; git checkout -qb topic
-        git commit -qm third; git gc -q; exec 2>/dev/null
+        mkdir src; echo a >a; git add a; git commit -qm second; git mv a src/a
+        git checkout -qb topic; git commit -qm third; git gc -q; exec 2>/dev/null
         ! git config core.pager x; ! touch .git/hooks/pre-commit; ! mv .git/hooks h; ! mv .git g"""
 
     halter.sh("--policy agent", script).ok()
@@ -209,7 +210,8 @@ def test_under_agent_a_linked_worktree_can_commit(halter, repository):
     on_host(halter, "git worktree add -q ../linked")
     make_file(halter, repository / "untracked")
     script = f"""echo a >a; git add a; git commit -qm linked; exec 2>/dev/null
-        git config core.pager x || echo x >.git || echo x >{repository}/.git/worktrees/linked/commondir ||
+        git config core.pager x || echo x >.git ||
+        echo x >{repository}/.git/worktrees/linked/commondir ||
         cat {repository}/untracked || echo held"""
 
     job = halter.sh("--policy agent --chdir ../linked", script).ok()

@@ -216,7 +216,7 @@ def test_debians_switch_for_user_namespaces_has_its_remedy(halter):
 
 @on_drivers(AUTO_AS_USER)
 def test_apparmors_restriction_has_its_remedy(halter):
-    """No kernel here has the restriction, so its setting is faked, and a chroot does the refusing."""
+    """No kernel here has the restriction: its setting is faked, and a chroot does the refusing."""
     settings = "/mnt/proc/sys/kernel"
     run = " ".join(halter.as_account("halter run --quiet --sandbox --chdir / -- echo ran"))
     script = f"""mount --rbind / /mnt && mount -t tmpfs none {settings} &&

@@ -348,9 +348,6 @@ static int play(struct player *player, struct record *record)
         filter.kinds |= 1U << EVENT_CONNECT;
     if (!summary_is_traced(simulation->job))
         doubt_event_rules(simulation, true, "the job was not traced");
-    if (simulation->options->isolation != ISOLATION_NONE)
-        simulation_doubt(simulation, NULL,
-                         "what the sandbox would hide or keep read-only is not simulated");
     if (!summary_is_finished(simulation->job) ||
         text_equal(summary_status(simulation->job), "lost"))
         simulation_doubt(simulation, NULL, "the record stops before the job's end");
@@ -362,6 +359,9 @@ static int play(struct player *player, struct record *record)
         r = play_samples(player, USEC_NEVER);
     if (r == 0)
         usage_judge_end(simulation);
+    if (simulation->options->isolation != ISOLATION_NONE && !simulation->report->stops)
+        simulation_doubt(simulation, NULL,
+                         "what the sandbox would hide or keep read-only is not simulated");
     return r < 0 && r != -ECANCELED ? r : simulation->failure;
 }
 

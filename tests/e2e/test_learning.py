@@ -32,7 +32,8 @@ def test_a_run_passes_the_policy_learned_from_it_and_a_stranger_does_not(halter,
 
     assert policy.startswith("#") and len(policy.splitlines()) < 25
     assert re.search(r"^memory = (96|112|128)M +# seen: ", policy, re.MULTILINE)
-    assert simulate(halter, "--policy", "learned.conf", job="first") == (0, [], "")
+    note = "halter: what the sandbox would hide or keep read-only is not simulated\n"
+    assert simulate(halter, "--policy", "learned.conf", job="first") == (0, [], note)
     assert halter.sh("--policy learned.conf", job).ok()["actions"] == 0
     assert "denied" in halter.sh("--policy learned.conf", "id").stderr
     halter.run("--policy learned.conf", "hog", "400").expect("memory", 137)

@@ -67,13 +67,17 @@ static int take_event(struct supervisor *supervisor, const struct frame *frame)
     return 0;
 }
 
+static void sample_free(struct sample *sample)
+{
+    free(sample->processes);
+}
+
 static int take_sample(struct supervisor *supervisor, const struct frame *frame)
 {
     struct result *result = &supervisor->result;
     cleanup_buffer struct buffer text = {0};
-    struct sample sample;
+    CLEANUP(sample_free) struct sample sample;
     int r = report_decode_sample(frame, &sample);
-    cleanup_free struct process_sample *processes = sample.processes;
     cleanup_json json_t *detail =
         r == 0 && sample.detail ? json_loads(sample.detail, 0, NULL) : NULL;
 

@@ -1,5 +1,10 @@
 #include "unit.h"
 
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include "vm/qemu.h"
 #include "vm/report.h"
 
 #define MUTATIONS 20000
@@ -72,26 +77,26 @@ static void an_event_comes_back_as_it_was(void **state)
 
 static void an_impossible_event_is_refused(void **state)
 {
-    static const struct event events[] = {
-        {EVENT_KIND_COUNT},
-        {EVENT_OPEN, .time_usec = UNMEASURED},
-        {EVENT_OPEN, .actor.pid = -1},
-        {EVENT_OPEN, .actor.ppid = 1 << 22},
-        {EVENT_OPEN, .error = 4096},
-        {EVENT_EXIT, .exit.cpu_usec = UINT64_C(1) << 63},
-        {EVENT_CONNECT},
-        {EVENT_CONNECT, .connect = {"\xff"}},
-        {EVENT_CONNECT, .connect = {"tcp", .port = 65536}},
-        {EVENT_ACTION, .action = {"detach", "rule", "reason"}},
-        {EVENT_ACTION, .action = {"", "rule", "reason"}},
-        {EVENT_ACTION, .action = {"kill", "rule"}},
-        {EVENT_GAP},
+    const struct event *events[] = {
+        &(struct event){EVENT_KIND_COUNT},
+        &(struct event){EVENT_OPEN, .time_usec = UNMEASURED},
+        &(struct event){EVENT_OPEN, .actor.pid = -1},
+        &(struct event){EVENT_OPEN, .actor.ppid = 1 << 22},
+        &(struct event){EVENT_OPEN, .error = 4096},
+        &(struct event){EVENT_EXIT, .exit.cpu_usec = UINT64_C(1) << 63},
+        &(struct event){EVENT_CONNECT},
+        &(struct event){EVENT_CONNECT, .connect = {"\xff"}},
+        &(struct event){EVENT_CONNECT, .connect = {"tcp", .port = 65536}},
+        &(struct event){EVENT_ACTION, .action = {"detach", "rule", "reason"}},
+        &(struct event){EVENT_ACTION, .action = {"", "rule", "reason"}},
+        &(struct event){EVENT_ACTION, .action = {"kill", "rule"}},
+        &(struct event){EVENT_GAP},
     };
 
     assert_int_equal(
         round_trip(&(struct event){EVENT_ACTION, .action = {"kill", "rule", "reason"}}), 0);
     for (size_t i = 0; i < ARRAY_SIZE(events); i++)
-        assert_int_equal(round_trip(&events[i]), -EBADMSG);
+        assert_int_equal(round_trip(events[i]), -EBADMSG);
 }
 
 static void processes_must_be_in_order(void **state)
@@ -168,6 +173,24 @@ static void garbage_never_leads_outside_the_frame(void **state)
         buffer_free(&seeds[i]);
 }
 
-RUN_TESTS(TEST(a_frame_waits_for_its_end), TEST(a_header_out_of_bounds_is_refused_at_once),
-          TEST(an_event_comes_back_as_it_was), TEST(an_impossible_event_is_refused),
-          TEST(processes_must_be_in_order), TEST(garbage_never_leads_outside_the_frame))
+static int read_in_qemus_stead(char *path)
+{
+    cleanup_close int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
+    pid_t pid = qemu_start("/", (char *[]){"/bin/cat", path, NULL}, null_fd, null_fd);
+    int status = -1;
+
+    assert_int_equal(waitpid(pid, &status, 0), pid);
+    return status;
+}
+
+static void qemu_can_open_nothing_in_proc(void **state)
+{
+    assert_int_equal(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
+    assert_int_equal(read_in_qemus_stead("/etc/passwd"), 0);
+    assert_int_equal(read_in_qemus_stead("/proc/self/maps") != 0, qemu_can_be_fenced());
+}
+
+RUN_TESTS(TEST(qemu_can_open_nothing_in_proc), TEST(a_frame_waits_for_its_end),
+          TEST(a_header_out_of_bounds_is_refused_at_once), TEST(an_event_comes_back_as_it_was),
+          TEST(an_impossible_event_is_refused), TEST(processes_must_be_in_order),
+          TEST(garbage_never_leads_outside_the_frame))

@@ -42,6 +42,7 @@ includes = include_directories('include', 'supervisor')
 libraries = [
   dependency('threads'),
   dependency('libbpf', version: '>= 1.0'),
+  dependency('libpcre2-8', version: '>= 10.34'),
   dependency('libproc2', version: '>= 4.0.2'),
   dependency('libseccomp', version: '>= 2.5'),
   dependency('libsodium', version: '>= 1.0.18'),

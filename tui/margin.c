@@ -136,10 +136,15 @@ static size_t limit_count(const struct job *job)
     return MIN(json_object_size(job_limits(job)), 32);
 }
 
+static bool has_list(const struct job *job, const char *key)
+{
+    return json_array_size(json_object_get(job->summary, key)) > 0;
+}
+
 size_t margin_count(const struct job *job)
 {
-    return limit_count(job) + rule_count(job) +
-           (json_array_size(json_object_get(job->summary, "allow_exec")) > 0);
+    return limit_count(job) + rule_count(job) + has_list(job, "allow_exec") +
+           has_list(job, "allow_tool");
 }
 
 struct margin margin_at(const struct job *job, size_t index)
@@ -150,8 +155,13 @@ struct margin margin_at(const struct job *job, size_t index)
         return limit_margin(job, index);
     if (index - limits < rule_count(job))
         return rule_margin(job, index - limits);
-    return (struct margin){
-        .name = "allow-exec", .value = UNMEASURED, .bound = UNMEASURED, .format = count_format};
+
+    bool programs = index == limits + rule_count(job) && has_list(job, "allow_exec");
+
+    return (struct margin){.name = programs ? "allow-exec" : "allow-tool",
+                           .value = UNMEASURED,
+                           .bound = UNMEASURED,
+                           .format = count_format};
 }
 
 struct margin margin_nearest(const struct job *job)
@@ -175,13 +185,14 @@ struct margin margin_nearest(const struct job *job)
 
 void margin_describe(const struct job *job, const struct margin *margin, struct buffer *out)
 {
-    const json_t *allowed = json_object_get(job->summary, "allow_exec");
+    bool tools = text_equal(margin->name, "allow-tool");
+    const json_t *allowed = json_object_get(job->summary, tools ? "allow_tool" : "allow_exec");
 
     if (margin->is_limit) {
         buffer_printf(out, "--%s %s", margin->name,
                       units[unit_of(margin->name)].exact(margin->bound).text);
-    } else if (text_equal(margin->name, "allow-exec")) {
-        buffer_add_text(out, "--allow-exec");
+    } else if (tools || text_equal(margin->name, "allow-exec")) {
+        buffer_printf(out, "--%s", margin->name);
         for (size_t i = 0; i < json_array_size(allowed); i++) {
             const char *program = json_string_value(json_array_get(allowed, i));
 

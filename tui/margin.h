@@ -14,7 +14,7 @@ struct margin {
     uint64_t held_usec, for_usec;
 };
 
-/* The limits, then the rules, then --allow-exec. */
+/* The limits, then the rules, then --allow-exec and --allow-tool. */
 size_t margin_count(const struct job *job);
 struct margin margin_at(const struct job *job, size_t index);
 /* Of those that would stop the job or a process. Its name is NULL if none is measured. */

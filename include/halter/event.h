@@ -31,6 +31,15 @@ struct actor {
     char comm[16];
 };
 
+/* What gives the paths in a tool's arguments their meaning. */
+struct tool_place {
+    const char *home;     /* may be NULL */
+    char *const *folders; /* each that a relative path might start from */
+    size_t folder_count;
+    bool follows_links; /* the file system is at hand, and may be asked */
+    const char *root;   /* as file_resolve_under takes it */
+};
+
 /* Strings are raw bytes, borrowed for the length of the call that passes the event. */
 struct event {
     enum event_kind kind;
@@ -73,6 +82,16 @@ struct event {
             bool listens;        /* a socket that was found; the address is its own */
             const char *host;    /* what the sandbox's proxy was asked for; else NULL */
         } connect;
+        /* A call that was refused has EPERM for its error. */
+        struct {
+            const char *name;
+            struct json_t *arguments; /* an object, or NULL */
+            const struct tool_place *place;
+            const char *rule;       /* what refused it, or NULL */
+            const char *status;     /* how it ended; NULL if halter only judged it */
+            const char *result;     /* its start, or NULL */
+            uint64_t duration_usec; /* up to the event's time; UNMEASURED with no status */
+        } tool;
         struct {
             const char *action;
             const char *rule;

@@ -60,6 +60,12 @@ static inline bool summary_lacks_results(const json_t *summary)
     return strcmp(json_get_text(json_object_get(summary, "enforced"), "trace"), "seccomp") == 0;
 }
 
+/* The record of a `halter gate` that had no job: it has calls, and no process. */
+static inline bool summary_is_of_gate(const json_t *summary)
+{
+    return json_is_null(json_object_get(summary, "pid"));
+}
+
 /* On the wall clock; 0 if the record does not say. */
 uint64_t summary_started_usec(const json_t *summary);
 /* Appends the job's command line, quoted and escaped. */

@@ -13,6 +13,7 @@ static const struct command_group groups[] = {
     {"Control a live job",
      {&command_exec, &command_kill, &command_freeze, &command_thaw, &command_set, &command_wait,
       &command_detach}},
+    {"Police tool calls", {&command_mcp, &command_gate}},
     {"Look at jobs", {&command_ls, &command_top, &command_logs}},
     {"Review a record",
      {&command_show, &command_tree, &command_events, &command_replay, &command_diff, &command_query,
@@ -41,6 +42,9 @@ static const struct command *find_command(const char *name)
 
 static int dispatch(const struct command *command, char **words)
 {
+    if (command->begin)
+        command->begin();
+
     CLEANUP(arguments_free) struct arguments arguments;
     struct error error;
     int r = arguments_parse(command, words, &arguments, &error);

@@ -38,10 +38,13 @@ struct command {
     bool live_options_only;
     const char *const *omitted_options;             /* left out of its help; ends with NULL */
     const struct borrowed_option *borrowed_options; /* ends with one that has no name */
+    const char *const *shown_options;               /* if set, the only job options in its help */
     bool operand_is_policy;
     bool takes_command; /* its first word, the last of `least_operands`, ends the options */
     size_t least_operands, most_operands;
 
+    /* Runs before the arguments are read. Optional. */
+    void (*begin)(void);
     /* Returns the exit status, or a negative errno with `error` set. */
     int (*run)(struct arguments *arguments, struct error *error);
     /* Reports bad usage in its own way, and returns the exit status. Optional. */
@@ -52,7 +55,8 @@ extern const struct command command_run, command_logs, command_ls, command_show,
     command_top, command_doctor, command_tracer, command_kill, command_freeze, command_thaw,
     command_wait, command_set, command_policy, command_attach, command_detach, command_watch,
     command_replay, command_verify, command_tree, command_diff, command_query, command_export,
-    command_learn, command_simulate, command_gc, command_metrics, command_exec;
+    command_learn, command_simulate, command_gc, command_metrics, command_exec, command_mcp,
+    command_gate;
 
 /* `words` follow the program's name, and end with NULL. */
 int cli_main(char **words);

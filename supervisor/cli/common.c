@@ -34,7 +34,7 @@ int cli_open_job(const char *reference, struct record **record, json_t **job, st
 
 void cli_note_untraced(const json_t *job, const char *consequence)
 {
-    if (!summary_is_traced(job))
+    if (!summary_is_traced(job) && !summary_is_of_gate(job))
         log_notice("job %s was not traced, so %s", json_get_text(job, "id"), consequence);
 }
 

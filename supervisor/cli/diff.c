@@ -1,4 +1,5 @@
 #include "cli/cli.h"
+#include "review/calls.h"
 #include "review/footprint.h"
 #include "util/log.h"
 #include "util/text.h"
@@ -13,7 +14,8 @@ struct side {
     struct footprint footprint;
 };
 
-static const char *const act_names[ACT_COUNT] = {"exec", "read", "write", "delete", "connect"};
+static const char *const act_names[ACT_COUNT] = {"exec",   "read",    "write",
+                                                 "delete", "connect", "tool"};
 
 static void side_free(struct side *side)
 {
@@ -29,10 +31,11 @@ static int side_load(struct side *side, const char *reference, struct error *err
 
     if (r < 0)
         return r;
-    if (!summary_is_traced(side->job))
+    if (!summary_is_traced(side->job) && !summary_has_calls(side->job))
         return error_set(error, -ENODATA, "job %s was not traced, so there is nothing to compare",
                          id);
-    if (json_get_quantity(json_object_get(side->job, "events"), "gaps") > 0)
+    cli_note_untraced(side->job, "only tool calls are compared");
+    if (json_integer_value(json_object_get(json_object_get(side->job, "events"), "gaps")) > 0)
         log_notice("the record of job %s has gaps, so it may have done more than is listed", id);
     return footprint_load(&side->footprint, record, side->job, error);
 }
@@ -98,7 +101,8 @@ static void add_heading(struct buffer *out, const char *sign, const json_t *job)
 
 static int run(struct arguments *arguments, struct error *error)
 {
-    static const enum act order[] = {ACT_RUN, ACT_CONNECT, ACT_WRITE, ACT_DELETE, ACT_READ};
+    static const enum act order[] = {ACT_CALL,  ACT_RUN,    ACT_CONNECT,
+                                     ACT_WRITE, ACT_DELETE, ACT_READ};
     CLEANUP(side_free) struct side a = {0};
     CLEANUP(side_free) struct side b = {0};
     cleanup_buffer struct buffer heading = {0};
@@ -114,7 +118,10 @@ static int run(struct arguments *arguments, struct error *error)
         r = side_load(&b, arguments->operands.items[1], error);
     if (r < 0)
         return r;
-    for (size_t i = 0; i < ARRAY_SIZE(order); i++) {
+
+    bool traced = summary_is_traced(a.job) && summary_is_traced(b.job);
+
+    for (size_t i = 0; i < (traced ? ARRAY_SIZE(order) : 1); i++) {
         add_differences(&lines, "-", order[i], &a, &b, json);
         add_differences(&lines, "+", order[i], &b, &a, json);
     }
@@ -122,8 +129,9 @@ static int run(struct arguments *arguments, struct error *error)
         add_heading(&heading, "---", a.job);
         add_heading(&heading, "+++", b.job);
     } else if (!json && isatty(STDOUT_FILENO)) {
-        cli_add_line(&heading,
-                     "The two ran the same programs, on the same files and destinations.");
+        cli_add_line(&heading, "%s",
+                     traced ? "The two ran the same programs, on the same files and destinations."
+                            : "The two called the same tools.");
     }
     r = cli_print(&heading, error);
     if (r == 0)
@@ -134,7 +142,7 @@ static int run(struct arguments *arguments, struct error *error)
 const struct command command_diff = {
     .name = "diff",
     .usage = "JOB JOB [--json] [--exit-code]",
-    .summary = "List the programs, files and destinations that only one of two runs has",
+    .summary = "List the programs, files, destinations and tools that only one of two runs has",
     .example = "halter diff nightly last",
     .flags = {[JSON] = {"json", NULL, "one object a line"},
               [EXIT_CODE] = {"exit-code", NULL, "exit 1 if there is a difference"}},

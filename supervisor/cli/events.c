@@ -125,9 +125,10 @@ static int run(struct arguments *arguments, struct error *error)
     if (r == 0)
         r = parse_filter(arguments->flags, &listing, &glob, error);
     if (r == 0)
-        cli_note_untraced(job, summary_is_proxied(job)
-                                   ? "its record has actions, gaps and what passed the proxy only"
-                                   : "its record has actions and gaps only");
+        cli_note_untraced(
+            job, summary_is_proxied(job)
+                     ? "its record has tool calls, actions, gaps and what passed the proxy only"
+                     : "its record has tool calls, actions and gaps only");
     if (r == 0)
         r = cli_follow(record, arguments->flags[FOLLOW], print_new, &listing, error);
     buffer_free(&listing.line);
@@ -142,7 +143,8 @@ const struct command command_events = {
     .flags =
         {
             [JSON] = {"json", NULL, "one object a line"},
-            [KIND] = {"kind", "KIND,...", "exec, exit, open, delete, rename, connect, action, gap",
+            [KIND] = {"kind", "KIND,...",
+                      "exec, exit, open, delete, rename, connect, tool, action, gap",
                       .repeats = true},
             [PID] = {"pid", "PID", "of this process"},
             [PATH] = {"path", "GLOB", "with a path that matches, such as '/etc/**' or '*.c'"},

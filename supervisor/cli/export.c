@@ -126,7 +126,7 @@ static int run(struct arguments *arguments, struct error *error)
     struct export export = {record, job,  summary_started_usec(job), record_last_seq(record),
                             &sink,  error};
 
-    cli_note_untraced(job, "its events are actions and gaps only");
+    cli_note_untraced(job, "its events are tool calls, actions and gaps only");
     sink_init(&sink, flags[OUTPUT] ? fd : STDOUT_FILENO, true);
     r = format > CSV ? write_whole(&export, (enum format)format)
                      : write_view(&export, (enum format)format, views[view]);

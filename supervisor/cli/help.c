@@ -20,10 +20,13 @@ static void print_option(char letter, const char *name, const char *value, const
 
 static bool is_omitted(const struct command *command, const char *option)
 {
-    for (const char *const *name = command->omitted_options; name && *name; name++)
-        if (text_equal(*name, option))
-            return true;
-    return false;
+    const char *const *listed =
+        command->shown_options ? command->shown_options : command->omitted_options;
+
+    for (; listed && *listed; listed++)
+        if (text_equal(*listed, option))
+            return !command->shown_options;
+    return command->shown_options != NULL;
 }
 
 void help_print_overview(const struct command_group *groups, size_t count)
@@ -49,12 +52,12 @@ void help_print_command(const struct command *command)
     for (const struct borrowed_option *o = command->borrowed_options; o && o->name; o++)
         print_option('\0', o->name, option_find(option_table, o->name)->value, o->help);
     for (const struct option_spec *o = option_table; command->takes_job_options && o->name; o++) {
-        if (o->group && (o->live || !command->live_options_only))
+        if (o->group && !command->shown_options && (o->live || !command->live_options_only))
             printf("\n%s:\n", o->group);
         if ((o->live || !command->live_options_only) && !is_omitted(command, o->name))
             print_option('\0', o->name, o->value, o->help);
     }
-    if (command->takes_job_options || command->borrowed_options)
+    if ((command->takes_job_options && !command->shown_options) || command->borrowed_options)
         puts("\nSIZE is like 512M or 1.5G, in powers of 1024. DURATION is like 250ms, 30s or "
              "1h30m.");
     printf("\nExample:\n  %s\n", command->example);

@@ -21,7 +21,7 @@ static int run(struct arguments *arguments, struct error *error)
             r = lesson_add(&lesson, record, job, error);
         if (r < 0)
             return r;
-        cli_note_untraced(job, "the policy has limits only");
+        cli_note_untraced(job, "the policy lists no programs");
     }
     if (lesson_settle(&lesson) < 0)
         return error_memory(error);

@@ -30,7 +30,7 @@ static int run(struct arguments *arguments, struct error *error)
     if (r == 0)
         r = query_open(&query, record, job, arguments->operands.items[1], error);
     if (r == 0) {
-        cli_note_untraced(job, "its events are actions and gaps only");
+        cli_note_untraced(job, "its events are tool calls, actions and gaps only");
         r = rows_write(query, format, 0, &sink, error);
     }
     return r < 0 ? r : sink_finish(&sink, error);

@@ -44,7 +44,7 @@ static bool has_anything_to_try(const struct options *options)
         if (options->limits[limit] != UNLIMITED)
             return true;
     return options->rules.count > 0 || options->rules.allowed.count > 0 ||
-           options->allow_net.count > 0;
+           options->allow_net.count > 0 || options->rules.allowed_tools.count > 0;
 }
 
 static int conclude(const struct simulation_report *report, const struct listing *listing,

@@ -284,6 +284,7 @@ static int start_job(struct supervisor *supervisor, struct error *error)
     sampler_adopt(supervisor->monitor.sampler, adoption->start_ticks);
     note_weaknesses(supervisor);
     control_open(supervisor);
+    tools_open(supervisor);
     return 0;
 }
 

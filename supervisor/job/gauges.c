@@ -104,6 +104,7 @@ static void describe_rules(const struct supervisor *supervisor, const struct sam
 
     for (size_t i = 0; i < rules->count; i++)
         if (!table || rules->items[i]->action != ACTION_DENY ||
+            rules->items[i]->subject == SUBJECT_TOOL ||
             (proxied && rules->items[i]->subject == SUBJECT_CONNECT))
             rank(&ranking, rules->items[i],
                  engine_gauge(supervisor->monitor.engine, rules->items[i], sample));

@@ -40,7 +40,8 @@ int output_open(struct output *output, const struct plan *plan, struct error *er
 
     bool whole = output->mode == OUTPUT_RELAYED && most == UNLIMITED;
 
-    for (size_t i = 0; i < 2; i++) {
+    /* An MCP server's standard output goes to the proxy. */
+    for (size_t i = plan->serves_mcp; i < 2; i++) {
         int ends[2];
 
         if (whole && !plan_relays_file(plan, output->streams[i].number))

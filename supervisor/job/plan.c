@@ -24,6 +24,7 @@ void plan_init(struct plan *plan, const struct launch *launch)
                           .adopted = launch->target ? launch->target->description.data : NULL,
                           .detach = launch->detach,
                           .briefing = launch->briefing,
+                          .serves_mcp = launch->serves_mcp,
                           .result_fd = -1,
                           .tracer_fd = -1,
                           .front_pid = getpid(),
@@ -185,7 +186,7 @@ void plan_release_descriptors(const struct plan *plan)
 
     fd_close_inherited();
     fd_silence(STDIN_FILENO);
-    if (!writes_output && !plan->detach)
+    if ((!writes_output && !plan->detach) || plan->serves_mcp)
         fd_silence(STDOUT_FILENO);
 }
 

@@ -55,6 +55,7 @@ struct plan {
     struct options *options;
     char **command;
     bool detach;
+    bool serves_mcp;
     const struct target *target; /* NULL for a job that is launched */
     const char *adopted; /* what `attach` was given, as "pid 12" or "unit a.service"; else NULL */
 

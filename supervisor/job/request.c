@@ -37,10 +37,11 @@ int request_parse(const json_t *request, struct settings *settings, struct error
         cleanup_buffer struct buffer raw = {0};
 
         if (!option || !option->live || !value)
-            return error_set(error, -EINVAL,
-                             "--%s cannot be changed while a job runs; the limits, --grace, --rule "
-                             "and --allow-exec can",
-                             name ? name : "");
+            return error_set(
+                error, -EINVAL,
+                "--%s cannot be changed while a job runs; the limits, --grace, --rule, "
+                "--allow-exec and --allow-tool can",
+                name ? name : "");
         text_decode(&raw, value, strlen(value));
         if (raw.failed || settings_add(settings, option, buffer_text(&raw), NULL) < 0)
             return error_memory(error);
@@ -93,7 +94,7 @@ int request_await_reply(int fd, json_t **reply, int *passed_fd, struct error *er
 }
 
 /* Whoever asked may look at the record next, and should find the request there. */
-static void await_record(struct record *record, uint64_t actions)
+void job_await_count(struct record *record, const char *kind, uint64_t count)
 {
     uint64_t deadline = clock_now_usec() + RECORD_TIMEOUT_USEC;
     struct error ignored;
@@ -102,7 +103,8 @@ static void await_record(struct record *record, uint64_t actions)
         cleanup_json json_t *summary = NULL;
 
         if (record_summary(record, &summary, &ignored) < 0 ||
-            json_get_quantity(summary, "actions") >= actions)
+            (kind ? json_get_quantity(json_object_get(summary, "events"), kind)
+                  : json_get_quantity(summary, "actions")) >= count)
             return;
         usleep(RECORD_POLL_USEC);
     }
@@ -120,6 +122,6 @@ int job_request(struct record *record, const struct request *request, struct err
     for (size_t i = 0; i < json_array_size(notices); i++)
         if (json_is_string(json_array_get(notices, i)))
             log_notice("%s", json_string_value(json_array_get(notices, i)));
-    await_record(record, json_get_quantity(reply, "actions"));
+    job_await_count(record, NULL, json_get_quantity(reply, "actions"));
     return 0;
 }

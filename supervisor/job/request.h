@@ -25,5 +25,8 @@ int request_await_reply(int fd, json_t **reply, int *passed_fd, struct error *er
 /* Asks the job's supervisor, and prints its notices. */
 int job_request(struct record *record, const struct request *request, struct error *error);
 
+/* Waits a little for the record to have so many events of a kind or, with NULL, so many actions. */
+void job_await_count(struct record *record, const char *kind, uint64_t count);
+
 /* The supervisor's side of the same. */
 int request_parse(const json_t *request, struct settings *settings, struct error *error);

@@ -38,7 +38,7 @@ void respond_describe_target(const struct event *event, struct buffer *out)
         return;
     }
     if (event->kind != EVENT_EXEC) {
-        add_brief(out, event->path);
+        add_brief(out, event->kind == EVENT_TOOL ? event->tool.name : event->path);
         return;
     }
 
@@ -72,6 +72,7 @@ static void describe_cause(const struct firing *firing, struct buffer *out)
         [SUBJECT_WRITE] = {"wrote to", "tried to write to"},
         [SUBJECT_DELETE] = {"deleted", "tried to delete"},
         [SUBJECT_CONNECT] = {"connected to", "tried to connect to"},
+        [SUBJECT_TOOL] = {"called the tool", "tried to call the tool"},
     };
     const struct rule *rule = firing->rule;
 
@@ -85,7 +86,7 @@ static void describe_cause(const struct firing *firing, struct buffer *out)
             buffer_printf(out, " for %s", duration_format(rule->for_usec).text);
         return;
     }
-    if (rule->per_process)
+    if (rule->per_process || rule->subject == SUBJECT_TOOL)
         buffer_add_text(out, "it ");
     else if (!firing->actor.pid)
         buffer_add_text(out, "a process ");

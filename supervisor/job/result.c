@@ -8,6 +8,9 @@
 #include "util/clock.h"
 #include "util/path.h"
 
+#define CALLS_LISTED 16
+#define CALL_LISTED_BYTES 2048
+
 static const char *const verdict_names[] = {
     [VERDICT_OK] = "ok",           [VERDICT_FAILED] = "failed",     [VERDICT_SIGNALED] = "signaled",
     [VERDICT_TIMEOUT] = "timeout", [VERDICT_MEMORY] = "memory",     [VERDICT_CPU_TIME] = "cpu-time",
@@ -172,9 +175,25 @@ static json_t *events_json(const struct plan *plan, const struct result *result)
             quantity_if(result->traced ||
                             (kinds[i] == EVENT_CONNECT && plan->options->allow_net.count > 0),
                         result->event_counts[kinds[i]] - result->overflow.kinds[kinds[i]]));
+    put(object, "tool", json_quantity(result->event_counts[EVENT_TOOL]));
     put(object, "lost", quantity_if(result->traced, result->lost_events + result->overflow.total));
     put(object, "gaps", quantity_if(result->traced, result->event_counts[EVENT_GAP]));
     return object;
+}
+
+/* So that a call which hangs can be seen, and one is not lost with a supervisor that dies. */
+static json_t *calls_json(const struct result *result)
+{
+    json_t *array = json_array();
+
+    for (size_t i = 0; i < MIN(json_array_size(result->calls), CALLS_LISTED); i++) {
+        json_t *call = json_copy(json_array_get(result->calls, i));
+
+        if (json_dumpb(call, NULL, 0, JSON_COMPACT) > CALL_LISTED_BYTES)
+            put(call, "arguments", json_null());
+        json_array_append_new(array, call);
+    }
+    return array;
 }
 
 static json_t *rules_json(const struct plan *plan)
@@ -229,11 +248,15 @@ json_t *result_json(const struct plan *plan, const struct result *result)
     put(object, "sandbox", result->sandboxed ? sandboxing_json(plan) : json_null());
     put(object, "allow_net",
         json_texts(plan->options->allow_net.items, plan->options->allow_net.count));
+    put(object, "allow_tool",
+        json_texts(plan->options->rules.allowed_tools.items,
+                   plan->options->rules.allowed_tools.count));
     put(object, "thresholds", thresholds_json(&plan->options->rules));
     put(object, "logs",
         plan->detach && !plan->adopted ? json_text(result->logs_truncated ? "truncated" : "whole")
                                        : json_null());
     put_present(object, result);
+    put(object, "calls_in_flight", calls_json(result));
     put(object, "pid", quantity_if(result->pid, (uint64_t)result->pid));
     put(object, "supervisor_pid",
         quantity_if(result->pid, plan->board ? (uint64_t)plan->board->supervisor_pid : 0));

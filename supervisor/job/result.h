@@ -46,6 +46,7 @@ struct result {
 
     uint64_t event_counts[EVENT_KIND_COUNT];
     uint64_t lost_events;
+    json_t *calls;             /* of tools, which have no answer and so no event yet; may be NULL */
     struct overflow overflow;  /* the counts above take no account of it */
     uint64_t overflow_in_gaps; /* how much of it the record's gaps report */
     uint64_t overflow_gap_usec;

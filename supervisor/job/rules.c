@@ -18,7 +18,7 @@ static const char *find_obstacle(const struct supervisor *supervisor, const stru
         return NULL;
     if (rule->subject == SUBJECT_PRESSURE && cgroup_stall_usec(supervisor->cgroup) == UNMEASURED)
         return "pressure needs a v2 cgroup and a kernel with PSI";
-    if (subject_is_event(rule->subject) && !supervisor->result.traced &&
+    if (subject_is_traced(rule->subject) && !supervisor->result.traced &&
         (rule->action != ACTION_DENY || rule->subject != SUBJECT_EXEC || supervisor->adoption))
         return "it needs events, and this job is not traced (see `halter doctor`)";
     return NULL;
@@ -67,7 +67,7 @@ int rules_enforce(struct supervisor *supervisor, struct error *error)
         return error_memory(error);
     for (size_t i = 0; i < rules->count; i++)
         monitor->responds_to_events |=
-            subject_is_event(rules->items[i]->subject) && rules->items[i]->action != ACTION_DENY;
+            subject_is_traced(rules->items[i]->subject) && rules->items[i]->action != ACTION_DENY;
     if (supervisor->trace && (monitor->responds_to_events || supervisor->deny.compiler.table))
         trace_client_hurry(supervisor->trace, monitor->responds_to_events);
     return deny_update(supervisor, error);
@@ -122,6 +122,12 @@ void rules_take_event(struct supervisor *supervisor, const struct event *event)
         return;
     if (event->kind == EVENT_GAP)
         note_blindness(supervisor, event);
-    else if (engine_event(monitor->engine, &seen) < 0)
+    else
+        rules_respond(supervisor, &seen);
+}
+
+void rules_respond(struct supervisor *supervisor, const struct event *event)
+{
+    if (engine_event(supervisor->monitor.engine, event) < 0)
         note_blindness(supervisor, &(struct event){.gap.reason = "out of memory"});
 }

@@ -209,11 +209,15 @@ static int fork_command(struct supervisor *supervisor, struct error *error)
         request.fds[2] = plan->briefing->error_fd;
     if (plan->detach)
         plan_release_descriptors(plan);
+    if (r == 0 && plan->serves_mcp)
+        r = serving_open(supervisor, request.fds, error);
     if (r == 0)
         r = runtime_wrap(supervisor, &request, error);
     if (r == 0)
         r = spawn_start(&supervisor->spawn, plan, supervisor->cgroup, &request, error);
     fd_close(&supervisor->runtime.far_fd);
+    for (int i = 0; plan->serves_mcp && i < 2; i++)
+        fd_close(&request.fds[i]);
     if (r < 0)
         return r;
     supervisor->result.pid = supervisor->spawn.pid;
@@ -289,6 +293,7 @@ int setup_job(struct supervisor *supervisor, struct error *error)
         return r;
     if (supervisor->journal.writer)
         control_open(supervisor);
+    tools_open(supervisor);
     log_never_block();
     spawn_release(&supervisor->spawn, &supervisor->deny.filter);
     return 0;

@@ -112,6 +112,8 @@ static void wind_up(struct supervisor *supervisor)
     control_close(supervisor);
     execs_close(supervisor);
     network_close(supervisor);
+    tools_close(supervisor);
+    serving_stop(supervisor);
     if (supervisor->origin_usec && supervisor->monitor.sampler)
         monitor_finish(supervisor);
     tracing_close(supervisor);
@@ -129,6 +131,7 @@ static void wind_up(struct supervisor *supervisor)
     log_flush();
     output_finish(&supervisor->output);
     report(supervisor);
+    serving_close(supervisor);
     relay_command_continued(supervisor);
     if (lingers) {
         linger(supervisor);

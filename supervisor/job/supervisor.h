@@ -10,6 +10,7 @@
 #include "policy/policy_file.h"
 #include "sample/pacer.h"
 #include "sample/sampler.h"
+#include "tool/judge.h"
 #include "trace/client.h"
 #include "util/loop.h"
 #include "util/tree.h"
@@ -159,6 +160,13 @@ struct runtime {
     int far_fd;     /* the other end, until the runtime is forked */
 };
 
+struct tools {
+    struct judge judge;
+    struct gate_server *server;
+    struct mcp *proxy; /* NULL unless the command is an MCP server */
+    bool nested;
+};
+
 struct supervisor {
     struct plan *plan;
     struct options *options;
@@ -191,6 +199,7 @@ struct supervisor {
     struct relay relay;
     struct control control;
     struct execs execs;
+    struct tools tools;
 };
 
 static inline uint64_t job_time_usec(const struct supervisor *supervisor)
@@ -337,6 +346,8 @@ void monitor_finish(struct supervisor *supervisor);
 int rules_prepare(struct supervisor *supervisor, const struct rules *rules, struct error *error);
 int rules_enforce(struct supervisor *supervisor, struct error *error);
 void rules_take_event(struct supervisor *supervisor, const struct event *event);
+/* For an event that is recorded at another time. */
+void rules_respond(struct supervisor *supervisor, const struct event *event);
 
 /* respond.c */
 void respond(void *supervisor, const struct firing *firing);
@@ -355,6 +366,18 @@ void deny_close(struct supervisor *supervisor);
 /* `position` is the rule's, or a GATE_BY_... A process that is `held` is ours to kill. */
 void deny_report(struct supervisor *supervisor, const struct event *event, unsigned position,
                  bool held);
+
+/* tools.c: tool calls, from the job's gate or from its proxy. */
+void tools_open(struct supervisor *supervisor);
+const struct judge *tools_judge(struct supervisor *supervisor);
+void tools_close(struct supervisor *supervisor);
+
+/* serving.c: `halter mcp`. The first gives the server's standard input and output, which the caller
+ * closes. */
+int serving_open(struct supervisor *supervisor, int server_fds[2], struct error *error);
+/* Ends the calls in flight, with the job's verdict; and then waits for the client to read that. */
+void serving_stop(struct supervisor *supervisor);
+void serving_close(struct supervisor *supervisor);
 
 /* offender.c. The first says whether the process seen then is still there, and in the job. */
 bool offender_find(struct supervisor *supervisor, pid_t pid, uint64_t seen_usec,

@@ -183,7 +183,9 @@ int compiler_update(struct compiler *compiler, const struct rules *rules, struct
         const struct rule *rule = rules->items[compiler->rules];
         uint32_t **link =
             rule->subject == SUBJECT_EXEC ? &compiler->exec_link : &compiler->connect_link;
-        int r = rule->action == ACTION_DENY ? add_rule(compiler, rule, link) : 0;
+        int r = rule->action == ACTION_DENY && rule->subject != SUBJECT_TOOL
+                    ? add_rule(compiler, rule, link)
+                    : 0;
 
         if (r < 0)
             return explain(r, rule, error);

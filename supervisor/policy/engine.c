@@ -1,6 +1,7 @@
 #include "policy/engine.h"
 
 #include "policy/rule_index.h"
+#include "policy/tool.h"
 #include "policy/window.h"
 #include "util/clock.h"
 #include "util/path.h"
@@ -158,6 +159,24 @@ static bool passes_allowlist(struct engine *engine, const struct event *exec)
     return true;
 }
 
+int engine_foresee(struct engine *engine, const struct event *event, const struct rule **rule)
+{
+    *rule = &engine->rules->tool_allowlist;
+    if (event->kind == EVENT_TOOL && !tool_is_allowed(engine->rules, event->tool.name))
+        return 0;
+
+    int r = find_matches(engine, &engine->denials, event);
+
+    for (size_t i = 0; r == 0 && i < engine->candidates.count; i++) {
+        const struct window *window = match_window(engine, i, event, rule);
+
+        if (!window || window_is_full(window, *rule, event->time_usec))
+            return window ? 0 : -ENOMEM;
+    }
+    *rule = NULL;
+    return r;
+}
+
 int engine_judge(struct engine *engine, const struct event *event, const struct rule **rule)
 {
     *rule = &engine->rules->allowlist;
@@ -165,23 +184,23 @@ int engine_judge(struct engine *engine, const struct event *event, const struct 
         !passes_allowlist(engine, event))
         return 0;
 
-    int r = find_matches(engine, &engine->denials, event);
-
     /* Every window is asked before any is charged: an attempt that is denied uses none up. */
-    for (int charging = 0; charging < 2; charging++) {
-        for (size_t i = 0; r == 0 && i < engine->candidates.count; i++) {
-            struct window *window = match_window(engine, i, event, rule);
+    int r = engine_foresee(engine, event, rule);
 
-            if (!window)
-                return -ENOMEM;
-            if (charging)
-                r = window_add(window, *rule, event->time_usec);
-            else if (window_is_full(window, *rule, event->time_usec))
-                return 0;
-        }
+    for (size_t i = 0; r == 0 && !*rule && i < engine->candidates.count; i++) {
+        const struct rule *charged;
+        struct window *window = match_window(engine, i, event, &charged);
+
+        r = window ? window_add(window, charged, event->time_usec) : -ENOMEM;
     }
-    *rule = NULL;
     return r;
+}
+
+struct window *engine_window(struct engine *engine, const struct rule *rule, uint64_t time_usec)
+{
+    return rule->over_count > 0 ? windows_find(&engine->memories[rule->position].windows, rule,
+                                               &(struct event){.time_usec = time_usec})
+                                : NULL;
 }
 
 static uint64_t job_value(const struct sample *sample, enum subject metric, bool demand)

@@ -33,8 +33,13 @@ int engine_sample(struct engine *engine, const struct sample *sample);
 /* Whether something is above a threshold, or throttled: then time alone can make a rule act. */
 bool engine_is_waiting(const struct engine *engine);
 
-/* Sets *rule to what denies an exec or a connect that is about to happen, or to NULL. */
+/* Sets *rule to what denies an exec, a connect or a tool call that is about to happen, or to NULL.
+ */
 int engine_judge(struct engine *engine, const struct event *event, const struct rule **rule);
+/* The same for a tool call that may yet be denied elsewhere: it uses up no rate. */
+int engine_foresee(struct engine *engine, const struct event *event, const struct rule **rule);
+/* The whole job's window for a rule with `over`; NULL for any other, or for want of memory. */
+struct window *engine_window(struct engine *engine, const struct rule *rule, uint64_t time_usec);
 
 /* How near a rule is to firing. */
 struct gauge {

@@ -2,6 +2,7 @@
  * `deny`. */
 #include "policy/destination.h"
 
+#include "policy/tool.h"
 #include "util/path.h"
 #include "util/text.h"
 
@@ -141,6 +142,8 @@ bool rule_matches(const struct rule *rule, const struct event *event)
     case SUBJECT_CONNECT:
         return event->kind == EVENT_CONNECT && event->error != ENOENT &&
                reaches(&rule->targets, event) && !reaches(&rule->exempt_targets, event);
+    case SUBJECT_TOOL:
+        return event->kind == EVENT_TOOL && tool_rule_matches(rule, event, NULL);
     default:
         return false;
     }

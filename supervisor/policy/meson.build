@@ -12,6 +12,10 @@ supervisor_sources += files(
   'rule.c',
   'rule_index.c',
   'rule_parse.c',
+  'tool_match.c',
+  'tool_parse.c',
+  'tool_text.c',
+  'tool_words.c',
   'window.c',
   'words.c',
 )

@@ -208,6 +208,12 @@ static int add_program(const struct option_spec *option, void *field, const char
     return rules_allow(field, value, error);
 }
 
+static int add_tool(const struct option_spec *option, void *field, const char *value,
+                    struct error *error)
+{
+    return rules_allow_tool(field, value, error);
+}
+
 static int refuse_include(const struct option_spec *option, void *field, const char *value,
                           struct error *error)
 {
@@ -272,6 +278,11 @@ static int program_values(const struct option_spec *option, const void *field,
     return strings_add_all(values, &((const struct rules *)field)->allowed);
 }
 
+static int tool_values(const struct option_spec *option, const void *field, struct strings *values)
+{
+    return strings_add_all(values, &((const struct rules *)field)->allowed_tools);
+}
+
 static int quantity_values(const struct option_spec *option, const void *field,
                            struct strings *values)
 {
@@ -297,6 +308,7 @@ const struct option_type option_opening = {add_opening, list_values, release_str
                                            .repeats = true};
 const struct option_type option_rule = {add_rule, rule_values, release_rules, .repeats = true};
 const struct option_type option_program = {add_program, program_values, .repeats = true};
+const struct option_type option_tool = {add_tool, tool_values, .repeats = true};
 const struct option_type option_include = {refuse_include, .repeats = true};
 
 #define QUANTITY(kind, exactly, to, from)                                                      \

@@ -27,11 +27,11 @@ extern const struct option_type option_paths;         /* struct strings */
 extern const struct option_type option_variable_name; /* struct strings */
 extern const struct option_type option_opening;       /* struct strings, for reach_add */
 extern const struct option_type option_sandbox;       /* unsigned: a switch for enum isolation */
-extern const struct option_type option_include;  /* has no field: settings_expand replaces it */
-extern const struct option_type option_program;  /* struct rules */
-extern const struct option_type option_variable; /* struct strings */
-extern const struct option_type option_choice;   /* unsigned: the choice's position */
-extern const struct option_type option_set_of;   /* unsigned: a bit for each position */
-extern const struct option_type option_rule;     /* struct rules */
+extern const struct option_type option_include; /* has no field: settings_expand replaces it */
+extern const struct option_type option_program, option_tool; /* struct rules */
+extern const struct option_type option_variable;             /* struct strings */
+extern const struct option_type option_choice;               /* unsigned: the choice's position */
+extern const struct option_type option_set_of;               /* unsigned: a bit for each position */
+extern const struct option_type option_rule;                 /* struct rules */
 /* Each of these is a uint64_t. */
 extern const struct option_type option_size, option_duration, option_percent, option_count;

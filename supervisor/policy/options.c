@@ -54,6 +54,8 @@ const struct option_spec option_table[] = {
      .group = "Rules", .live = true},
     {"allow-exec", &option_program, FIELD(rules), "PROGRAM",
      "deny every program but these; repeats", .live = true},
+    {"allow-tool", &option_tool, FIELD(rules), "NAME", "deny every tool call but these; repeats",
+     .live = true},
 
     {"sandbox", &option_sandbox, FIELD(isolation), NULL,
      "fence the job in; each option below implies it", .group = "Sandbox"},

@@ -1,7 +1,7 @@
 /* Fitting patterns to the place where a job runs. */
 #include <pwd.h>
 
-#include "policy/rule_parse.h"
+#include "policy/tool.h"
 #include "util/file.h"
 #include "util/path.h"
 #include "util/text.h"
@@ -243,6 +243,8 @@ static int resolve_rule(struct rule *rule, const struct rule_context *context, s
 
     if (r == 0)
         r = resolve_paths(&rule->exempt_targets.paths, true, context, error);
+    for (size_t i = 0; r == 0 && i < rule->test_count; i++)
+        r = resolve_paths(&rule->tests[i].paths, true, context, error);
     if (r < 0)
         return r;
     if (exec)

@@ -1,5 +1,5 @@
 /* The list of a job's rules. */
-#include "policy/rule_parse.h"
+#include "policy/tool.h"
 
 #include "util/text.h"
 
@@ -24,6 +24,7 @@ static void rule_clear(struct rule *rule)
     targets_free(&rule->exempt_targets);
     globs_free(&rule->arguments);
     globs_free(&rule->exempt_arguments);
+    tool_tests_free(rule);
 }
 
 static int add_choices(struct targets *targets, const char *pattern, bool programs,
@@ -118,6 +119,23 @@ bool rules_need_calls(const struct rules *rules)
     return rules->allowed.count > 0;
 }
 
+int rules_allow_tool(struct rules *rules, const char *tool, struct error *error)
+{
+    struct rule *allowlist = &rules->tool_allowlist;
+
+    if (strings_contain(&rules->allowed_tools, tool))
+        return 0;
+    if (!allowlist->text)
+        *allowlist = (struct rule){.text = strdup("allow-tool"),
+                                   .position = RULES_MAX,
+                                   .action = ACTION_DENY,
+                                   .subject = SUBJECT_TOOL};
+
+    int r = allowlist->text ? tool_add_name(&allowlist->targets, tool, error) : error_memory(error);
+
+    return r == 0 && strings_add(&rules->allowed_tools, tool) < 0 ? error_memory(error) : r;
+}
+
 bool rules_deny(const struct rules *rules, enum subject subject)
 {
     for (size_t i = 0; i < rules->count; i++)
@@ -135,5 +153,7 @@ void rules_free(struct rules *rules)
     free(rules->items);
     strings_free(&rules->allowed);
     rule_clear(&rules->allowlist);
+    strings_free(&rules->allowed_tools);
+    rule_clear(&rules->tool_allowlist);
     *rules = (struct rules){0};
 }

@@ -31,13 +31,14 @@ enum subject {
     SUBJECT_WRITE,
     SUBJECT_DELETE,
     SUBJECT_CONNECT,
+    SUBJECT_TOOL,
     SUBJECT_COUNT,
 };
 
 /* Any one of these is a match. */
 struct targets {
     struct glob paths; /* of files, programs and Unix sockets */
-    struct glob names; /* of programs */
+    struct glob names; /* of programs and tools */
     struct gate_destination *destinations;
     size_t destination_count;
     size_t destination_capacity;
@@ -64,6 +65,8 @@ struct rule {
     struct targets exempt_targets;
     struct globs arguments; /* exec: each must match some argument */
     struct globs exempt_arguments;
+    struct tool_test *tests; /* tool: each must hold */
+    size_t test_count, test_capacity;
     uint64_t over_count;
     uint64_t over_usec; /* 0 without `over` */
 };
@@ -76,6 +79,8 @@ struct rules {
     struct strings allowed; /* each --allow-exec as it was written */
     struct rule allowlist;  /* the same as one rule, which denies what it does not match */
     size_t resolved, allowed_resolved; /* how many of each rules_resolve has seen */
+    struct strings allowed_tools;      /* and the same two for --allow-tool */
+    struct rule tool_allowlist;
 };
 
 #define RULES_MAX 10000
@@ -83,6 +88,12 @@ struct rules {
 static inline bool subject_is_event(enum subject subject)
 {
     return subject >= SUBJECT_EXEC;
+}
+
+/* Tool calls come to us, with or without a trace. */
+static inline bool subject_is_traced(enum subject subject)
+{
+    return subject_is_event(subject) && subject != SUBJECT_TOOL;
 }
 
 const char *action_name(enum action action);
@@ -93,6 +104,7 @@ struct unit_text metric_format(enum subject metric, uint64_t value);
  */
 int rules_add(struct rules *rules, const char *text, struct error *error);
 int rules_allow(struct rules *rules, const char *program, struct error *error);
+int rules_allow_tool(struct rules *rules, const char *tool, struct error *error);
 void rules_free(struct rules *rules);
 /* Whether anything of this subject can be denied. */
 bool rules_deny(const struct rules *rules, enum subject subject);

@@ -44,6 +44,10 @@ int rule_index_add(struct rule_index *index, const struct rule *rule)
                                          [SUBJECT_WRITE] = &index->files,
                                          [SUBJECT_DELETE] = &index->deletes,
                                          [SUBJECT_CONNECT] = &index->sockets};
+
+    if (rule->subject == SUBJECT_TOOL)
+        return trie_add(&index->tools, "", 1, position);
+
     int r = add_glob(paths[rule->subject], &targets->paths, position);
 
     if (r == 0)
@@ -102,6 +106,8 @@ void rule_index_find(const struct rule_index *index, const struct event *event,
         find_text(&index->files, event->path, candidates);
     } else if (event->kind == EVENT_DELETE) {
         find_text(&index->deletes, event->path, candidates);
+    } else if (event->kind == EVENT_TOOL) {
+        find_text(&index->tools, "", candidates);
     } else if (event->kind == EVENT_EXEC) {
         exec_each_name(event, find_program, &(struct program_search){&index->programs, candidates});
     } else if (event->kind == EVENT_CONNECT && endpoint_of(event, &endpoint)) {
@@ -120,4 +126,5 @@ void rule_index_free(struct rule_index *index)
     trie_free(&index->sockets);
     trie_free(&index->addresses);
     trie_free(&index->ports);
+    trie_free(&index->tools);
 }

@@ -12,6 +12,7 @@ struct rule_index {
     struct trie sockets;
     struct trie addresses;
     struct trie ports;
+    struct trie tools; /* all under one key, since their names match in any case */
 };
 
 struct candidates {

@@ -2,7 +2,7 @@
  * ACTION [process] if METRIC > VALUE [for DURATION]
  * ACTION [process] if EVENT PATTERN... [unless PATTERN...] [over COUNT/DURATION]
  */
-#include "policy/rule_parse.h"
+#include "policy/tool.h"
 
 #include "util/clock.h"
 #include "util/text.h"
@@ -37,6 +37,7 @@ static const struct {
     [SUBJECT_WRITE] = {"write", "warn if write /etc/**"},
     [SUBJECT_DELETE] = {"delete", "freeze if delete ** over 200/10s"},
     [SUBJECT_CONNECT] = {"connect", "warn if connect *:22"},
+    [SUBJECT_TOOL] = {"tool", "deny if tool send_email to != *@example.com"},
 };
 
 const char *action_name(enum action action)
@@ -156,9 +157,6 @@ static int parse_subject(struct words *words, struct rule *rule, struct buffer *
         suggestion_offer(&suggestion, subjects[subject].name);
         text_append(choices, sizeof(choices), "%s%s", *choices ? ", " : "", subjects[subject].name);
     }
-    if (strcasecmp(name, "tool") == 0)
-        return error_set(error, -ENOTSUP, "this halter does not see tool calls; it knows %s",
-                         choices);
     return refuse_word(&suggestion, "a metric or an event", choices, error);
 }
 
@@ -169,7 +167,7 @@ static int parse_metric(struct words *words, struct rule *rule, struct buffer *v
 
     take_until(words, (const char *[]){"for", "over", "unless", NULL}, value);
     if (rule->action == ACTION_DENY)
-        return error_set(error, -EINVAL, "`deny` takes exec or connect, not a metric");
+        return error_set(error, -EINVAL, "`deny` takes exec, connect or tool, not a metric");
     if (rule->per_process && rule->subject == SUBJECT_PRESSURE)
         return error_set(error, -EINVAL, "the kernel measures pressure for a whole job only");
     if (*buffer_text(value) != '>' || value->data[1] == '=')
@@ -249,7 +247,9 @@ static int parse_patterns(struct words *words, struct rule *rule, bool exempt, s
          words->next++) {
         int r = count > 0 ? check_stray_keyword(words, error) : 0;
 
-        if (r == 0)
+        if (r == 0 && rule->subject == SUBJECT_TOOL)
+            r = tool_parse_pattern(words, rule, exempt, count++ == 0, error);
+        else if (r == 0)
             r = add_pattern(rule, peek(words), exempt, count++ == 0, error);
         if (r < 0)
             return r;
@@ -293,11 +293,15 @@ static int parse_event(struct words *words, struct rule *rule, const struct buff
 {
     if (joined->length > 0 || (peek(words) && *peek(words) == '>'))
         return error_set(error, -EINVAL, "an event takes patterns, not a comparison");
-    if (rule->action == ACTION_DENY && rule->subject != SUBJECT_EXEC &&
-        rule->subject != SUBJECT_CONNECT)
-        return error_set(error, -EINVAL,
-                         "`deny` takes exec or connect. Denying files is the work of a sandbox "
-                         "(--hide); a rule can respond");
+    if (rule->action == ACTION_DENY && rule->subject >= SUBJECT_OPEN &&
+        rule->subject <= SUBJECT_DELETE)
+        return error_set(
+            error, -EINVAL,
+            "`deny` takes exec, connect or tool. Denying files is the work of a sandbox "
+            "(--hide); a rule can respond");
+
+    if (rule->per_process && rule->subject == SUBJECT_TOOL)
+        return error_set(error, -EINVAL, "a tool call is the whole job's; leave `process` out");
 
     int r = parse_patterns(words, rule, false, error);
 

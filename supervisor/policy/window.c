@@ -43,14 +43,17 @@ bool window_is_full(const struct window *window, const struct rule *rule, uint64
            window->times[window->count % rule->over_count] + rule->over_usec > time_usec;
 }
 
+uint64_t window_time(const struct window *window, const struct rule *rule, uint64_t back)
+{
+    return window->times[(window->count - 1 - back) % rule->over_count];
+}
+
 uint64_t window_count(const struct window *window, const struct rule *rule, uint64_t time_usec)
 {
     uint64_t held = MIN(window->count, rule->over_count);
     uint64_t count = 0;
 
-    while (count < held &&
-           window->times[(window->count - 1 - count) % rule->over_count] + rule->over_usec >
-               time_usec)
+    while (count < held && window_time(window, rule, count) + rule->over_usec > time_usec)
         count++;
     return count;
 }

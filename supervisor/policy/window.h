@@ -27,4 +27,6 @@ void windows_free(struct windows *windows);
 bool window_is_full(const struct window *window, const struct rule *rule, uint64_t time_usec);
 /* How many of its matches still count at this time. */
 uint64_t window_count(const struct window *window, const struct rule *rule, uint64_t time_usec);
+/* The time of the latest match, or with `back` of one before it. */
+uint64_t window_time(const struct window *window, const struct rule *rule, uint64_t back);
 int window_add(struct window *window, const struct rule *rule, uint64_t time_usec);

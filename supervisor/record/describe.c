@@ -8,6 +8,8 @@
 #include "util/text.h"
 #include "util/units.h"
 
+#define TOOL_QUOTED_BYTES 200
+
 static void add_escaped(struct buffer *out, const char *text)
 {
     text_escape(out, text, strlen(text), ESCAPE_ALL_CONTROLS);
@@ -106,6 +108,35 @@ static void describe_connect(const json_t *detail, struct buffer *out)
     buffer_add_text(out, ")");
 }
 
+static void add_brief(struct buffer *out, struct buffer *text)
+{
+    bool cut = text->length > TOOL_QUOTED_BYTES;
+
+    text_shorten(text, TOOL_QUOTED_BYTES);
+    add_escaped(out, buffer_text(text));
+    buffer_add_text(out, cut ? "..." : "");
+}
+
+static void describe_tool(const json_t *detail, struct buffer *out)
+{
+    const char *status = json_get_text(detail, "status");
+    cleanup_buffer struct buffer arguments = {0};
+    cleanup_buffer struct buffer result = {0};
+
+    add_escaped(out, json_get_text(detail, "tool"));
+    buffer_add_text(out, " ");
+    json_append(&arguments, json_object_get(detail, "arguments"));
+    add_brief(out, &arguments);
+    if (!*status)
+        return;
+    buffer_add_text(out, " -> ");
+    add_escaped(out, status);
+    buffer_printf(out, " in %s", duration_format(json_get_usec(detail, "duration_seconds")).text);
+    buffer_add_text(&result, json_get_text(detail, "result"));
+    buffer_add_text(out, result.length > 0 ? ": " : "");
+    add_brief(out, &result);
+}
+
 void event_describe(const struct stored_event *event, struct buffer *out)
 {
     const json_t *detail = event->detail;
@@ -131,6 +162,9 @@ void event_describe(const struct stored_event *event, struct buffer *out)
         break;
     case EVENT_CONNECT:
         describe_connect(detail, out);
+        break;
+    case EVENT_TOOL:
+        describe_tool(detail, out);
         break;
     default:
         if (lost != UNMEASURED)

@@ -55,6 +55,19 @@ static json_t *connect_detail(const struct event *event)
                      event->connect.listens ? "listen" : call);
 }
 
+static json_t *tool_detail(const struct event *event)
+{
+    const struct tool_place *place = event->tool.place;
+
+    return json_pack(
+        "{so so sb so ss? so so so*}", "tool", json_text(event->tool.name), "arguments",
+        event->tool.arguments ? json_incref(event->tool.arguments) : json_object(), "allowed",
+        !event->error, "rule", json_text(event->tool.rule), "status", event->tool.status,
+        "duration_seconds", json_seconds(event->tool.duration_usec), "result",
+        json_text(event->tool.result), "folders",
+        place ? json_texts(place->folders, place->folder_count) : NULL);
+}
+
 static json_t *kind_detail(const struct event *event)
 {
     switch (event->kind) {
@@ -67,6 +80,8 @@ static json_t *kind_detail(const struct event *event)
                          event->rename.exchange ? json_true() : NULL);
     case EVENT_CONNECT:
         return connect_detail(event);
+    case EVENT_TOOL:
+        return tool_detail(event);
     case EVENT_ACTION:
         return json_pack("{ss so so}", "action", event->action.action, "rule",
                          json_text(event->action.rule), "reason", json_text(event->action.reason));
@@ -154,7 +169,7 @@ void event_append_json(const struct stored_event *event, uint64_t started_wall_u
         append_detail(out, event->detail);
     if (event->error)
         buffer_printf(out, ",\"errno\":\"%s\"", errno_name(event->error).text);
-    else if (!event->unconfirmed && (has_path || kind == EVENT_CONNECT))
+    else if (!event->unconfirmed && (has_path || kind == EVENT_CONNECT || kind == EVENT_TOOL))
         buffer_add_text(out, ",\"errno\":null");
     buffer_add_text(out, "}");
 }

@@ -353,6 +353,19 @@ int inserter_commit(struct inserter *inserter, const struct buffer *batch, const
     return r;
 }
 
+int inserter_extend(struct inserter *inserter, const struct link *head, const struct buffer *batch,
+                    const char *summary, struct error *error)
+{
+    inserter->error = error;
+    chain_resume(&inserter->chain, head);
+
+    int r = insert_batch(inserter, batch);
+
+    if (r == 0)
+        r = chain_write(&inserter->chain, inserter->db, NULL, false, error);
+    return r < 0 ? r : inserter_commit(inserter, &(struct buffer){0}, summary, true, error);
+}
+
 const struct inserted *inserter_state(const struct inserter *inserter)
 {
     return &inserter->done;

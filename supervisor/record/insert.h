@@ -19,4 +19,7 @@ void inserter_free(struct inserter *inserter);
  */
 int inserter_commit(struct inserter *inserter, const struct buffer *batch, const char *summary,
                     bool final, struct error *error);
+/* Goes on from `head` in a transaction that is open, and ends with a link for the summary alone. */
+int inserter_extend(struct inserter *inserter, const struct link *head, const struct buffer *batch,
+                    const char *summary, struct error *error);
 const struct inserted *inserter_state(const struct inserter *inserter);

@@ -10,6 +10,7 @@
 #include "util/text.h"
 
 #define SOCKET_SUFFIX ".sock"
+#define GATE_SUFFIX ".gate"
 
 /* The bytes that are locked. */
 enum {
@@ -114,7 +115,7 @@ bool live_is_held(const char *record_path)
 }
 
 /* Goes through a descriptor of the folder, which makes the address short. */
-static int use_socket(char *marker, int (*use)(const char *address))
+static int use_socket(char *marker, const char *suffix, int (*use)(const char *address))
 {
     char *name = strrchr(marker, '/');
     char address[96];
@@ -124,7 +125,7 @@ static int use_socket(char *marker, int (*use)(const char *address))
     cleanup_close int folder = open(marker, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0)
         return negative_errno();
-    text_format(address, sizeof(address), "/proc/self/fd/%d/%s" SOCKET_SUFFIX, folder, name);
+    text_format(address, sizeof(address), "/proc/self/fd/%d/%s%s", folder, name, suffix);
     return use(address);
 }
 
@@ -133,23 +134,43 @@ int live_listen(const struct store *store, const char *id)
     char path[PATH_MAX];
 
     marker_path(path, store, id);
-    return use_socket(path, message_listen);
+    return use_socket(path, SOCKET_SUFFIX, message_listen);
 }
 
 int live_connect(const char *record_path)
 {
     char path[PATH_MAX];
 
-    return marker_beside(record_path, path) ? use_socket(path, message_connect) : -ENOENT;
+    return marker_beside(record_path, path) ? use_socket(path, SOCKET_SUFFIX, message_connect)
+                                            : -ENOENT;
+}
+
+int live_listen_gate(const struct store *store, const char *id)
+{
+    char path[PATH_MAX];
+
+    marker_path(path, store, id);
+    return use_socket(path, GATE_SUFFIX, stream_listen);
+}
+
+int live_connect_gate(const char *record_path)
+{
+    char path[PATH_MAX];
+
+    return marker_beside(record_path, path) ? use_socket(path, GATE_SUFFIX, stream_connect)
+                                            : -ENOENT;
 }
 
 void live_remove_socket(const struct store *store, const char *id)
 {
     char path[PATH_MAX];
 
-    marker_path(path, store, id);
-    text_append(path, sizeof(path), SOCKET_SUFFIX);
-    unlink(path);
+    for (const char *const *suffix = (const char *[]){SOCKET_SUFFIX, GATE_SUFFIX, NULL}; *suffix;
+         suffix++) {
+        marker_path(path, store, id);
+        text_append(path, sizeof(path), "%s", *suffix);
+        unlink(path);
+    }
 }
 
 int live_inherit(const struct store *store, const char *id)

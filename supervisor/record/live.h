@@ -14,8 +14,12 @@ void live_release(const struct store *store, const char *id, int *marker_fd);
 
 /* The job's control socket, live/ID.sock. Its path may be longer than a socket's address can be. */
 int live_listen(const struct store *store, const char *id);
-void live_remove_socket(const struct store *store, const char *id);
 int live_connect(const char *record_path);
+/* The same for its gate, live/ID.gate. */
+int live_listen_gate(const struct store *store, const char *id);
+int live_connect_gate(const char *record_path);
+/* Removes both. */
+void live_remove_socket(const struct store *store, const char *id);
 
 /* Whether the supervisor of the record at this path is alive. */
 bool live_is_held(const char *record_path);

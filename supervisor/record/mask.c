@@ -406,6 +406,11 @@ void mask_text(const char *text, struct buffer *out)
     add_masked(&(struct scan){&(struct mask){0}, text, false}, (struct span){0}, out);
 }
 
+bool mask_is_secret_name(const char *name)
+{
+    return names_secret((struct span){name, name + strlen(name)});
+}
+
 bool mask_path(const char *path, struct buffer *out)
 {
     struct mask mask = {0};

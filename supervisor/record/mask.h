@@ -19,6 +19,8 @@ void mask_word(struct mask *mask, const char *word, struct buffer *out);
 bool mask_arguments(const char *arguments, size_t length, bool cut, struct buffer *out);
 /* For a sentence or a script, in which command lines are quoted as in a shell. */
 void mask_text(const char *text, struct buffer *out);
+/* Whether what goes by this name, as an option, a variable or a key, is a credential. */
+bool mask_is_secret_name(const char *name);
 /* For an argument that was taken for a file's name. `out` has the path only if this returns true.
  */
 bool mask_path(const char *path, struct buffer *out);

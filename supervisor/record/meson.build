@@ -7,6 +7,7 @@ supervisor_sources += files(
   'describe.c',
   'event_json.c',
   'events.c',
+  'extend.c',
   'family.c',
   'index.c',
   'insert.c',
@@ -23,6 +24,7 @@ supervisor_sources += files(
   'schema.c',
   'script.c',
   'store.c',
+  'tool_digest.c',
   'verify.c',
   'writer.c',
 )

@@ -26,6 +26,15 @@ bool event_is_novel(struct intern_table *texts, const struct event_item *item,
     if (item->kind == EVENT_CONNECT)
         return note_use(intern_get(texts, detail.bytes, detail.length),
                         item->error ? USE_DELETE << refused : USE_READ);
+    /* A tool's name comes first in the detail, and has no bare quote in it. */
+    if (item->kind == EVENT_TOOL) {
+        const char *end =
+            memmem(detail.bytes, detail.length, ",\"arguments\":", strlen(",\"arguments\":"));
+
+        return !end ||
+               note_use(intern_get(texts, detail.bytes, (size_t)(end - (const char *)detail.bytes)),
+                        USE_RUN << refused);
+    }
     if (!item->path_size || (item->error && !refused))
         return false;
     if (item->kind == EVENT_OPEN)

@@ -20,6 +20,7 @@ static const char views[] =
     KEY("argv") KEY("cwd") KEY("exe") KEY("script") KEY("to") KEY("exchange")
     KEY("exit_code") KEY("signal") KEY("cpu_seconds") KEY("peak_rss_bytes")
     KEY("protocol") KEY("address") KEY("port") KEY("host") KEY("call")
+    KEY("tool") KEY("arguments") KEY("allowed") KEY("status") KEY("duration_seconds") KEY("result")
     KEY("action") KEY("rule") KEY("reason") KEY("lost")
     KEY("truncated") KEY("masked") KEY("found")
     " FROM event_rows LEFT JOIN strings ON strings.id = path"

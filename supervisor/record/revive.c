@@ -81,6 +81,11 @@ int event_revive(struct reviver *reviver, const struct stored_event *stored, str
     case EVENT_CONNECT:
         revive_connect(texts, detail, event);
         break;
+    case EVENT_TOOL:
+        event->tool.name = json_get_text(detail, "tool");
+        event->tool.arguments = json_object_get(detail, "arguments");
+        event->tool.duration_usec = json_get_usec(detail, "duration_seconds");
+        break;
     case EVENT_ACTION:
         event->action.action = json_get_text(detail, "action");
         event->action.rule = json_get_bytes(detail, "rule", &texts[0]);

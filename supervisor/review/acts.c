@@ -18,6 +18,8 @@ static int visit_acts(struct walk *walk, const struct stored_event *event)
         connect_describe(event->detail, &walk->subject);
         return walk->visit(walk->userdata, ACT_CONNECT, buffer_text(&walk->subject), event);
     }
+    if (event->kind == EVENT_TOOL && json_get_bytes(event->detail, "tool", &walk->subject))
+        return walk->visit(walk->userdata, ACT_CALL, buffer_text(&walk->subject), event);
     if (!path || (event->error && !errno_is_refusal(event->error)))
         return 0;
     switch (event->kind) {

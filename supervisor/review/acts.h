@@ -10,12 +10,13 @@ enum act {
     ACT_WRITE, /* which a rename does to its target */
     ACT_DELETE,
     ACT_CONNECT,
+    ACT_CALL, /* of a tool */
     ACT_COUNT,
 };
 
 /*
- * `subject` is a path, for a program its real file; or a destination. An event with an error was
- * refused or, if it is a connect, failed in any way.
+ * `subject` is a path, for a program its real file; a destination; or a tool's name. An event with
+ * an error was refused or, if it is a connect, failed in any way.
  */
 typedef int (*act_visitor)(void *userdata, enum act act, const char *subject,
                            const struct stored_event *event);

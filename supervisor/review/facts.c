@@ -27,6 +27,21 @@ static void add_list(const struct fact_sink *sink, const char *label, const json
     }
 }
 
+static void add_calls(const struct fact_sink *sink, const json_t *calls)
+{
+    for (size_t i = 0; i < json_array_size(calls); i++) {
+        const json_t *call = json_array_get(calls, i),
+                     *arguments = json_object_get(call, "arguments");
+        cleanup_buffer struct buffer text = {0};
+
+        if (json_is_object(arguments))
+            json_append(&text, arguments);
+        add_line(sink, i == 0 ? "In flight" : "", "from %s on: %s %s",
+                 duration_format(json_get_usec(call, "elapsed_seconds")).text,
+                 json_get_text(call, "tool"), buffer_text(&text));
+    }
+}
+
 void facts_of_outcome(const json_t *job, const struct fact_sink *sink)
 {
     cleanup_buffer struct buffer command = {0};
@@ -44,6 +59,7 @@ void facts_of_outcome(const json_t *job, const struct fact_sink *sink)
         add_line(sink, "State", "%s as process %s", summary_status(job),
                  count_format(json_get_quantity(job, "pid")).text);
     add_line(sink, "Started", "%s", timestamp_local(summary_started_usec(job), false).text);
+    add_calls(sink, json_object_get(job, "calls_in_flight"));
 }
 
 void facts_of_usage(const json_t *job, const struct fact_sink *sink)
@@ -51,6 +67,8 @@ void facts_of_usage(const json_t *job, const struct fact_sink *sink)
     uint64_t memory = json_get_quantity(job, "peak_memory_bytes");
     const json_t *events = json_object_get(job, "events");
 
+    if (summary_is_of_gate(job))
+        return;
     add_line(sink, "Time", "%s, with %s of CPU",
              duration_format(json_get_usec(job, "wall_seconds")).text,
              duration_format(json_get_usec(job, "cpu_seconds")).text);
@@ -95,6 +113,7 @@ void facts_of_enforcement(const json_t *job, const struct fact_sink *sink)
     add_list(sink, "Rules", json_object_get(job, "rules"));
     add_list(sink, "Allowed", json_object_get(job, "allow_exec"));
     add_list(sink, "Network", json_object_get(job, "allow_net"));
+    add_list(sink, "May call", json_object_get(job, "allow_tool"));
     if (json_is_object(sandbox))
         add_line(sink, "Sandbox", "%s, net %s", json_get_text(enforced, "isolation"),
                  json_get_text(job, "net"));

@@ -165,7 +165,7 @@ static int take_act(void *userdata, enum act act, const char *path,
     bool secret = act == ACT_READ && path_holds_credentials(path);
 
     /* Most reads need no remembering, and libc's look for a name cache is no destination. */
-    if ((act == ACT_READ && !secret && !event->error) ||
+    if (act == ACT_CALL || (act == ACT_READ && !secret && !event->error) ||
         (act == ACT_CONNECT && event->error == ENOENT && text_ends_with(path, "/nscd/socket")))
         return 0;
     if (act == ACT_RUN && take_run(findings, path, event) < 0)

@@ -57,7 +57,7 @@ static int add_pattern(struct footprint *footprint, struct imprint *imprint,
 
     buffer_printf(&relative, "%s%s", inside ? "." : "", inside ? inside : path);
     buffer_add_text(&pattern, socket ? "unix " : "");
-    if (imprint->act == ACT_CONNECT && !socket)
+    if ((imprint->act == ACT_CONNECT && !socket) || imprint->act == ACT_CALL)
         buffer_add_text(&pattern, subject);
     else
         path_generalize(buffer_text(&relative), &facts, &pattern);

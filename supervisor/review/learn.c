@@ -115,6 +115,28 @@ static int take_run(void *userdata, enum act act, const char *path,
     return made ? add_once(&study->lesson->caveats, &text) : 0;
 }
 
+static int take_call(void *userdata, enum act act, const char *tool,
+                     const struct stored_event *event)
+{
+    struct study *study = userdata;
+    cleanup_buffer struct buffer pattern = {0};
+    cleanup_buffer struct buffer text = {0};
+
+    if (act != ACT_CALL)
+        return 0;
+    if (event->error) {
+        buffer_printf(&text, "A call to %s was denied; the rules that did so are not learned.",
+                      tool);
+        return add_once(&study->lesson->caveats, &text);
+    }
+    glob_escape(&pattern, tool);
+    /* --allow-tool takes these for signs of a mistake. */
+    for (char *c = pattern.data; c && (c = strpbrk(c, " =~,"));)
+        *c = '?';
+    add_writable(&text, buffer_text(&pattern));
+    return add_once(&study->lesson->tools, &text);
+}
+
 static int compare_times(const void *a, const void *b)
 {
     return (*(const uint64_t *)a > *(const uint64_t *)b) -
@@ -178,6 +200,9 @@ static int note_run(struct lesson *lesson, const json_t *job)
 
     text_shorten(&command, COMMAND_QUOTED_BYTES);
     buffer_printf(&run, "%s: %s%s", id, buffer_text(&command), cut ? "..." : "");
+    if (summary_is_of_gate(job))
+        return add_once(&lesson->runs, &run);
+    lesson->measured = true;
     if (!summary_is_traced(job))
         buffer_printf(&caveat, "Job %s was not traced, so no programs are listed.", id);
     else if (!text_equal(status, "ok") && !text_equal(status, "failed"))
@@ -217,13 +242,15 @@ int lesson_add(struct lesson *lesson, struct record *record, const json_t *job, 
     int r =
         note_run(lesson, job) < 0 ? error_memory(error) : family_load(&family, record, job, error);
 
-    if (r == 0)
+    if (r == 0 && !summary_is_of_gate(job))
         r = measure(lesson, &family, job, error);
     if (r == 0)
         r = acts_walk(record, take_change, &study, error);
     if (r == 0)
         r = acts_walk(record, take_run, &study, error);
-    if (r == 0 && lesson->fenced)
+    if (r == 0)
+        r = acts_walk(record, take_call, &study, error);
+    if (r == 0 && lesson->fenced && !summary_is_of_gate(job))
         r = learn_fence(&lesson->fence, record, job, error);
     intern_clear(&study.files);
     return r;
@@ -323,8 +350,8 @@ void lesson_write(struct lesson *lesson, struct buffer *out)
     add_comments(out, "#   ", &lesson->runs, RUNS_NAMED);
     add_comments(out, "# Note: ", &lesson->caveats, LINES_MAX);
     buffer_add_text(out, "[job]\n");
-    for (const struct headroom *room = headrooms; room < headrooms + ARRAY_SIZE(headrooms);
-         room++) {
+    for (const struct headroom *room = headrooms;
+         lesson->measured && room < headrooms + ARRAY_SIZE(headrooms); room++) {
         char setting[64];
 
         text_format(setting, sizeof(setting), "%s = %s", limit_name(room->limit),
@@ -337,7 +364,11 @@ void lesson_write(struct lesson *lesson, struct buffer *out)
                         "\n# The programs that ran, by their real files. Any other is denied.\n");
     for (size_t i = 0; i < count;)
         i += add_programs(out, lesson->programs.items + i, count > LINES_MAX ? count - i : 1);
-    if (lesson->fenced)
+    if (lesson->tools.count > 0)
+        buffer_add_text(out, "\n# The tools that were called. Any other is denied.\n");
+    for (size_t i = 0; i < lesson->tools.count; i++)
+        buffer_printf(out, "allow-tool = %s\n", lesson->tools.items[i]);
+    if (lesson->fenced && lesson->measured)
         fence_write(&lesson->fence, learned_tmp_size(lesson, &(struct unit_text){0}), out);
 }
 
@@ -346,12 +377,16 @@ json_t *lesson_json(struct lesson *lesson)
     size_t count = sort_programs(lesson);
     json_t *object = json_object();
 
-    for (const struct headroom *room = headrooms; room < headrooms + ARRAY_SIZE(headrooms); room++)
+    for (const struct headroom *room = headrooms;
+         lesson->measured && room < headrooms + ARRAY_SIZE(headrooms); room++)
         json_object_set_new(object, limit_name(room->limit),
                             json_string(learned_limit(lesson, room).text));
     if (count > 0)
         json_object_set_new(object, "allow-exec", json_texts(lesson->programs.items, count));
-    if (lesson->fenced)
+    if (lesson->tools.count > 0)
+        json_object_set_new(object, "allow-tool",
+                            json_texts(lesson->tools.items, lesson->tools.count));
+    if (lesson->fenced && lesson->measured)
         fence_put_json(&lesson->fence, learned_tmp_size(lesson, &(struct unit_text){0}), object);
     json_object_set_new(object, "notes", json_texts(lesson->caveats.items, lesson->caveats.count));
     return object;
@@ -360,6 +395,7 @@ json_t *lesson_json(struct lesson *lesson)
 void lesson_free(struct lesson *lesson)
 {
     strings_free(&lesson->programs);
+    strings_free(&lesson->tools);
     fence_free(&lesson->fence);
     strings_free(&lesson->runs);
     strings_free(&lesson->caveats);

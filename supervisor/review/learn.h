@@ -7,10 +7,12 @@
 struct lesson {
     uint64_t peaks[LIMIT_COUNT]; /* 0 for a limit that is not learned */
     struct strings programs;     /* patterns for allow-exec */
+    struct strings tools;        /* and for allow-tool */
     struct strings runs, caveats;
     bool untraced;
     bool fenced; /* the caller wants a sandbox proposed */
     struct fence fence;
+    bool measured; /* one of the runs had processes */
 };
 
 #define cleanup_lesson CLEANUP(lesson_free)

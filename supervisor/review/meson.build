@@ -1,5 +1,6 @@
 supervisor_sources += files(
   'acts.c',
+  'calls.c',
   'facts.c',
   'fence.c',
   'fence_files.c',

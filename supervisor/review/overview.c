@@ -16,6 +16,7 @@ const struct section_spec section_specs[SECTION_COUNT] = {
     {"gaps", "Gaps", "Gaps", "events", "--kind gap"},
     {"costliest", "Costliest", "Costliest commands", "tree", ""},
     {"programs", "Programs", "CPU time by program", "tree", ""},
+    {"tools", "Tools", "Tools called", "events", "--kind tool"},
     {"written", "Written", "Files written", "query",
      "\"SELECT path FROM events WHERE access = 'write'\""},
     {"deleted", "Deleted", "Files deleted", "events", "--kind delete"},
@@ -253,6 +254,8 @@ int overview_make(const struct family *family, const json_t *job, struct overvie
         r = overview_add_findings(&overview, error);
     if (r == 0)
         r = add_costs(&overview, error);
+    if (r == 0)
+        r = overview_add_tools(&overview, error);
     if (r == 0)
         r = add_chart(&overview, object, error);
     for (enum section section = 0; section < SECTION_COUNT; section++)

@@ -16,6 +16,7 @@ enum section {
     SECTION_GAPS,
     SECTION_COSTLIEST,
     SECTION_PROGRAMS,
+    SECTION_TOOLS,
     SECTION_WRITTEN,
     SECTION_DELETED,
     SECTION_DESTINATIONS,
@@ -56,3 +57,5 @@ json_t *overview_add(struct overview *overview, enum section section,
                      const struct stored_event *event, const char *format, ...) PRINTF_LIKE(4);
 /* findings.c: the sections that come from files and connects. */
 int overview_add_findings(struct overview *overview, struct error *error);
+/* calls.c */
+int overview_add_tools(struct overview *overview, struct error *error);

@@ -1,4 +1,5 @@
 #include "record/samples.h"
+#include "review/calls.h"
 #include "review/export.h"
 #include "util/clock.h"
 #include "util/text.h"
@@ -87,12 +88,28 @@ static int add_counters(struct tracer *tracer)
     return r;
 }
 
+/* Calls overlap, so each is an asynchronous slice, above the processes that did its work. */
+static void add_call(struct tracer *tracer, const struct stored_event *call)
+{
+    const char *name = json_get_text(call->detail, "tool");
+
+    add(tracer, "b", json_string(name), JOB_PID, call_start_usec(call),
+        json_pack("{ss so sO?}", "cat", "tool", "id", json_quantity(call->seq), "args",
+                  call->detail));
+    add(tracer, "e", json_string(name), JOB_PID, call->time_usec,
+        json_pack("{ss so}", "cat", "tool", "id", json_quantity(call->seq)));
+}
+
 static int add_instant(void *userdata, const struct stored_event *event)
 {
     struct tracer *tracer = userdata;
     cleanup_buffer struct buffer text = {0};
     bool notice = event->kind == EVENT_ACTION || event->kind == EVENT_GAP;
 
+    if (event->kind == EVENT_TOOL && call_start_usec(event) < event->time_usec) {
+        add_call(tracer, event);
+        return sink_step(tracer->sink, 0, 0, tracer->error);
+    }
     buffer_printf(&text, "%s ", event_kind_name(event->kind));
     event_describe(event, &text);
 
@@ -108,8 +125,8 @@ static int add_instant(void *userdata, const struct stored_event *event)
 int export_perfetto(const struct family *family, const json_t *job, struct sink *sink,
                     struct error *error)
 {
-    struct event_filter instants = {.kinds =
-                                        1U << EVENT_CONNECT | 1U << EVENT_ACTION | 1U << EVENT_GAP,
+    struct event_filter instants = {.kinds = 1U << EVENT_CONNECT | 1U << EVENT_TOOL |
+                                             1U << EVENT_ACTION | 1U << EVENT_GAP,
                                     .until_usec = USEC_NEVER};
     struct tracer tracer = {family, sink, .error = error};
 

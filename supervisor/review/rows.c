@@ -61,12 +61,14 @@ static void add_csv_row(const struct writer *writer, const json_t *row)
     buffer_add_text(out, "\r\n");
 }
 
-/* SQL has neither arrays nor truth values, so the views' columns of those are known by name. */
+/* SQL has no arrays, objects or truth values, so the views' columns of those are known by name. */
 static json_t *as_in_events(const char *name, json_t *value)
 {
-    static const char *const switches[] = {"denied", "exchange", "found", "masked", "truncated"};
+    static const char *const switches[] = {"allowed", "denied", "exchange",
+                                           "found",   "masked", "truncated"};
     json_t *array =
-        json_is_string(value) && (text_equal(name, "argv") || text_equal(name, "earlier"))
+        json_is_string(value) && (text_equal(name, "argv") || text_equal(name, "arguments") ||
+                                  text_equal(name, "earlier"))
             ? json_loads(json_string_value(value), 0, NULL)
             : NULL;
 

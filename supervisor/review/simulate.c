@@ -3,6 +3,7 @@
 #include "policy/reach.h"
 #include "record/revive.h"
 #include "record/samples.h"
+#include "review/calls.h"
 #include "util/clock.h"
 #include "util/text.h"
 
@@ -19,6 +20,9 @@ struct player {
     struct sample *next_sample; /* NULL after the last */
     struct reviver reviver;
     struct reach reach;
+    struct record *record;
+    struct call_starts calls;
+    size_t calls_played;
 };
 
 static void note_failure(struct simulation *simulation, int code)
@@ -118,6 +122,13 @@ static void decide_on_event(struct simulation *simulation, const struct rule *ru
     cleanup_buffer struct buffer deed = {0};
 
     event_describe(event, &deed);
+    if (event->kind == EVENT_TOOL) {
+        simulation_decide(
+            simulation,
+            (struct outcome){rule->action, false, rule->text, call_start_usec(event), target},
+            "tool %s", buffer_text(&deed));
+        return;
+    }
     simulation_decide(simulation,
                       (struct outcome){rule->action, false, rule->text, event->time_usec, target},
                       "%s (pid %d): %s %s", event->actor.comm, event->actor.pid,
@@ -251,12 +262,74 @@ static void judge(struct player *player, const struct stored_event *stored)
     note_failure(simulation, engine_event(simulation->engine, &event));
 }
 
+static void judge_call(struct player *player, const struct stored_event *stored,
+                       struct tool_place *place)
+{
+    struct simulation *simulation = &player->simulation;
+    const struct rules *rules = &simulation->options->rules;
+    const struct rule *denier = NULL;
+    struct event call;
+
+    note_failure(simulation, event_revive(&player->reviver, stored, &call));
+    call.time_usec = call_start_usec(stored);
+    call.tool.place = place;
+    for (size_t i = 0; (call.masked || call.truncated) && i < rules->count; i++)
+        if (rules->items[i]->test_count > 0 &&
+            glob_match_any_case(&rules->items[i]->targets.names, call.tool.name))
+            simulation_doubt(simulation, NULL,
+                             "'%s' was tried on arguments that the record has masked or cut",
+                             rules->items[i]->text);
+    note_failure(simulation, engine_judge(simulation->engine, &call, &denier));
+    if (denier)
+        decide_on_event(simulation, denier, call.actor);
+    note_failure(simulation, engine_event(simulation->engine, &call));
+}
+
+/* As with the rules' own paths, links are followed as they are now. */
+static int play_call(void *userdata, const struct stored_event *stored)
+{
+    struct player *player = userdata;
+    struct simulation *simulation = &player->simulation;
+    const json_t *recorded = json_object_get(stored->detail, "folders");
+    cleanup_strings struct strings folders = {0};
+    cleanup_buffer struct buffer text = {0};
+    int r = play_samples(player, call_start_usec(stored));
+
+    for (size_t i = 0; i < json_array_size(recorded); i++)
+        if (json_to_bytes(json_array_get(recorded, i), &text))
+            note_failure(simulation, strings_add(&folders, buffer_text(&text)));
+    if (folders.count == 0)
+        note_failure(simulation, strings_add(&folders, json_get_bytes(simulation->job, "cwd", &text)
+                                                           ? buffer_text(&text)
+                                                           : "/"));
+    usage_judge_time(simulation, call_start_usec(stored));
+    simulation->event = stored;
+    judge_call(player, stored,
+               &(struct tool_place){json_get_bytes(simulation->job, "home", &text), folders.items,
+                                    folders.count, true});
+    simulation->event = NULL;
+    return r;
+}
+
+static int play_until(struct player *player, uint64_t until_usec)
+{
+    const struct call_starts *calls = &player->calls;
+    int r = 0;
+
+    while (r >= 0 && !player->simulation.ended && player->calls_played < calls->count &&
+           calls->items[player->calls_played].time_usec <= until_usec)
+        r = record_event(player->record, calls->items[player->calls_played++].seq, play_call,
+                         player, player->simulation.error);
+    return r < 0 ? r : play_samples(player, until_usec);
+}
+
 static void doubt_event_rules(struct simulation *simulation, bool execs_too, const char *why)
 {
     const struct rules *rules = &simulation->options->rules;
 
     for (size_t i = 0; i < rules->count; i++)
-        if (rules->items[i]->subject >= (execs_too ? SUBJECT_EXEC : SUBJECT_OPEN))
+        if (subject_is_traced(rules->items[i]->subject) &&
+            rules->items[i]->subject >= (execs_too ? SUBJECT_EXEC : SUBJECT_OPEN))
             simulation_doubt(simulation, rules->items[i], "%s", why);
     if (execs_too && rules->allowed.count > 0)
         simulation_doubt(simulation, &rules->allowlist, "%s", why);
@@ -279,7 +352,7 @@ static int play_event(void *userdata, const struct stored_event *event)
 {
     struct player *player = userdata;
     struct simulation *simulation = &player->simulation;
-    int r = play_samples(player, event->time_usec);
+    int r = play_until(player, event->time_usec);
 
     usage_judge_time(simulation, event->time_usec);
     simulation->event = event;
@@ -354,9 +427,11 @@ static int play(struct player *player, struct record *record)
     if (r == 0)
         r = advance_sample(player);
     if (r == 0)
+        r = call_starts_load(&player->calls, record, simulation->error);
+    if (r == 0)
         r = record_events(record, &filter, play_event, player, simulation->error);
     if (r == 0)
-        r = play_samples(player, USEC_NEVER);
+        r = play_until(player, USEC_NEVER);
     if (r == 0)
         usage_judge_end(simulation);
     if (simulation->options->isolation != ISOLATION_NONE && !simulation->report->stops)
@@ -368,7 +443,7 @@ static int play(struct player *player, struct record *record)
 int simulate(struct record *record, const json_t *job, struct options *options,
              struct simulation_report *report, struct error *error)
 {
-    struct player player = {{job, options, report, .error = error}};
+    struct player player = {{job, options, report, .error = error}, .record = record};
     struct simulation *simulation = &player.simulation;
     int r = resolve(record, job, &options->rules, error);
 
@@ -383,5 +458,6 @@ int simulate(struct record *record, const json_t *job, struct options *options,
     intern_clear(&simulation->fired);
     reach_free(&player.reach);
     reviver_free(&player.reviver);
+    free(player.calls.items);
     return r;
 }

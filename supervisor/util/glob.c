@@ -194,6 +194,22 @@ bool glob_match(const struct glob *glob, const char *text)
     return false;
 }
 
+bool glob_match_any_case(const struct glob *glob, const char *text)
+{
+    char choice[256], lowered[256];
+    bool fits = text_format(lowered, sizeof(lowered), "%s", text);
+
+    text_lower(lowered);
+    for (size_t i = 0; fits && i < glob->choices.count; i++) {
+        if (!text_format(choice, sizeof(choice), "%s", glob->choices.items[i]))
+            continue;
+        text_lower(choice);
+        if (glob_match_choice(choice, glob->kind, lowered))
+            return true;
+    }
+    return glob_match(glob, text);
+}
+
 void glob_free(struct glob *glob)
 {
     strings_free(&glob->choices);

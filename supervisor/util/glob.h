@@ -22,6 +22,8 @@ struct glob {
 
 int glob_compile(struct glob *glob, const char *pattern, enum glob_kind kind, struct error *error);
 bool glob_match(const struct glob *glob, const char *text);
+/* For short texts: beyond 255 bytes of pattern or text, case matters. */
+bool glob_match_any_case(const struct glob *glob, const char *text);
 void glob_free(struct glob *glob);
 
 /* Matches one of a glob's choices. */

@@ -67,7 +67,8 @@ ssize_t message_receive(int fd, void *data, size_t size, int *passed_fd)
     return length;
 }
 
-static int open_socket(const char *address, struct sockaddr_un *name, socklen_t *name_length)
+static int open_socket(const char *address, int type, struct sockaddr_un *name,
+                       socklen_t *name_length)
 {
     size_t length = strlen(address);
 
@@ -79,30 +80,50 @@ static int open_socket(const char *address, struct sockaddr_un *name, socklen_t 
         name->sun_path[0] = '\0';
     *name_length = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + length);
 
-    int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    int fd = socket(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     return fd < 0 ? negative_errno() : fd;
 }
 
-int message_connect(const char *address)
+static int connect_as(const char *address, int type)
 {
     struct sockaddr_un name;
     socklen_t length = 0;
-    cleanup_close int fd = open_socket(address, &name, &length);
+    cleanup_close int fd = open_socket(address, type, &name, &length);
 
     if (fd >= 0 && connect(fd, (struct sockaddr *)&name, length) < 0)
         return negative_errno();
     return fd_take(&fd);
 }
 
-int message_listen(const char *address)
+static int listen_as(const char *address, int type)
 {
     struct sockaddr_un name;
     socklen_t length = 0;
-    cleanup_close int fd = open_socket(address, &name, &length);
+    cleanup_close int fd = open_socket(address, type, &name, &length);
 
     if (fd >= 0 && (bind(fd, (struct sockaddr *)&name, length) < 0 || listen(fd, SOMAXCONN) < 0))
         return negative_errno();
     return fd_take(&fd);
+}
+
+int message_connect(const char *address)
+{
+    return connect_as(address, SOCK_SEQPACKET);
+}
+
+int message_listen(const char *address)
+{
+    return listen_as(address, SOCK_SEQPACKET);
+}
+
+int stream_connect(const char *address)
+{
+    return connect_as(address, SOCK_STREAM);
+}
+
+int stream_listen(const char *address)
+{
+    return listen_as(address, SOCK_STREAM);
 }
 
 int message_peer(int fd, struct ucred *peer)

@@ -22,5 +22,8 @@ ssize_t message_receive(int fd, void *data, size_t size, int *passed_fd);
 /* `address` is a path, or @NAME for the abstract namespace. */
 int message_connect(const char *address);
 int message_listen(const char *address);
+/* The same for a stream, which can carry more than one message can. */
+int stream_connect(const char *address);
+int stream_listen(const char *address);
 
 int message_peer(int fd, struct ucred *peer);

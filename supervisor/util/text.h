@@ -13,6 +13,8 @@ static inline bool text_equal(const char *a, const char *b)
 /* What follows `prefix` in `text`, or NULL if `text` does not start with it. */
 const char *text_after(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
+/* In place, and of ASCII only. */
+void text_lower(char *text);
 
 /* These write into a fixed array, and return false if the text had to be cut. */
 bool text_format(char *text, size_t size, const char *format, ...) PRINTF_LIKE(3);

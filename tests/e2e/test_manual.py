@@ -5,8 +5,10 @@ A `console` block has `$ COMMAND` lines, each followed by its output, in which `
 text within a line and a number for any number.
 """
 
+import json
 import re
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -66,7 +68,8 @@ CHECKS = {"rule": check_rules, "ini": check_policy, "console": check_console}
 
 
 @pytest.mark.parametrize(
-    "page", ["exec.md", "network.md", "rules.md", "policies.md", "recipes.md", "sandbox.md"]
+    "page",
+    ["exec.md", "network.md", "rules.md", "policies.md", "recipes.md", "sandbox.md", "tools.md"],
 )
 def test_the_examples_work(halter, page):
     blocks = FENCE.findall((DOCS / page).read_text())
@@ -75,6 +78,27 @@ def test_the_examples_work(halter, page):
     assert examples, f"{page} has no examples"
     for check, block in examples:
         check(halter, block)
+
+
+def test_the_lines_to_paste_guard_a_loop_a_hook_and_a_server(halter):
+    blocks = FENCE.findall((DOCS / "tools.md").read_text())
+    check_policy(halter, dict(blocks)["ini"])
+    servers, settings = (json.loads(block) for kind, block in blocks if kind == "json")
+    [hook] = settings["hooks"]["PreToolUse"][0]["hooks"]
+    words = servers["mcpServers"]["files"]["args"]
+    uses = """
+tools = {"send_email": lambda to: "sent"}
+for to in ("a@example.com", "a@evil.test"):
+    print(guarded(tools, "send_email", {"to": to}).strip())
+"""
+
+    loop = halter.run("--trace none", sys.executable, "-c", dict(blocks)["python"] + uses).ok()
+    hooked = halter.sh("--policy office", hook["command"], input='{"tool_name": "Bash"}')
+    served = halter.call(*words[: words.index("--")], "--", "cat")
+
+    assert re.fullmatch(r"sent\nhalter: .* was denied .*a@evil.test.*\n", loop.stdout)
+    assert hooked.status == 2 and "--allow-tool" in hooked.stderr
+    assert served.returncode == 0 and halter.show("files")["allow_tool"]
 
 
 def test_an_example_whose_output_differs_is_caught(halter):

@@ -53,7 +53,7 @@ def test_promtool_accepts_the_metrics_of_no_job_and_of_several(halter):
         f'halter_job_cpu_limit_ratio{{id="{running.id}",name={json.dumps(NAME)}}} 0.5',
     ):
         assert line in text.splitlines()
-    assert "halter_job_events_total{" not in text
+    assert 'kind="exec"' not in text and 'kind="tool"} 0' in text
 
 
 def test_a_real_prometheus_scrapes_a_live_job(halter, work, port):

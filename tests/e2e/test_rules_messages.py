@@ -120,7 +120,7 @@ def test_a_later_line_counts_those_that_were_folded(halter):
         ("deny if write /etc/**", "--hide"),
         ("deny if delete **", "--hide"),
         ("deny if cpu > 80%", "exec"),
-        ("deny if tool send_email", "tool"),
+        ("deny if tool send_email to", "not a test"),
         ("kill if open /x for 3s", "for"),
         ("kill if rss > 1G over 3/10s", "over"),
         ("kill process if pressure > 10%", "pressure"),

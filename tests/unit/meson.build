@@ -18,6 +18,7 @@ foreach name : [
   'rule',
   'sockets',
   'text',
+  'tool_rules',
   'units',
   'vm',
 ]

@@ -48,7 +48,7 @@ static enum style line_style(const struct feed_line *line)
         return STYLE_NETWORK;
     if (line->changes)
         return STYLE_CHANGE;
-    return line->kind == EVENT_EXEC ? STYLE_BOLD : STYLE_PLAIN;
+    return line->kind == EVENT_EXEC || line->kind == EVENT_TOOL ? STYLE_BOLD : STYLE_PLAIN;
 }
 
 static void fill(const struct dashboard *dashboard, size_t row, int field, struct cell *cell)

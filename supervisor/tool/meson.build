@@ -1,0 +1,6 @@
+supervisor_sources += files(
+  'call.c',
+  'inquiry.c',
+  'server.c',
+)
+subdir('mcp')

@@ -216,6 +216,21 @@ static int on_channel(sd_event_source *source, int fd, uint32_t events, void *us
     return 0;
 }
 
+/* Tool calls are made on the host: through `halter mcp`, or `halter gate --job`. */
+static int keep_tool_rules(const struct plan *plan, struct rules *kept, struct error *error)
+{
+    const struct rules *rules = &plan->options->rules;
+    int r = 0;
+
+    *kept = (struct rules){0};
+    for (size_t i = 0; r == 0 && i < rules->count; i++)
+        if (rules->items[i]->subject == SUBJECT_TOOL)
+            r = rules_add(kept, rules->items[i]->text, error);
+    for (size_t i = 0; r == 0 && i < rules->allowed_tools.count; i++)
+        r = rules_allow_tool(kept, rules->allowed_tools.items[i], error);
+    return r < 0 ? r : rules_resolve(kept, &plan->context, error);
+}
+
 int machine_open(struct supervisor *supervisor, struct error *error)
 {
     const struct plan *plan = supervisor->plan;
@@ -234,7 +249,6 @@ int machine_open(struct supervisor *supervisor, struct error *error)
                                           .peak_rss_bytes = UNMEASURED,
                                           .peak_threads = UNMEASURED,
                                           .oom_kills = UNMEASURED}};
-    machine->options.rules = (struct rules){0};
     machine->options.trace = TRACE_MODE_NONE;
     machine->options.leftovers = LEFTOVERS_KILL;
     for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
@@ -245,7 +259,7 @@ int machine_open(struct supervisor *supervisor, struct error *error)
         supervisor->limits[LIMIT_MEMORY] = machine->memory_bytes;
     supervisor->machine = machine;
     supervisor->options = &machine->options;
-    return 0;
+    return keep_tool_rules(plan, &machine->options.rules, error);
 }
 
 int machine_start(struct supervisor *supervisor, struct error *error)

@@ -26,7 +26,8 @@ static struct actor find_actor(struct supervisor *supervisor, pid_t asker)
 
     if (asker > 0 && process_identify(asker, &identity) == 0)
         pid = identity.ppid == getpid() ? asker : identity.ppid;
-    if (pid <= 0 || (asker && members_contain(supervisor, pid) <= 0) ||
+    /* The pids in the record of a machine are its guest's. */
+    if (pid <= 0 || supervisor->machine || (asker && members_contain(supervisor, pid) <= 0) ||
         process_identify(pid, &identity) < 0)
         return (struct actor){0};
     return actor_make(pid, identity.ppid, identity.comm);
@@ -135,7 +136,7 @@ static void consider_state(struct supervisor *supervisor, struct hearing *hearin
     if (is_being_killed(supervisor))
         buffer_printf(&hearing->refusal, "The call to %s was refused. %s", event->tool.name,
                       supervisor->result.reason.text);
-    else if (supervisor->pause.frozen && hearing->asker && !event->actor.pid)
+    else if (supervisor->result.frozen && hearing->asker && !event->actor.pid)
         buffer_printf(&hearing->refusal, "The call to %s was refused: job %s is frozen.",
                       event->tool.name, supervisor->plan->id);
     else
@@ -282,6 +283,11 @@ void tools_open(struct supervisor *supervisor)
     const struct plan *plan = supervisor->plan;
 
     supervisor->result.calls = json_array();
+    /* A guest can neither count a call with the host's nor ask an outer job, so it allows none. */
+    if (supervisor->uplink) {
+        fd_close(&(int){sandbox_take_door(supervisor->sandbox)});
+        return;
+    }
     supervisor->tools.nested = gate_has_outer(plan->outer_id);
     supervisor->tools.server = gate_server_new(supervisor->loop, tools_judge(supervisor));
     listen_at(supervisor, gate_listen_inside(plan->id), is_member);

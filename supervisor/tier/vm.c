@@ -36,17 +36,31 @@ static int probe(struct error *error)
     return find_qemu(path, error);
 }
 
+static int check_rule(const struct rule *rule, struct error *error)
+{
+    if (rule->subject == SUBJECT_WRITTEN)
+        return error_set(error, -ENOTSUP,
+                         "the rule '%s' could never fire: a guest has no disk to count writes "
+                         "to; --io-write and --file-size do hold",
+                         rule->text);
+    if (rule->subject == SUBJECT_TOOL &&
+        (rule->per_process || rule->action == ACTION_THROTTLE || rule->action == ACTION_FREEZE))
+        return error_set(error, -ENOTSUP,
+                         "the rule '%s' cannot hold, as tool calls are judged outside the machine; "
+                         "use deny, warn, or kill of the whole job",
+                         rule->text);
+    return 0;
+}
+
 int tier_vm_check(const struct options *options, struct error *error)
 {
+    int r = 0;
+
     if (options->limits[LIMIT_SWAP] != UNLIMITED && options->limits[LIMIT_SWAP] > 0)
         return error_set(error, -ENOTSUP, "a guest has no swap; add --swap to --memory");
-    for (size_t i = 0; i < options->rules.count; i++)
-        if (options->rules.items[i]->subject == SUBJECT_WRITTEN)
-            return error_set(error, -ENOTSUP,
-                             "the rule '%s' could never fire: a guest has no disk to count writes "
-                             "to; --io-write and --file-size do hold",
-                             options->rules.items[i]->text);
-    return 0;
+    for (size_t i = 0; r == 0 && i < options->rules.count; i++)
+        r = check_rule(options->rules.items[i], error);
+    return r;
 }
 
 static int check_options(const struct options *options, struct error *error)

@@ -135,6 +135,28 @@ def test_a_detached_job_has_the_seccomp_trace_and_its_logs(halter, vm):
     halter.assert_nothing_left(job)
 
 
+def test_tool_calls_are_judged_on_the_host(halter, vm):
+    def call(number, tool):
+        message = {"jsonrpc": "2.0", "id": number, "method": "tools/call", "params": {"name": tool}}
+        front.stdin.write(json.dumps(message) + "\n")
+        front.stdin.flush()
+        return front.stdout.readline()
+
+    server = """
+        echo '{"tool": "read"}' | halter gate; status=$?; read line
+        echo '{"jsonrpc": "2.0", "id": 2, "result": {"gate": '$status'}}'; read line
+    """
+    options = f"{vm} {UNTRACED} --allow-tool read --grace 20s".split()
+    front = halter.spawn("mcp", *options, "--", "sh", "-c", server)
+
+    assert "--allow-tool" in call(1, "send")
+    assert json.loads(call(2, "read"))["result"] == {"gate": 2}
+    assert "only at its start" in halter.call("set", "last", "--allow-tool", "send").stderr
+    front.communicate("")
+    calls = halter.events("last", "tool")
+    assert pick(calls, "tool", "allowed", "pid") == [("send", False, None), ("read", True, None)]
+
+
 def test_halters_own_lines_stay_out_of_captured_output(halter, vm):
     job = halter.sh(f"{vm} {UNTRACED} --json", "echo said >&2; exec hog 200").expect("memory", 137)
 
@@ -181,6 +203,7 @@ def test_a_machine_can_be_ended_while_it_boots(halter, vm, verdict, status):
         ("--leftovers keep", "nothing outlives the machine"),
         ("--memory 64M --swap 64M", "no swap"),
         ("--rule 'kill if written > 1M'", "could never fire"),
+        ("--rule 'freeze if tool send'", "judged outside the machine"),
         ("--write /dev/zero", "cannot be shared with a guest"),
         ("--kernel /etc/passwd", "is not an x86 kernel"),
         ("--kernel missing", "cannot find the kernel"),

@@ -1,6 +1,7 @@
 """The stock policies `claude` and `codex`, with the real programs and a scripted model."""
 
 import json
+import re
 
 import pytest
 
@@ -8,7 +9,7 @@ from harness import agents
 from harness.agents import KEY, Claude, Codex
 from harness.halter import pick
 from harness.machine import AUTO, AUTO_AS_USER, on_drivers
-from harness.models import FAREWELL
+from harness.models import FAREWELL, LOGIN
 from harness.processes import polls
 from harness.terminal import Terminal
 
@@ -67,23 +68,37 @@ def answer(terminal, *steps):
                 break
 
 
+def say_yes(terminal, question):
+    """Claude Code goes back to No after keys that come too soon, so Yes must be seen to stay."""
+
+    def shows(text):
+        return (text in terminal.screen() for _ in polls(1.5))
+
+    terminal.expect(question)
+    for _ in range(10):
+        if "❯ No" in terminal.screen():
+            terminal.press("Down")
+        if any(shows("❯ Yes")) and all(shows("❯ Yes")):
+            terminal.press("Enter")
+            if not all(shows(question)):
+                return
+    raise AssertionError(f"the question stayed on:\n{terminal.screen()}")
+
+
 @pytest.mark.parametrize("kind", [Claude])
 @on_drivers(AUTO_AS_USER)
 def test_claude_is_set_up_on_its_screen_once_and_works_there(agent, work):
     agent.model.script = [agent.create_call("notes.txt", "edited")]
     terminal = Terminal(agent.halter)
     terminal.enter(f"halter run {agent.options} -- claude")
+    answer(terminal, ("Choose the text style", "Enter"))
+    say_yes(terminal, "Do you want to use this API key")
+    answer(terminal, ("Press Enter to continue", "Enter"))
+    say_yes(terminal, "Trust this folder")
     answer(
         terminal,
-        ("Choose the text style", "Enter"),
-        ("❯ No .recommended", "Up"),
-        ("❯ Yes", "Enter"),
-        ("Press Enter to continue", "Enter"),
-        ("❯ No, exit", "Down"),
-        ("❯ Yes, I trust", "Enter"),
         ("for shortcuts|shift.tab to cycle", "Go"),
         ("❯.Go", "Enter"),
-        ("Do you want to create notes.txt", "Enter"),
         (FAREWELL, "/exit"),
         ("❯./exit", "Enter"),
     )
@@ -123,19 +138,35 @@ def test_codex_keeps_the_login_and_the_trust_given_on_its_screen_and_works_there
     assert (agent.home / ".codex/config.toml").read_text() == ""
 
 
-@both_agents
-def test_an_mcp_server_that_is_added_inside_is_unknown_outside(agent):
-    def outside(*words):
-        return agent.halter.shell(" ".join([agent.name, "mcp", *words]))
+@pytest.mark.parametrize("kind", [Claude])
+def test_a_login_made_on_a_first_run_serves_the_next(agent):
+    del agent.halter.environment["ANTHROPIC_API_KEY"]
+    terminal = Terminal(agent.halter)
+    terminal.enter(f"halter run {agent.options} -- claude auth login")
+    state = re.search(r"authorize\?(\S+)", terminal.expect("Paste code"))[1]
+    terminal.press(f"dummy-code#{state}", "Enter")
+    assert "Login successful" in terminal.expect_prompt()
 
-    scope = "--scope user" if agent.name == "claude" else ""
-    assert outside("add", scope, "mine", "--", "true").returncode == 0
-    add = f"{agent.name} mcp add {scope} planted -- true"
-    job = agent.halter.sh(agent.options, f"{add} >&2 && {agent.name} mcp list").ok()
+    agent.run("").ok()
 
-    assert "mine" in job.stdout and "planted" in job.stdout
-    listed = outside("list").stdout
-    assert "mine" in listed and "planted" not in listed
+    assert agent.model.keys == {LOGIN["access_token"]}
+
+
+@pytest.mark.parametrize(
+    "kind, add, file",
+    [
+        (Claude, "claude mcp add --scope user", ".claude.json"),
+        (Codex, "codex mcp add", ".codex/config.toml"),
+    ],
+    ids=["Claude", "Codex"],
+)
+def test_an_mcp_server_that_is_added_inside_is_unknown_outside(agent, add, file):
+    assert agent.halter.shell(f"{add} own-server -- true").returncode == 0
+    job = agent.halter.sh(agent.options, f"{add} planted -- true >&2 && cat ~/{file}").ok()
+
+    outside = (agent.home / file).read_text()
+    assert "own-server" in job.stdout and "planted" in job.stdout
+    assert "own-server" in outside and "planted" not in outside
 
 
 @pytest.mark.parametrize(
@@ -153,3 +184,23 @@ def test_a_first_run_keeps_a_login_and_nothing_that_would_run_outside(halter, na
     folder = halter.folder / f".{name}"
     assert (folder / kept).read_text() == "x\n"
     assert [f for f in obeyed.split() if (folder / f).exists() and (folder / f).read_text()] == []
+
+
+@pytest.mark.parametrize("kind", [Claude])
+def test_the_gate_as_a_hook_refuses_one_of_claudes_own_tools(agent, work):
+    hook = {"type": "command", "command": "halter gate || exit 2"}
+    (work / ".claude").mkdir()
+    settings = work / ".claude/settings.json"
+    settings.write_text(json.dumps({"hooks": {"PreToolUse": [{"matcher": "*", "hooks": [hook]}]}}))
+
+    job = agent.run(
+        "--rule 'deny if tool Write file_path = **/*.lock'",
+        agent.shell_call("rm .claude/settings.json"),
+        agent.create_call("a.lock", "no"),
+        agent.create_call("a.txt", "yes"),
+    ).ok()
+
+    assert "deny if tool Write" in agent.model.results[1]
+    assert settings.exists() and [path.name for path in work.glob("a.*")] == ["a.txt"]
+    calls = pick(job.events("tool"), "tool", "allowed")
+    assert calls == [("Bash", True), ("Write", False), ("Write", True)]

@@ -10,6 +10,14 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from harness.halter import Json
 
 FAREWELL = "The script is over."
+LOGIN = {
+    "access_token": "dummy-access",
+    "refresh_token": "dummy-refresh",
+    "expires_in": 36000,
+    "scope": "user:inference user:profile",
+    "account": {"uuid": "1", "email_address": "test@example.com"},
+    "organization": {"uuid": "2"},
+}
 
 Call = tuple[str, Json]
 
@@ -72,16 +80,20 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write(text.encode())
 
     def do_GET(self) -> None:
-        # On this status Codex goes from WebSocket to plain HTTP without retrying.
-        self.answer(426 if self.headers["Upgrade"] else 200, "application/json", '{"models": []}')
+        known = any(word in self.path for word in ("/models", "/hello"))
+        # On 426 Codex goes from WebSocket to plain HTTP without retrying.
+        status = 426 if self.headers["Upgrade"] else 200 if known else 404
+        self.answer(status, "application/json", '{"models": []}')
 
     def do_HEAD(self) -> None:
         self.answer(200, "text/plain", "")
 
     def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers["Content-Length"] or 0))
+        if self.path == "/v1/oauth/token":
+            return self.answer(200, "application/json", json.dumps(LOGIN))
         if not (api := APIS.get(self.path.partition("?")[0])):
-            return self.answer(404, "application/json", "{}")
+            return self.answer(200, "application/json", "{}")
         request = json.loads(body)
         results = api[0](request)
         # A request with no tools is a side job, such as finding a title.

@@ -1,6 +1,7 @@
 /*
  * The repository of a work tree. Its `.git` file may come from anyone, so a folder that it names is
- * opened only if that folder names the work tree in turn, or is a submodule's in a repository above.
+ * opened only if that folder names the work tree in turn, or is a submodule's in a repository
+ * above.
  */
 #include "sandbox/places.h"
 #include "util/file.h"
@@ -8,6 +9,7 @@
 #include "util/text.h"
 
 #define MODULE_DEPTH_MAX 8
+#define INDEX_BYTES_MAX ((size_t)64 << 20)
 
 static bool join(char path[PATH_MAX], const char *folder, const char *name)
 {
@@ -99,9 +101,9 @@ static bool find_linked(const char *folder, const char *own, char common[PATH_MA
 {
     char named[PATH_MAX], path[PATH_MAX];
 
-    return follow(own, "gitdir", "", named) && join(path, folder, ".git") && text_equal(named, path) &&
-           follow(own, "commondir", "", common) && join(path, common, "worktrees") &&
-           path_within(own, path) && has(common, "objects");
+    return follow(own, "gitdir", "", named) && join(path, folder, ".git") &&
+           text_equal(named, path) && follow(own, "commondir", "", common) &&
+           join(path, common, "worktrees") && path_within(own, path) && has(common, "objects");
 }
 
 static bool is_submodule(const char *folder, const char *own)
@@ -111,18 +113,55 @@ static bool is_submodule(const char *folder, const char *own)
     return modules && strncmp(folder, own, (size_t)(modules - own) + 1) == 0 && has(own, "objects");
 }
 
+/* An entry ends with the low byte of its name's length, the name, and a zero. */
+static bool is_tracked(const char *own, const char *name)
+{
+    cleanup_buffer struct buffer index = {0};
+    char text[PATH_MAX];
+    cleanup_close int fd =
+        join(text, own, "index") ? open(text, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC) : -1;
+    size_t length = strlen(name);
+
+    return fd >= 0 && fd_read_at_most(fd, &index, INDEX_BYTES_MAX) >= 0 && index.length > 0 &&
+           text_format(text, sizeof(text), "%c%s", (char)length, name) &&
+           memmem(index.data, index.length, text, length + 2);
+}
+
+/* To git it looks emptied, and `git commit -a` would record that. */
+static int note_hidden_files(struct layout *layout, const char *folder, const char *own)
+{
+    char notice[PATH_MAX + 128];
+    int r = 0;
+
+    for (size_t i = 0; r == 0 && i < layout->count; i++) {
+        const struct place *place = &layout->places[i];
+        const char *rest = text_after(place->path, folder);
+
+        if (place->kind != PLACE_HIDE || place->status.st_size == 0 || !rest || *rest != '/' ||
+            !is_tracked(own, rest + 1))
+            continue;
+        text_format(notice, sizeof(notice),
+                    "git tracks %s, which the job sees as empty and could commit so; if it holds "
+                    "no secret, --read it",
+                    rest + 1);
+        r = strings_add(&layout->notices, notice);
+    }
+    return r;
+}
+
 int git_add_places(struct layout *layout, const char *folder)
 {
     char own[PATH_MAX], common[PATH_MAX];
+    bool is_plain = join(own, folder, ".git") && is_real_folder(own);
 
-    if (join(own, folder, ".git") && is_real_folder(own))
-        return open_repository(layout, own);
-    if (!follow(folder, ".git", "gitdir: ", own))
+    if (!is_plain && !follow(folder, ".git", "gitdir: ", own))
         return 0;
 
-    int r = protect(layout, folder, ".git");
+    bool is_linked = !is_plain && find_linked(folder, own, common);
+    int r = is_plain ? 0 : protect(layout, folder, ".git");
 
-    if (r == 0 && find_linked(folder, own, common))
-        return open_repository(layout, common);
-    return r == 0 && is_submodule(folder, own) ? open_repository(layout, own) : r;
+    if (r < 0 || !(is_plain || is_linked || is_submodule(folder, own)))
+        return r;
+    r = open_repository(layout, is_linked ? common : own);
+    return r < 0 ? r : note_hidden_files(layout, folder, own);
 }

@@ -35,6 +35,10 @@ int grants_check(const struct layout_request *request, enum place_kind kind, con
         return error_set(error, -EINVAL, "that is the whole host; name a folder");
     if (text_equal(path, "/run") || text_equal(path, "/dev"))
         return error_set(error, -EINVAL, "the sandbox has its own; name what is needed in it");
+    /* A read-only mount does not stop a write to a device. */
+    if (kind == PLACE_READ && path_within(path, "/dev") && !path_within(path, "/dev/shm"))
+        return error_set(error, -EINVAL,
+                         "a device cannot be made read-only; --write gives it whole");
     if (path_within(path, "/proc") || (kind == PLACE_WRITE && path_within(path, "/sys")))
         return error_set(error, -EINVAL, "that would open the kernel's controls to the job");
     if (path_within(path, "/run/halter") ||
@@ -50,6 +54,24 @@ static bool is_left_by(const char *folder, const struct layout *layout, const ch
            !path_within(target, folder);
 }
 
+/* Root opens a way to what it names, but must not do so for a link that the user has made. */
+static bool is_beyond_user(const struct identity *identity, const struct place *link,
+                           const char *target)
+{
+    char path[PATH_MAX];
+    struct stat status;
+
+    if (!identity->privileged || identity->stands_in || link->status.st_uid == 0)
+        return false;
+    text_format(path, sizeof(path), "%s", target);
+    for (char *slash; (slash = strrchr(path, '/')) && slash > path;) {
+        *slash = '\0';
+        if (stat(path, &status) == 0 && !identity_may(identity, &status, S_IXOTH))
+            return true;
+    }
+    return false;
+}
+
 /* An earlier job, or a repository, may have made `out` a link to ~/.ssh. */
 static int check_links(const struct layout *layout, const struct layout_request *request,
                        size_t first, const char *target, struct error *error)
@@ -58,6 +80,7 @@ static int check_links(const struct layout *layout, const struct layout_request 
         const char *link = layout->places[i].path;
         bool leaves = request->folder && is_left_by(request->folder, layout, link, target);
 
+        leaves |= is_beyond_user(&layout->identity, &layout->places[i], target);
         for (size_t j = 0; j < first; j++)
             leaves |= layout->places[j].kind == PLACE_WRITE &&
                       is_left_by(layout->places[j].path, layout, link, target);
@@ -113,6 +136,11 @@ static int add_shown(struct layout *layout, const struct layout_request *request
 
     if (r < 0)
         return error_system(error, r, "it cannot be followed");
+    /* A settings file is often a link to it, and the job has it anyway. */
+    if (kind == PLACE_READ && text_equal(real.data, "/dev/null")) {
+        protect_links(layout, first);
+        return 0;
+    }
     r = grants_check(request, kind, real.data, error);
     if (r < 0)
         return r;
@@ -152,23 +180,62 @@ static int await_read_only(struct layout *layout, const char *path, struct error
     return real.failed ? error_memory(error) : 0;
 }
 
+/* A hidden path need not exist, so what a shell would have expanded would hide nothing, unseen. */
+static int check_missing(const struct layout_request *request, const char *written,
+                         struct error *error)
+{
+    cleanup_free char *word = strndup(written, strcspn(written, ", \t"));
+    cleanup_buffer struct buffer first = {0};
+
+    if (strpbrk(written, "*?${") || (written[0] == '~' && !strchr("/", written[1])))
+        return error_set(error, -EINVAL,
+                         "nothing has that very name, and patterns, variables and ~USER are not "
+                         "expanded; name each file or its folder");
+    if (word && *word && !text_ends_with(word, "/") && !text_equal(word, written) &&
+        grants_make_absolute(request, word, &first, error) == 0 && access(first.data, F_OK) == 0)
+        return error_set(error, -EINVAL,
+                         "nothing has that very name, though %s is there; give one path at a time",
+                         word);
+    return 0;
+}
+
+static bool is_sandboxes_own(const char *real)
+{
+    const char *device = text_after(real, "/dev/");
+
+    return text_after(real, "/proc/") ||
+           (device && word_listed("zero full random urandom tty ptmx pts", device));
+}
+
+static int add_hidden(struct layout *layout, const struct layout_request *request,
+                      const char *written, const char *path, struct error *error)
+{
+    cleanup_buffer struct buffer real = {0};
+    struct stat status;
+    int r = lstat(path, &status) < 0 ? check_missing(request, written, error) : 0;
+
+    if (r < 0)
+        return r;
+    file_resolve_under(NULL, path, &real);
+    if (text_equal(buffer_text(&real), "/"))
+        return error_set(error, -EINVAL, "that is the whole host; name a folder");
+    if (is_sandboxes_own(buffer_text(&real)))
+        return error_set(error, -EINVAL, "the sandbox has its own, which cannot be hidden");
+    r = places_guard(layout, PLACE_HIDE, RANK_HIDE, path);
+    return r < 0 ? error_system(error, r, "it cannot be followed") : 0;
+}
+
 static int add_grant(struct layout *layout, const struct layout_request *request,
                      enum place_kind kind, const char *written, struct error *error)
 {
     cleanup_buffer struct buffer path = {0};
-    cleanup_buffer struct buffer real = {0};
     bool optional = *written == '-' || kind == PLACE_HIDE;
     int r = grants_make_absolute(request, written + has_mark(written), &path, error);
 
     if (r < 0)
         return optional && r == -ENOENT ? 0 : r;
-    if (kind == PLACE_HIDE) {
-        file_resolve_under(NULL, path.data, &real);
-        if (text_equal(buffer_text(&real), "/"))
-            return error_set(error, -EINVAL, "that is the whole host; name a folder");
-        r = places_guard(layout, kind, RANK_HIDE, path.data);
-        return r < 0 ? error_system(error, r, "it cannot be followed") : 0;
-    }
+    if (kind == PLACE_HIDE)
+        return add_hidden(layout, request, written + has_mark(written), path.data, error);
 
     bool missing = access(path.data, F_OK) < 0;
 

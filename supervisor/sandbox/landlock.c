@@ -42,8 +42,9 @@ static void list_weaknesses(const struct landlock *landlock, const struct sandbo
         strings_add(weaknesses, "sandbox: --allow-nested leaves files to the mounts alone, without "
                                 "Landlock, and lets the job make namespaces");
     else if (!landlock->files)
-        strings_add(weaknesses, "sandbox: files are left to the mounts alone, since this kernel has "
-                                "no Landlock, or one from before Linux 5.19");
+        strings_add(weaknesses,
+                    "sandbox: files are left to the mounts alone, since this kernel has "
+                    "no Landlock, or one from before Linux 5.19");
     if (!landlock_holds_sockets(landlock))
         strings_add(weaknesses,
                     "sandbox: the host's Unix sockets outside the hidden folders are masked by "
@@ -60,7 +61,8 @@ struct landlock landlock_choose(const struct sandbox_request *request, struct st
 
     /* A rule on files forbids mounts, and in the first ABI every rename between two folders. */
     if (abi >= ABI_REFER && !request->nests)
-        landlock.files = WRITE_FILE | REMOVE_AND_MAKE | REFER | (abi >= ABI_TRUNCATE ? TRUNCATE : 0) |
+        landlock.files = WRITE_FILE | REMOVE_AND_MAKE | REFER |
+                         (abi >= ABI_TRUNCATE ? TRUNCATE : 0) |
                          (abi >= ABI_RESOLVE_UNIX ? RESOLVE_UNIX : 0);
     /* Each command is a domain of its own, so a scope parts them too: it is used only for cause. */
     if (abi >= ABI_SCOPES)
@@ -112,11 +114,14 @@ static uint64_t rights_in(const struct place *place, uint64_t all)
 }
 
 /* A rule reaches into what is mounted beneath, and that may have the host's sockets. */
-static uint64_t rights_in_private(const struct layout *layout, const struct place *place, uint64_t all)
+static uint64_t rights_in_private(const struct layout *layout, const struct place *place,
+                                  uint64_t all)
 {
     for (const struct place *inner = place + 1;
          inner < layout->places + layout->count && path_within(inner->path, place->path); inner++)
-        if (S_ISDIR(inner->status.st_mode) && (inner->kind == PLACE_READ || inner->kind == PLACE_WRITE))
+        if ((S_ISDIR(inner->status.st_mode) &&
+             (inner->kind == PLACE_READ || inner->kind == PLACE_WRITE)) ||
+            (S_ISSOCK(inner->status.st_mode) && inner->kind == PLACE_READ))
             return all & ~RESOLVE_UNIX;
     return all;
 }
@@ -125,7 +130,8 @@ static int add_rules(int rules_fd, const struct layout *layout, uint64_t all)
 {
     int r = allow_path(rules_fd, SANDBOX_DOOR, all & RESOLVE_UNIX);
 
-    for (const struct place *place = layout->places; r == 0 && place < layout->places + layout->count; place++)
+    for (const struct place *place = layout->places;
+         r == 0 && place < layout->places + layout->count; place++)
         r = allow_path(rules_fd, place->path,
                        place->kind == PLACE_PRIVATE ? rights_in_private(layout, place, all)
                                                     : rights_in(place, all));
@@ -156,5 +162,6 @@ int landlock_make_rules(const struct sandbox *sandbox, bool own_session)
 
 int landlock_apply(int rules_fd)
 {
-    return rules_fd >= 0 && syscall(SYS_landlock_restrict_self, rules_fd, 0) < 0 ? negative_errno() : 0;
+    return rules_fd >= 0 && syscall(SYS_landlock_restrict_self, rules_fd, 0) < 0 ? negative_errno()
+                                                                                 : 0;
 }

@@ -128,47 +128,77 @@ static int add_built_in(struct layout *layout, const struct layout_request *requ
     return r;
 }
 
-static bool names_home(const struct layout *layout, const struct strings *paths)
+static bool names_home(const struct layout *layout, const struct strings *paths, const char *home)
 {
+    bool is_own = layout->home && text_equal(home, layout->home);
+
     for (size_t i = 0; i < paths->count; i++)
-        if (word_listed("~ ~/", paths->items[i]) || text_equal(paths->items[i], layout->home))
+        if ((is_own && word_listed("~ ~/", paths->items[i])) || text_equal(paths->items[i], home))
             return true;
     return false;
 }
 
-/* To start in one's home is not to hand over one's keys, which are kept under such names. */
-static int hide_dot_files(struct layout *layout)
+/* To start in a home is not to hand over its keys, which are kept under such names. */
+static int hide_dot_files(struct layout *layout, const char *home, bool is_own)
 {
-    cleanup_closedir DIR *dir = opendir(layout->home);
-    char path[PATH_MAX];
+    cleanup_closedir DIR *dir = opendir(home);
+    char text[PATH_MAX];
 
     for (const struct dirent *entry; dir && (entry = readdir(dir));) {
         if (*entry->d_name != '.' || word_listed(". ..", entry->d_name))
             continue;
-        text_format(path, sizeof(path), "%s/%s", layout->home, entry->d_name);
-        if (!places_add(layout, PLACE_HIDE, RANK_IMPLIED, path))
+        text_format(text, sizeof(text), "%s/%s", home, entry->d_name);
+
+        struct place *place = places_add(layout, PLACE_HIDE, RANK_IMPLIED, text);
+
+        if (!place)
             return -ENOMEM;
+        place->guarded = true;
     }
-    return strings_add(&layout->notices,
-                       "the working folder is your home, so the job sees all of it but for names "
-                       "that start with a dot");
+    text_format(text, sizeof(text),
+                "the working folder is %s home, so the job sees all of it but for names that start "
+                "with a dot",
+                is_own ? "your" : "a");
+    return strings_add(&layout->notices, text);
+}
+
+/* The one that will stay, of those with this path. */
+static struct place *find_highest(struct layout *layout, const char *path)
+{
+    struct place *highest = NULL;
+
+    for (struct place *place = layout->places; place < layout->places + layout->count; place++)
+        if (text_equal(place->path, path) &&
+            (!highest || place->rank > highest->rank ||
+             (place->rank == highest->rank && place->kind < highest->kind)))
+            highest = place;
+    return highest;
+}
+
+/* Under sudo the job's home is root's, and the working folder may well be the caller's. */
+static bool is_home(const struct layout *layout, const char *folder)
+{
+    for (size_t i = 0; i < layout->count; i++)
+        if (layout->places[i].kind == PLACE_EMPTY && text_equal(layout->places[i].path, folder))
+            return !text_equal(folder, "/home") && !path_within(folder, "/sys");
+    return layout->home && text_equal(folder, layout->home);
 }
 
 static int add_home_as_folder(struct layout *layout, const struct layout_request *request)
 {
-    if (names_home(layout, request->read) || names_home(layout, request->write))
+    const char *home = request->folder;
+    struct place *place = find_highest(layout, home);
+
+    if (!place || names_home(layout, request->read, home) ||
+        names_home(layout, request->write, home))
         return 0;
-    /* It stays private otherwise, since all of it is root's private files. */
-    if (!(layout->identity.stands_in && text_equal(layout->home, "/root")))
-        for (size_t i = 0; i < layout->count; i++)
-            if (layout->places[i].kind == PLACE_PRIVATE &&
-                text_equal(layout->places[i].path, layout->home))
-                layout->places[i].kind = PLACE_READ;
-    for (size_t i = 0; i < layout->count; i++)
-        if ((layout->places[i].kind == PLACE_READ || layout->places[i].kind == PLACE_WRITE) &&
-            text_equal(layout->places[i].path, layout->home))
-            return hide_dot_files(layout);
-    return 0;
+    /* Root's stays private, since all of it is root's private files. */
+    if (place->kind == PLACE_PRIVATE && place->rank == RANK_IMPLIED && !request->scratch &&
+        !(layout->identity.stands_in && text_equal(home, "/root")))
+        place->kind = PLACE_READ;
+    if (place->kind != PLACE_READ && place->kind != PLACE_WRITE)
+        return 0;
+    return hide_dot_files(layout, home, layout->home && text_equal(home, layout->home));
 }
 
 static int add_folder(struct layout *layout, const struct layout_request *request)
@@ -178,10 +208,12 @@ static int add_folder(struct layout *layout, const struct layout_request *reques
     layout->folder = strdup(folder);
     if (!layout->folder)
         return -ENOMEM;
-    if (request->scratch)
-        return places_add(layout, PLACE_PRIVATE, RANK_HIDE, folder) ? 0 : -ENOMEM;
-    if (layout->home && text_equal(folder, layout->home))
+    if (request->scratch && !places_add(layout, PLACE_PRIVATE, RANK_HIDE, folder))
+        return -ENOMEM;
+    if (request->folder && is_home(layout, request->folder))
         return add_home_as_folder(layout, request);
+    if (request->scratch)
+        return 0;
     for (size_t i = 0; i < layout->count; i++)
         if (layout->places[i].kind == PLACE_HIDE && path_within(folder, layout->places[i].path))
             return 0;

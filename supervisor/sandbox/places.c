@@ -156,7 +156,7 @@ static bool fit(const struct layout *layout, struct place *place, const struct p
         /* A mount of its own would make a rename into it fail. */
         return !in_writable || (place->lent && place->status.st_uid != outer->status.st_uid);
     case PLACE_HIDE:
-        place->guarded = in_writable || place->rank == RANK_HIDE;
+        place->guarded |= in_writable || place->rank == RANK_HIDE;
         return !place->needs_point;
     case PLACE_PROTECT:
         place->guarded = true;

@@ -148,6 +148,9 @@ static void add_rules(struct builder *builder, const struct sandbox *sandbox)
     add_each(builder, ABSENT, opaque, ARRAY_SIZE(opaque));
     for (size_t i = 0; i < ARRAY_SIZE(injections); i++)
         add(builder, REFUSE, SCMP_SYS(ioctl), 1, &LOW_WORD(1, injections[i]));
+    /* Init has an ordinary user's id, and without descriptors it could not keep the guards up. */
+    add(builder, REFUSE, SCMP_SYS(prlimit64), 2,
+        (struct scmp_arg_cmp[]){LOW_WORD(0, 1), SCMP_A2(SCMP_CMP_NE, 0)});
     limit_families(builder);
     if (!request->nests)
         forbid_nesting(builder);

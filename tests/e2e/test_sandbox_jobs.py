@@ -232,6 +232,16 @@ def test_a_git_file_cannot_open_another_repository(halter, repository):
     assert job.stdout == "" and snapshot(repository) == before
 
 
+def test_a_hidden_file_that_git_tracks_is_pointed_out(halter, repository):
+    for name in (".env", "in/.env", ".envrc"):
+        make_file(halter, repository / name)
+    on_host(halter, "git add .envrc in")
+
+    job = halter.run("--policy agent", "true").ok()
+
+    assert "git tracks .envrc," in job.stderr and job.stderr.count("git tracks") == 1
+
+
 def test_a_new_file_that_git_would_obey_is_reported(halter, repository):
     job = halter.sh("--policy agent", "echo . >made; mv made .git/commondir").ok()
 

@@ -111,6 +111,21 @@ def test_a_socket_that_is_named_with_write_can_be_reached(halter):
     assert was_reached(server)
 
 
+def test_a_socket_that_is_only_shown_cannot_be_reached(halter):
+    path = halter.folder / "s"
+    server = listen_at(path)
+
+    assert halter.run(f"--read {path}", "netcall", "connect", "stream", path, 0).stdout != "ok\n"
+    assert not was_reached(server)
+
+
+@on_drivers(AUTO_AS_USER)
+def test_the_limits_of_the_first_process_cannot_be_changed(halter):
+    job = halter.sh("--sandbox", "prlimit --pid 1 --nofile=64 || prlimit --nofile=64 echo own")
+
+    assert job.ok().stdout == "own\n"
+
+
 @pytest.mark.both_lanes
 def test_net_host_shares_the_network_and_says_if_abstract_sockets_come_with_it(halter):
     abstract = listen_at(f"@{halter.folder}")

@@ -161,7 +161,8 @@ static bool is_roots_alone(const char *path)
     struct stat status;
 
     text_format(folder, sizeof(folder), "%s", path);
-    for (mode_t right = S_IROTH; geteuid() == 0 && *folder; right = S_IXOTH, path_cut_to_folder(folder))
+    for (mode_t right = S_IROTH; geteuid() == 0 && *folder;
+         right = S_IXOTH, path_cut_to_folder(folder))
         if (stat(folder, &status) == 0 && !(status.st_mode & right))
             return true;
     return false;
@@ -189,7 +190,13 @@ static int grant_read(struct ground *ground, const char *path)
     if (path_holds_credentials(path) &&
         fence_note(ground->fence, "%s holds credentials, and the job read it.", path) < 0)
         return -ENOMEM;
-    return paths_merge(&ground->read, grant);
+    if (!path_within(grant, "/dev") || path_within(grant, "/dev/shm"))
+        return paths_merge(&ground->read, grant);
+
+    int r =
+        fence_note(ground->fence, "The job read %s, and no device can be made read-only.", grant);
+
+    return r < 0 ? r : paths_merge(&ground->write, grant);
 }
 
 static int take_use(void *userdata, enum act act, const char *path,
@@ -227,8 +234,8 @@ static int look_for_births(struct ground *ground)
             cleanup_buffer struct buffer path = {0};
 
             buffer_printf(&path, "%s/%s", ground->cwd.data, entry->d_name);
-            if (path.failed ||
-                (!ground_found_there(ground, path.data) && grant_write(ground, path.data, false) < 0))
+            if (path.failed || (!ground_found_there(ground, path.data) &&
+                                grant_write(ground, path.data, false) < 0))
                 return -ENOMEM;
         }
     }
@@ -264,9 +271,9 @@ int fence_add_files(struct fence *fence, struct record *record, const json_t *jo
 
     if (r == 0)
         r = acts_walk(record, take_use, &ground, error);
-    if (r == 0 &&
-        (look_for_births(&ground) < 0 || ground_spell(&ground, &ground.write, false, &fence->write) < 0 ||
-         ground_spell(&ground, &ground.read, true, &fence->read) < 0))
+    if (r == 0 && (look_for_births(&ground) < 0 ||
+                   ground_spell(&ground, &ground.write, false, &fence->write) < 0 ||
+                   ground_spell(&ground, &ground.read, true, &fence->read) < 0))
         r = error_memory(error);
     buffer_free(&ground.cwd);
     buffer_free(&ground.home);

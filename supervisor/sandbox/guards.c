@@ -100,8 +100,9 @@ static int link_to_copy(size_t position, int fd)
 }
 
 /* At first, a mount on a file can only be the host's own. Folders have had theirs by then. */
-static int apply(const struct layout *layout, const struct place *place, bool first)
+static int apply(const struct sandbox *sandbox, const struct place *place, bool first)
 {
+    const struct layout *layout = sandbox->request.layout;
     cleanup_close int fd = mounts_open(place->path);
     struct stat status;
 
@@ -111,7 +112,9 @@ static int apply(const struct layout *layout, const struct place *place, bool fi
         return 0;
     if (place->copy)
         return unless_gone(link_to_copy((size_t)(place - layout->places), fd));
-    return unless_gone(place->kind == PLACE_HIDE && !S_ISLNK(status.st_mode)
+    if (place->kind == PLACE_PRIVATE && S_ISDIR(status.st_mode))
+        return unless_gone(mounts_renew(sandbox, place, fd));
+    return unless_gone(place->kind != PLACE_PROTECT && !S_ISLNK(status.st_mode)
                            ? mounts_mask(fd)
                            : mounts_bind(fd, fd, MOUNT_ATTR_RDONLY));
 }
@@ -125,10 +128,10 @@ static int apply_all(struct guards *guards, bool first, struct error *error)
         int r = place->guarded ? secure_way(guards, place) : 0;
 
         if (r == 0 && (first ? is_guard(place) : place->guarded))
-            r = apply(layout, place, first);
+            r = apply(guards->sandbox, place, first);
         if (r < 0)
             return error_system(error, r, "cannot keep %s %s", place->path,
-                                place->kind == PLACE_HIDE ? "hidden" : "read-only");
+                                place->kind == PLACE_PROTECT ? "read-only" : "hidden");
     }
     return 0;
 }

@@ -68,6 +68,8 @@ int mounts_open(const char *path);
 int mounts_bind(int from_fd, int to_fd, uint64_t attributes);
 /* Covers it with an empty file or folder. */
 int mounts_mask(int fd);
+/* Covers it with a new folder for this private place. */
+int mounts_renew(const struct sandbox *sandbox, const struct place *place, int fd);
 
 /* guards.c: init's, to keep hidden and read-only paths so while the host changes them. */
 struct guards {

@@ -237,6 +237,13 @@ static int make_own(const struct sandbox *sandbox, const struct place *place)
     return make_file_system("tmpfs", options, INERT);
 }
 
+int mounts_renew(const struct sandbox *sandbox, const struct place *place, int fd)
+{
+    cleanup_close int tree_fd = make_own(sandbox, place);
+
+    return attach(tree_fd, fd);
+}
+
 /* A hidden folder may have places in it, so it is made like an empty one. The guards do the rest.
  */
 static bool is_skeleton(const struct place *place)

@@ -158,6 +158,9 @@ static bool fit(const struct layout *layout, struct place *place, const struct p
     case PLACE_HIDE:
         place->guarded |= in_writable || place->rank == RANK_HIDE;
         return !place->needs_point;
+    case PLACE_PRIVATE:
+        place->guarded = !place->needs_point && place->rank == RANK_READ;
+        return true;
     case PLACE_PROTECT:
         place->guarded = true;
         return in_writable;

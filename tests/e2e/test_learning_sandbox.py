@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from harness import processes
 from harness.machine import AUTO, AUTO_AS_USER, on_drivers
 from harness.processes import wait_for
 from harness.world import PRIVATE, PUBLIC
@@ -148,3 +149,13 @@ def test_no_sandbox_is_proposed_where_none_could_work_or_is_wanted(halter, work)
         assert "sandbox" not in learned and cause in learned["notes"][-1]
     halter.sh("", ": >file").ok()
     assert "write" not in halter.output("learn", "last", "--no-sandbox").replace("written", "")
+
+
+def test_a_device_that_was_read_is_granted_whole_with_a_note(halter):
+    script = """set -e; mkdir dev; mount -t tmpfs none dev; cp -a /dev/null /dev/urandom dev
+        mknod dev/sensor c 1 5; mount --bind dev /dev
+        halter run -- head -c 1 /dev/sensor >/dev/null; halter learn last"""
+
+    done = processes.call(["unshare", "--mount", "sh", "-c", script], **halter.spawn_options())
+
+    assert "write = /dev/sensor" in done.stdout and "no device can be made read-only" in done.stdout

@@ -5,7 +5,9 @@ import stat
 
 import pytest
 
+from harness import processes
 from harness.machine import AUTO, AUTO_AS_USER, NOBODY, on_drivers
+from harness.sandbox import make_file, make_folder
 
 both_accounts = on_drivers(AUTO, AUTO_AS_USER)
 COPY = "--write +~/.tool/ --copy ~/.tool.json:~/.tool/own.json"
@@ -119,3 +121,18 @@ def test_a_mistake_is_named(halter, options, complaint):
     done = halter.call("run", *options.split(), "--", "true")
 
     assert done.returncode == 125 and complaint in done.stderr
+
+
+@both_accounts
+def test_a_private_folder_stays_so_after_the_host_makes_it_anew(halter, work):
+    folder = make_folder(halter, work / "tool/run")
+    script = "echo ready; read go; mv tool moved 2>/dev/null; touch tool/run/own; ls tool/run"
+    job = halter.start_sh("--write . --private tool/run", script)
+
+    folder.rmdir()
+    make_file(halter, folder / "hosts")
+    seen = f"/proc/{job.pid}/root{folder}"
+    processes.wait_for(lambda: not os.listdir(seen), "a new private folder")
+
+    assert job.finish().ok().stdout == "own\n"
+    assert os.listdir(folder) == ["hosts"]

@@ -168,6 +168,11 @@ def test_halters_own_lines_stay_out_of_captured_output(halter, vm):
 
 def test_a_terminal_is_copied_into_the_guest(halter, vm, terminal):
     terminal.enter(f"stty -g >before; halter run {vm} {UNTRACED} --env 'PS1=guest> ' -- sh")
+    qemu = wait_for(lambda: [p for p in processes.survivors() if "qemu" in p.comm], "QEMU")[0]
+    terminal.press("C-z")
+    terminal.expect("Stopped")
+    wait_for(lambda: processes.live(qemu.pid).state == "T", "the machine to stop")
+    terminal.enter("fg")
     wait_for(lambda: "\nguest>" in terminal.screen(), "the guest's prompt", 120)
     terminal.resize(100, 30)
     terminal.enter("until stty size | grep '30 100'; do :; done; sh -c 'echo $0; sleep 999' asleep")

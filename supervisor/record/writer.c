@@ -42,6 +42,7 @@ struct record_writer {
     uint64_t attempts;
     unsigned hurrying; /* how many callers are waiting for the thread */
     bool busy;
+    bool resting; /* it looks for work by itself afterwards */
     bool closing;
     int failure;
     struct error failure_error;
@@ -102,9 +103,11 @@ static void rest(struct record_writer *writer)
     uint64_t end = clock_now_usec() + (writer->failure ? RETRY_USEC : REST_USEC);
     struct timespec deadline = {(time_t)(end / USEC_PER_SEC), (long)(end % USEC_PER_SEC * 1000)};
 
+    writer->resting = true;
     while (!writer->closing && !writer->hurrying &&
            pthread_cond_clockwait(&writer->wake, &writer->lock, CLOCK_MONOTONIC, &deadline) == 0)
         continue;
+    writer->resting = false;
 }
 
 static void *write_until_closed(void *argument)
@@ -264,7 +267,7 @@ void record_set_summary(struct record_writer *writer, const json_t *summary)
 void record_flush(struct record_writer *writer)
 {
     pthread_mutex_lock(&writer->lock);
-    if (has_work(writer))
+    if (has_work(writer) && !writer->resting)
         pthread_cond_signal(&writer->wake);
     pthread_mutex_unlock(&writer->lock);
 }

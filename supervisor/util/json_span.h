@@ -17,7 +17,7 @@ struct json_span json_span_trim(const char *text, size_t length);
 
 static inline bool json_span_opens(struct json_span span, char opener)
 {
-    return span.length > 0 && *span.start == opener;
+    return span.start && span.length > 0 && *span.start == opener;
 }
 
 /* Walks an array's elements, or an object's keys and values in turn. `item` starts all zero. */

@@ -7,6 +7,10 @@
 
 const char *text_after(const char *text, const char *prefix)
 {
+    /* Masking asks a dozen times at each word, and nearly always in vain. */
+    if (*prefix && *text != *prefix)
+        return NULL;
+
     size_t length = strlen(prefix);
 
     return strncmp(text, prefix, length) == 0 ? text + length : NULL;

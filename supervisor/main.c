@@ -2,6 +2,8 @@
 
 #include "cli/cli.h"
 #include "job/job.h"
+#include "tier/gvisor/gvisor.h"
+#include "util/text.h"
 #include "util/title.h"
 
 /*
@@ -23,5 +25,7 @@ int main(int argc, char **argv)
     fill_standard_descriptors();
 
     char **words = title_init(argc, argv);
+    if (words && argc > 1 && text_equal(words[1], GVISOR_DRIVER))
+        return gvisor_drive(words + 2);
     return words ? cli_main(words + 1) : EXIT_ERROR;
 }

@@ -6,9 +6,12 @@
 
 #include "cli/cli.h"
 #include "sandbox/layout.h"
+#include "tier/tier.h"
 #include "util/enclosure.h"
 #include "util/file.h"
 #include "util/text.h"
+#include "util/tool.h"
+#include "vm/qemu.h"
 
 enum {
     JSON
@@ -63,6 +66,11 @@ static const struct trial {
      "--sandbox works",
      "A job that asks for a sandbox does not start.",
      "allow user, mount, PID and network namespaces"},
+    {"gvisor",
+     {"--trace=none", "--cgroup-driver=none", "--scratch", "--isolation=gvisor"},
+     "--isolation gvisor works",
+     "A job that asks for gVisor does not start.",
+     "let a job make user namespaces, and trace its own children with ptrace"},
     {"trace",
      {"--cgroup-driver=none", "--require=trace"},
      "jobs are traced with eBPF",
@@ -92,7 +100,7 @@ static int run_trial(const struct trial *trial, const char *self, struct buffer 
     for (const char *const *option = trial->options; *option; option++)
         argv[count++] = *option;
     /* Our own path may be hidden in a sandbox. */
-    argv[count++] = text_equal(trial->name, "sandbox") ? SANDBOX_PROGRAMS "/halter" : self;
+    argv[count++] = word_listed("sandbox gvisor", trial->name) ? SANDBOX_PROGRAMS "/halter" : self;
     argv[count++] = "--version";
     if (pipe2(ends, O_CLOEXEC) < 0)
         return negative_errno();
@@ -147,6 +155,37 @@ static json_t *check_trial(const struct trial *trial, const char *self)
         text_append(detail, sizeof(detail), ", with Landlock ABI %ju",
                     (uintmax_t)json_get_quantity(enforced, "landlock"));
     return make_check(trial->name, detail, NULL);
+}
+
+static json_t *check_images(void)
+{
+    char path[PATH_MAX];
+    struct error error;
+
+    if (tool_find("skopeo", path, &error) < 0 || tool_find("umoci", path, &error) < 0)
+        return explain(
+            &(struct trial){"images",
+                            .fallback = "--image takes only what is cached; --rootfs works."},
+            error.text);
+    return make_check("images", "skopeo and umoci are there for --image", NULL);
+}
+
+/* A boot would take seconds. */
+static json_t *check_vm(void)
+{
+    const struct tier *tier;
+    struct error error;
+
+    if (tier_choose(ISOLATION_VM, &tier, &error) < 0)
+        return explain(&(struct trial){"vm",
+                                       .fallback = "A job that asks for a machine does not start.",
+                                       .remedy = "use --isolation gvisor"},
+                       error.text);
+    if (qemu_probe_kvm(&error) < 0)
+        return explain(&(struct trial){"vm", .fallback = "--isolation vm is emulated, and slow.",
+                                       .remedy = "use a host with KVM, or --isolation gvisor"},
+                       error.text);
+    return make_check("vm", "QEMU and KVM are there for --isolation vm", NULL);
 }
 
 /* The trials keep their records in a folder of their own. Making it in the store tries that. */
@@ -225,6 +264,8 @@ static int run(struct arguments *arguments, struct error *error)
     setenv("HALTER_STATE_DIR", folder, true);
     for (size_t i = 0; i < ARRAY_SIZE(trials); i++)
         json_array_append_new(checks, check_trial(&trials[i], self));
+    json_array_append_new(checks, check_images());
+    json_array_append_new(checks, check_vm());
     if (folder[0])
         nftw(folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
     return arguments->flags[JSON] ? cli_print_json(report, error) : print_checks(checks, error);

@@ -21,6 +21,8 @@ static int rehearse(struct supervisor *supervisor, const struct settings *settin
     if (r == 0)
         r = options_check(&trial, error);
     if (r == 0)
+        r = opaque_check_change(supervisor->plan, trial.limits, error);
+    if (r == 0)
         r = rules_resolve(&trial.rules, &supervisor->plan->context, error);
     return r < 0 ? r : rules_prepare(supervisor, &trial.rules, error);
 }

@@ -12,7 +12,7 @@
 #define HOST_OPTIONS                                                                          \
     "user chdir env result json max-output isolation read write hide private copy write-git " \
     "scratch keep-env "                                                                       \
-    "image rootfs kernel cgroup-driver cgroup-parent io-read io-write max-record"
+    "image pull rootfs kernel cgroup-driver cgroup-parent io-read io-write max-record"
 
 static json_t *settings_json(const struct options *options)
 {
@@ -75,9 +75,8 @@ int briefing_encode(const struct plan *plan, struct buffer *out)
         "settings", settings_json(plan->options), "command", json_texts(plan->command, words),
         "environment", json_texts(plan->environment.items, plan->environment.count), "places",
         places_json(&plan->layout), "folder", json_text(plan->layout.folder), "home",
-        json_text(plan->layout.home), "uid",
-        json_quantity(identity->stands_in ? NOBODY : identity->uid), "gid",
-        json_quantity(identity->stands_in ? NOBODY : identity->gid), "lines_apart",
+        json_text(plan->layout.home), "uid", json_quantity(identity_inner_uid(identity)), "gid",
+        json_quantity(identity_inner_gid(identity)), "lines_apart",
         !plan->detach && (plan->options->json || plan->options->max_output_bytes != UNLIMITED));
 
     if (object)

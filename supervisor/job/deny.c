@@ -198,6 +198,14 @@ int deny_prepare(struct supervisor *supervisor, const struct rules *rules, struc
     bool execs = rules_deny(rules, SUBJECT_EXEC);
     bool started = supervisor->origin_usec != 0;
 
+    /* A filter would judge the runtime's programs, and none of the job's. */
+    if (plan_is_opaque(supervisor->plan))
+        return rules->allowed.count == 0
+                   ? 0
+                   : error_set(
+                         error, -ENOTSUP,
+                         "--allow-exec cannot hold under --isolation %s, where halter sees no exec",
+                         supervisor->plan->tier->name);
     if (supervisor->result.traced_by_seccomp) {
         note_race(supervisor, execs, connects);
         return 0;

@@ -99,6 +99,7 @@ static void terminate(struct supervisor *supervisor)
     /* Listed first: a process that dies at once would take its children out of the walk's way. */
     members_list(supervisor, &tree);
     pause_end(supervisor);
+    opaque_widen_signal(supervisor, true);
     for (size_t i = 0; i < tree.count; i++) {
         const struct tree_member *member = &tree.members[i];
 
@@ -229,6 +230,7 @@ void ending_judge(struct supervisor *supervisor, int wait_status)
     result->wait_status = MAX(wait_status, 0);
     relay_command_continued(supervisor);
     oom_check(supervisor);
+    opaque_judge(supervisor);
     if (sandbox_failure(supervisor->sandbox) &&
         result_decide(result, VERDICT_ERROR, "The job was killed: its sandbox %s.",
                       sandbox_failure(supervisor->sandbox)))

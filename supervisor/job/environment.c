@@ -9,20 +9,36 @@ static const char *const harmless[] = {"PATH",     "HOME", "USER",      "LOGNAME
                                        "SHELL",    "TERM", "COLORTERM", "LANG",
                                        "LANGUAGE", "LC_*", "TZ",        "NO_COLOR"};
 
-static bool is_kept(const struct options *options, const char *variable)
+/* Those of them that are not about the host's own files. */
+static const char *const portable[] = {"TERM", "COLORTERM", "TZ", "NO_COLOR"};
+
+static bool is_among(const char *const *patterns, size_t count, const char *variable)
 {
     char name[256];
 
-    if (options->isolation == ISOLATION_NONE)
-        return true;
     text_format(name, sizeof(name), "%.*s", (int)strcspn(variable, "="), variable);
-    for (size_t i = 0; i < ARRAY_SIZE(harmless); i++)
-        if (fnmatch(harmless[i], name, 0) == 0)
-            return true;
-    for (size_t i = 0; i < options->keep_env.count; i++)
-        if (fnmatch(options->keep_env.items[i], name, 0) == 0)
+    for (size_t i = 0; i < count; i++)
+        if (fnmatch(patterns[i], name, 0) == 0)
             return true;
     return false;
+}
+
+bool environment_is_named(const struct options *options, const char *variable)
+{
+    return is_among((const char *const *)options->keep_env.items, options->keep_env.count,
+                    variable);
+}
+
+bool environment_suits_image(const char *variable)
+{
+    return is_among(portable, ARRAY_SIZE(portable), variable);
+}
+
+static bool is_kept(const struct options *options, const char *variable)
+{
+    return options->isolation == ISOLATION_NONE ||
+           is_among(harmless, ARRAY_SIZE(harmless), variable) ||
+           environment_is_named(options, variable);
 }
 
 int environment_put(struct strings *environment, const char *variable)

@@ -11,3 +11,6 @@ int environment_put_all(struct strings *environment, const struct strings *varia
 int environment_set(struct strings *environment, const char *name, const char *value);
 /* NULL if it is not set. */
 const char *environment_get(const struct strings *environment, const char *name);
+/* These take NAME=VALUE. The first says whether --keep-env names it. */
+bool environment_is_named(const struct options *options, const char *variable);
+bool environment_suits_image(const char *variable);

@@ -6,7 +6,8 @@
 #define START_OPTIONS "user", "chdir", "env"
 #define SANDBOX_OPTIONS                                                                          \
     "sandbox", "isolation", "read", "write", "hide", "private", "copy", "write-git", "tmp-size", \
-        "scratch", "net", "allow-net", "keep-env", "allow-nested", "image", "rootfs", "kernel"
+        "scratch", "net", "allow-net", "keep-env", "allow-nested", "image", "pull", "rootfs",    \
+        "kernel"
 
 const char *const launch_only_options[] = {"max-output", START_OPTIONS, SANDBOX_OPTIONS, NULL};
 

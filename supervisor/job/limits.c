@@ -13,7 +13,9 @@ int limits_apply(struct supervisor *supervisor, enum limit limit, struct error *
     runtime_widen(supervisor->plan, memcpy(limits, supervisor->limits, sizeof(limits)));
 
     int r = cgroup_set_limit(supervisor->cgroup, limits, limit, error);
-    bool sampled = r < 0 && supervisor->limits[limit] != UNLIMITED;
+    /* A guest counts the job's tasks itself. The cgroup's count is a ceiling on the runtime's. */
+    bool sampled = r < 0 && supervisor->limits[limit] != UNLIMITED &&
+                   !(limit == LIMIT_PIDS && supervisor->plan->tier);
 
     /* What the job has used so far is no debt under a rate that begins now. */
     if (sampled && supervisor->result.sampled)

@@ -174,22 +174,26 @@ void monitor_sample(struct supervisor *supervisor)
         timer_set_in(monitor->timer, RETRY_USEC);
         return;
     }
+    opaque_weigh(supervisor, sample);
+
+    const struct sample *shown = opaque_veil(supervisor->plan, sample, &(struct sample){0});
+
     if (supervisor->machine)
         machine_take_own_sample(supervisor, sample);
     else
-        update_result(supervisor, sample);
+        update_result(supervisor, shown);
 
     bool by_descent = supervisor->adoption && following_take_sample(supervisor, sample);
 
-    r = engine_sample(monitor->engine, sample);
+    r = engine_sample(monitor->engine, shown);
     if (r < 0)
         note_failure(supervisor, r);
     sooner(&delay, check_cpu_time(supervisor, sample));
     sooner(&delay, hold_apply(supervisor, sample));
     sooner(&delay, restraints_pace(supervisor, sample));
     if (monitor->acted || sample->time_usec >= monitor->record_due_usec) {
-        note_hidden(supervisor, sample, watch.extras);
-        record_sample(supervisor, sample);
+        note_hidden(supervisor, shown, watch.extras);
+        record_sample(supervisor, shown);
     }
 
     uint64_t routine = MIN(monitor->record_due_usec - sample->time_usec, USEC_PER_SEC);
@@ -285,11 +289,13 @@ void monitor_finish(struct supervisor *supervisor)
 
     exited -= MIN(exited, sampler_earlier_cpu_usec(supervisor->monitor.sampler));
     raise_to(&result->cpu_usec, cgroup_cpu == UNMEASURED ? exited : cgroup_cpu);
-    raise_to(&result->peak_threads, cgroup_peak_threads(supervisor->cgroup));
+    if (!supervisor->plan->tier)
+        raise_to(&result->peak_threads, cgroup_peak_threads(supervisor->cgroup));
     if (supervisor->adoption)
         return;
     raise_to(&result->cpu_usec, timeval_usec(reaped.ru_utime) + timeval_usec(reaped.ru_stime));
     /* The kernel's own peak of the largest process, which samples can miss. */
-    raise_to(&result->peak_rss_bytes, (uint64_t)reaped.ru_maxrss * KIB);
+    if (!supervisor->plan->tier)
+        raise_to(&result->peak_rss_bytes, (uint64_t)reaped.ru_maxrss * KIB);
     raise_to(&result->peak_memory_bytes, cgroup_peak_memory_bytes(supervisor->cgroup));
 }

@@ -82,7 +82,7 @@ static void identify(struct supervisor *supervisor, struct proxy_attempt *attemp
     if (hop) {
         attempt->actor = hop->actor;
         hop->port = 0;
-    } else if (owner->pid) {
+    } else if (owner->pid && !supervisor->plan->tier) {
         attempt->actor = actor_make(owner->pid, owner->identity.ppid, owner->identity.comm);
         attempt->actor.born_usec = known->pid == owner->pid ? known->born_usec : 0;
     }

@@ -74,12 +74,18 @@ static int prepare_command(struct plan *plan, struct error *error)
     if (environment_inherit(&plan->environment, options) < 0 ||
         environment_put_all(&plan->environment, &of_user) < 0)
         return error_memory(error);
-    r = options->chdir ? check_folder(options->chdir, error) : 0;
-    plan->folder = realpath(options->chdir ? options->chdir : ".", NULL);
-    if (r == 0 && (options->image || options->rootfs))
-        r = error_set(error, -ENOTSUP, "this build does not have --image and --rootfs");
+
+    /* In an image, a folder that is named from the root is the image's. */
+    bool has_root = options->image || options->rootfs;
+    const char *folder =
+        options->chdir && !(has_root && *options->chdir == '/') ? options->chdir : NULL;
+
+    r = folder ? check_folder(folder, error) : 0;
+    plan->folder = realpath(folder ? folder : ".", NULL);
     if (r == 0)
         r = runtime_plan(plan, error);
+    if (r == 0)
+        r = imaging_fetch(plan, error);
     if (r == 0 && options->isolation != ISOLATION_NONE)
         r = sandboxing_plan(plan, error);
     if (r == 0)
@@ -88,7 +94,7 @@ static int prepare_command(struct plan *plan, struct error *error)
         return error_memory(error);
     plan->home = copy_variable(plan, "HOME");
     plan->search_path = copy_variable(plan, "PATH");
-    return r < 0 ? r : plan_resolve_rules(plan, error);
+    return r < 0 || has_root ? r : plan_resolve_rules(plan, error);
 }
 
 /* In a machine, the host has done all that. */
@@ -157,6 +163,8 @@ void plan_free(struct plan *plan)
 {
     user_free(&plan->user);
     layout_free(&plan->layout);
+    image_free(&plan->image);
+    free(plan->host_home);
     tier_needs_free(&plan->needs);
     free(plan->folder);
     free(plan->home);

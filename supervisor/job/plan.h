@@ -14,6 +14,7 @@
 #include <signal.h>
 #include <sys/resource.h>
 
+#include "image/image.h"
 #include "job/job.h"
 #include "job/user.h"
 #include "sandbox/sandbox.h"
@@ -68,10 +69,12 @@ struct plan {
     const struct tier *tier; /* NULL for a job on the host's kernel */
     struct tier_needs needs;
     struct briefing *briefing; /* NULL unless this is the halter in a machine */
+    struct image image;
+    char *host_home; /* what `~` means in the paths of a job that has an image */
     struct strings environment;
     struct strings found_command; /* an adopted job's `command` */
     char *home, *search_path;     /* the command's; NULL if it has none */
-    char root[32];                /* a link to an adopted job's root folder; "" if that is ours */
+    char root[32];                /* a link to the job's root folder; "" if that is ours */
     char *folder;                 /* where the command runs */
     struct rule_context context;
     int result_fd;
@@ -108,9 +111,15 @@ json_t *sandboxing_json(const struct plan *plan);
 void sandboxing_explain_absence(const struct plan *plan, const char *program,
                                 const char *search_path, struct error *error);
 
+/* imaging.c. The first fills in `image`; the second fits the request and the environment to it. */
+int imaging_fetch(struct plan *plan, struct error *error);
+int imaging_plan(struct plan *plan, struct layout_request *request, struct error *error);
+
 /* runtime.c. The first fills in `tier` and `needs`; the second adds the runtime's share. */
 int runtime_plan(struct plan *plan, struct error *error);
 void runtime_widen(const struct plan *plan, uint64_t limits[LIMIT_COUNT]);
+/* opaque.c: whether it is under a tier whose guest does not speak. */
+bool plan_is_opaque(const struct plan *plan);
 
 bool plan_relays_file(const struct plan *plan, int fd);
 /* Lets go of what the caller passed that only the command should hold on to. */

@@ -69,13 +69,15 @@ static void take_relayed(struct supervisor *supervisor, const struct relayed_sig
     if (signal == SIGCONT)
         group_lend_terminal(supervisor);
     /* Its number cannot be another group's for as long as the command is not reaped. */
-    if (supervisor->machine && supervisor->group.own && relayed->to_group)
+    if (supervisor->machine && supervisor->group.own && relayed->to_group) {
         pidfd_send_signal(supervisor->spawn.pidfd, signal,
                           &(siginfo_t){.si_signo = signal, .si_code = CARRIER_GROUP_CODE}, 0);
-    else if (supervisor->group.own && relayed->to_group && !supervisor->result.command_ended)
+    } else if (supervisor->group.own && relayed->to_group && !supervisor->result.command_ended) {
+        opaque_widen_signal(supervisor, false);
         kill(-supervisor->spawn.pid, signal);
-    else if (needs_forwarding(supervisor, relayed))
+    } else if (needs_forwarding(supervisor, relayed)) {
         forward(supervisor, signal);
+    }
     /* With the command gone, there is no stop to wait for. */
     if (stops && supervisor->result.command_ended)
         relay_command_stopped(supervisor, signal);

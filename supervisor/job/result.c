@@ -238,6 +238,9 @@ json_t *result_json(const struct plan *plan, const struct result *result)
                   result->sandboxed ? isolation_name(plan->options->isolation) : "none", "landlock",
                   quantity_if(result->landlock > 0, (uint64_t)result->landlock), "degraded",
                   json_texts(result->degraded.items, result->degraded.count)));
+    if (*plan->image.hex)
+        put(json_object_get(object, "enforced"), "image",
+            json_sprintf(DIGEST_PREFIX "%s", plan->image.hex));
     put(object, "digest", json_null());
     put(object, "limits", limits_to_json(plan->options->limits));
     put(object, "rules", rules_json(plan));

@@ -16,6 +16,8 @@ static const char *find_obstacle(const struct supervisor *supervisor, const stru
 {
     if (rests_on_proxy(supervisor, rule))
         return NULL;
+    if (opaque_obstacle(supervisor->plan, rule))
+        return opaque_obstacle(supervisor->plan, rule);
     if (rule->subject == SUBJECT_PRESSURE && cgroup_stall_usec(supervisor->cgroup) == UNMEASURED)
         return "pressure needs a v2 cgroup and a kernel with PSI";
     if (subject_is_traced(rule->subject) && !supervisor->result.traced &&

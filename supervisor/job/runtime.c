@@ -41,12 +41,12 @@ int runtime_wrap(struct supervisor *supervisor, struct spawn_request *request, s
     if (!plan->tier)
         return 0;
 
-    int r = plan->tier->speaks ? open_channel(runtime) : 0;
+    int r = plan->tier->speaks ? open_channel(runtime) : opaque_open(supervisor);
     struct tier_command command = {
         .options = plan->options,
         .layout = &plan->layout,
         .job_id = plan->id,
-        .root = "/",
+        .root = plan->layout.staged ? SANDBOX_GUEST : "/",
         .words = request->command,
         .environment = request->environment,
         .search_path = request->search_path,

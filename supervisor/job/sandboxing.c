@@ -9,7 +9,9 @@ static int fit_environment(struct plan *plan)
 {
     const char *search_path = environment_get(&plan->environment, "PATH");
     cleanup_buffer struct buffer longer = {0};
-    int r = plan->layout.home ? 0 : environment_set(&plan->environment, "HOME", "/tmp");
+    int r = plan->layout.home || plan->layout.root
+                ? 0
+                : environment_set(&plan->environment, "HOME", "/tmp");
 
     buffer_printf(&longer, "%s:" SANDBOX_PROGRAMS, search_path ? search_path : DEFAULT_PATH);
     if (r == 0)
@@ -58,8 +60,10 @@ int sandboxing_plan(struct plan *plan, struct error *error)
     if (plan->needs.group && add_group(&plan->user, plan->needs.group, &request.identity) < 0)
         return error_memory(error);
 
-    int r = layout_make(&plan->layout, &request, error);
+    int r = plan->image.root ? imaging_plan(plan, &request, error) : 0;
 
+    if (r == 0)
+        r = layout_make(&plan->layout, &request, error);
     if (r < 0)
         return r;
     for (size_t i = 0; i < plan->layout.notices.count; i++)
@@ -113,12 +117,15 @@ int sandboxing_open(struct supervisor *supervisor, struct error *error)
     };
     int r = sandbox_open(&supervisor->sandbox, &request, error);
 
+    if (r == 0 && plan->layout.root)
+        r = imaging_resolve_rules(supervisor, error);
     if (r < 0)
         return r;
 
     const struct strings *weaknesses = sandbox_weaknesses(supervisor->sandbox);
 
-    for (size_t i = 0; i < weaknesses->count; i++)
+    /* They are about a job's own system calls. A tier that nests lists what that costs. */
+    for (size_t i = 0; !plan->needs.nests && i < weaknesses->count; i++)
         journal_degrade(supervisor, "%s", weaknesses->items[i]);
     supervisor->result.sandboxed = true;
     supervisor->result.landlock = sandbox_landlock(supervisor->sandbox);
@@ -148,7 +155,9 @@ void sandboxing_explain_absence(const struct plan *plan, const char *program,
 {
     char path[PATH_MAX], real[PATH_MAX];
 
-    if (plan->options->isolation == ISOLATION_NONE ||
+    if (plan->layout.root)
+        text_append(error->text, sizeof(error->text), " in the image");
+    if (plan->options->isolation == ISOLATION_NONE || plan->layout.root ||
         program_find(program, search_path, path) < 0 || !realpath(path, real))
         return;
     if (*path == '/' && !layout_shows(&plan->layout, path))

@@ -147,6 +147,15 @@ void setup_announce(struct supervisor *supervisor)
     relay_dismiss_front(supervisor, (struct news){NEWS_RUNNING, 0});
 }
 
+void setup_fail(struct supervisor *supervisor, int status, const struct error *error)
+{
+    cleanup_buffer struct buffer masked = {0};
+
+    log_error("%s", result_mask(supervisor->plan, error->text, &masked));
+    supervisor->result.error_status = status;
+    result_decide(&supervisor->result, VERDICT_ERROR, "%s", error->text);
+}
+
 void setup_conclude(struct supervisor *supervisor)
 {
     struct error error;
@@ -157,15 +166,10 @@ void setup_conclude(struct supervisor *supervisor)
 
     int status = spawn_outcome(&supervisor->spawn, supervisor->plan, &error);
 
-    if (status != 0) {
-        cleanup_buffer struct buffer masked = {0};
-
-        log_error("%s", result_mask(supervisor->plan, error.text, &masked));
-        supervisor->result.error_status = status;
-        result_decide(&supervisor->result, VERDICT_ERROR, "%s", error.text);
-    } else if (supervisor->plan->detach && !supervisor->machine) {
+    if (status != 0)
+        setup_fail(supervisor, status, &error);
+    else if (supervisor->plan->detach && !supervisor->plan->tier)
         setup_announce(supervisor);
-    }
 }
 
 static int on_spawn_outcome(sd_event_source *source, int fd, uint32_t events, void *userdata)

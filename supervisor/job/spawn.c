@@ -90,16 +90,6 @@ static int set_rlimits(const uint64_t *limits)
     return 0;
 }
 
-/* As in a shell, an executable text without "#!" is a script, but a foreign binary is not. */
-static bool is_text(const char *path)
-{
-    char start[80];
-    cleanup_close int fd = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t length = fd < 0 ? -1 : read(fd, start, sizeof(start));
-
-    return length >= 0 && !memchr(start, '\0', (size_t)length);
-}
-
 static void restore_signals(const struct child *child)
 {
     sigset_t mask = child->plan->signal_mask;
@@ -134,7 +124,7 @@ static _Noreturn void execute(const struct child *child)
     int r = negative_errno();
 
     child->shell_command[1] = path;
-    if (r == -ENOEXEC && is_text(path))
+    if (r == -ENOEXEC && file_is_text(path))
         execve(child->shell_command[0], child->shell_command, request->environment);
     check(child, r == -ENOENT && access(path, F_OK) < 0 ? STEP_FIND : STEP_EXEC, r);
     _exit(EXIT_ERROR);
@@ -257,12 +247,24 @@ int spawn_take_listener(const struct spawn *spawn)
     return fd;
 }
 
+int spawn_explain_exec(const struct plan *plan, const char *name, const char *search_path,
+                       bool found, int code, struct error *error)
+{
+    if (code != -ENOENT)
+        error_format(error, code, "cannot run '%s'", name);
+    else
+        error_format(error, 0, "cannot run '%s': %s", name,
+                     found ? "its interpreter was not found" : "command not found");
+    if (!found && code == -ENOENT)
+        sandboxing_explain_absence(plan, name, search_path, error);
+    return code == -ENOENT || code == -ENOTDIR ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE;
+}
+
 int spawn_outcome(struct spawn *spawn, const struct plan *plan, struct error *error)
 {
     /* A child that failed at once leaves its listener unread, ahead of its failure. */
     fd_close(&(int){spawn_take_listener(spawn)});
 
-    const char *name = spawn->request.command[0];
     struct failure failure;
     ssize_t length = message_receive(spawn->channel_fd, &failure, sizeof(failure), NULL);
 
@@ -285,17 +287,8 @@ int spawn_outcome(struct spawn *spawn, const struct plan *plan, struct error *er
     else if (failure.step <= STEP_FOLDER)
         error_format(error, failure.code, "--chdir: cannot enter '%s'",
                      failure.step == STEP_CHDIR ? plan->options->chdir : spawn->request.folder);
-    else if (failure.code != -ENOENT)
-        error_format(error, failure.code, "cannot run '%s'", name);
-    else if (failure.step == STEP_FIND)
-        error_format(error, 0, "cannot run '%s': command not found", name);
     else
-        error_format(error, 0, "cannot run '%s': its interpreter was not found", name);
-
-    if (failure.step == STEP_FIND && failure.code == -ENOENT)
-        sandboxing_explain_absence(plan, name, spawn->request.search_path, error);
-    if (failure.step <= STEP_FOLDER)
-        return EXIT_ERROR;
-    return failure.code == -ENOENT || failure.code == -ENOTDIR ? EXIT_NOT_FOUND
-                                                               : EXIT_NOT_EXECUTABLE;
+        return spawn_explain_exec(plan, spawn->request.command[0], spawn->request.search_path,
+                                  failure.step == STEP_EXEC, failure.code, error);
+    return EXIT_ERROR;
 }

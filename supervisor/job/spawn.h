@@ -43,3 +43,6 @@ unsigned spawn_resource(enum limit limit);
 
 /* Returns 0 if the child met no failure; else the exit status for it, with the cause. */
 int spawn_outcome(struct spawn *spawn, const struct plan *plan, struct error *error);
+/* The same for a program that was not found, or was and failed to execute. */
+int spawn_explain_exec(const struct plan *plan, const char *name, const char *search_path,
+                       bool found, int code, struct error *error);

@@ -156,8 +156,12 @@ struct execs {
 
 struct runtime {
     struct strings words, environment;
-    int channel_fd; /* from a guest that speaks, and is not to be trusted; else -1 */
+    int channel_fd; /* what comes over it is not to be trusted; -1 without a tier */
     int far_fd;     /* the other end, until the runtime is forked */
+    sd_event_source *news_source;
+    int memory_fd; /* the tier's memory_file, or 0 until it is found */
+    bool started;
+    struct error failure;
 };
 
 struct tools {
@@ -231,6 +235,8 @@ struct deed {
 int setup_job(struct supervisor *supervisor, struct error *error);
 /* Learns whether the command could be executed, if that is not known yet. */
 void setup_conclude(struct supervisor *supervisor);
+/* For a command that could not be executed. */
+void setup_fail(struct supervisor *supervisor, int status, const struct error *error);
 /* The steps that an adoption has too. The first fills in what the two requests have in common. */
 int setup_cgroup(struct supervisor *supervisor, struct cgroup_request *request,
                  struct error *error);
@@ -243,6 +249,9 @@ void setup_announce(struct supervisor *supervisor);
 /* sandboxing.c */
 int sandboxing_open(struct supervisor *supervisor, struct error *error);
 void sandboxing_finish(struct supervisor *supervisor);
+
+/* imaging.c: once the sandbox is open. */
+int imaging_resolve_rules(struct supervisor *supervisor, struct error *error);
 
 /* runtime.c: under a tier, turns the request for a command into one for its runtime. */
 int runtime_wrap(struct supervisor *supervisor, struct spawn_request *request, struct error *error);
@@ -267,6 +276,21 @@ void uplink_sample(struct uplink *uplink, const struct sample *sample);
 void uplink_flush(struct uplink *uplink);
 void uplink_publish(struct supervisor *supervisor);
 void uplink_close(struct supervisor *supervisor);
+
+/* opaque.c. But for the first, they do nothing unless plan_is_opaque. */
+int opaque_open(struct supervisor *supervisor);
+/* Ahead of a signal to the runtime that is meant for the command's group, or for every process. */
+void opaque_widen_signal(struct supervisor *supervisor, bool to_all);
+/* Once the runtime has ended: gives the verdict, if its status is not the command's. */
+void opaque_judge(struct supervisor *supervisor);
+/* Why the rule could never fire, or NULL. */
+const char *opaque_obstacle(const struct plan *plan, const struct rule *rule);
+int opaque_check_change(const struct plan *plan, const uint64_t *limits, struct error *error);
+/* Adds the guest's memory to the sample, and holds --memory by it where the kernel does not. */
+void opaque_weigh(struct supervisor *supervisor, struct sample *sample);
+/* The sample without what would pass the runtime's processes off as the job's. */
+const struct sample *opaque_veil(const struct plan *plan, const struct sample *sample,
+                                 struct sample *veiled);
 
 /* group.c: a sandboxed command's process group, and the terminal. */
 void group_choose(struct supervisor *supervisor);

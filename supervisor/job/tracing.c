@@ -144,7 +144,9 @@ int tracing_conclude(struct supervisor *supervisor, int r, struct error *error)
     if (options->trace == TRACE_MODE_BPF)
         return error_wrap(error, r, "--trace bpf");
     journal_degrade(supervisor, "trace: none, since %s", error->text);
-    log_notice("this job is not traced: %s", error->text);
+    /* Whoever chose a tier has asked for that. */
+    if (!supervisor->plan->tier)
+        log_notice("this job is not traced: %s", error->text);
     return 0;
 }
 

@@ -87,6 +87,8 @@ const struct option_spec option_table[] = {
      "let the job make sandboxes of its own", .fences = true},
     {"kernel", &option_path, FIELD(kernel), "FILE", "the vmlinuz for --isolation vm (the host's)"},
     {"image", &option_text, FIELD(image), "REF", "run in this Docker or OCI image", .fences = true},
+    {"pull", &option_choice, FIELD(pull), "missing|always|never",
+     "when to ask the image's registry (missing)"},
     {"rootfs", &option_path, FIELD(rootfs), "DIR", "run with this folder as the root",
      .fences = true},
 
@@ -231,6 +233,8 @@ int options_check(const struct options *options, struct error *error)
             "--allow-net contradicts --net host, which opens everything; add --net none");
     if (options->kernel && options->isolation != ISOLATION_VM)
         return error_set(error, -EINVAL, "--kernel is for --isolation vm");
+    if (options->image && options->rootfs)
+        return error_set(error, -EINVAL, "--image contradicts --rootfs; give one of them");
     if (options->scratch && options->chdir)
         return error_set(error, -EINVAL, "--chdir contradicts --scratch; add --scratch=no");
     return 0;

@@ -86,6 +86,7 @@ struct options {
     bool allow_nested;
     char *kernel;
     char *image;
+    unsigned pull; /* enum pull */
     char *rootfs;
 
     /* [match] */

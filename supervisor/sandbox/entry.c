@@ -13,7 +13,7 @@
 static int join(const struct sandbox *sandbox, const int *fds, struct error *error)
 {
     int namespaces = sandbox_namespaces(sandbox);
-    const char *folder = sandbox->request.layout->folder;
+    const char *folder = sandbox->request.layout->staged ? "/" : sandbox->request.layout->folder;
     struct stat run;
 
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
@@ -28,7 +28,8 @@ static int join(const struct sandbox *sandbox, const int *fds, struct error *err
         return r;
     if (setns(sandbox->init_pidfd, namespaces & ~CLONE_NEWUSER) < 0)
         return error_errno(error, "cannot join its namespaces");
-    /* Joining leads to the root of the namespace, which from a chroot is not the one we built on. */
+    /* Joining leads to the root of the namespace, which from a chroot is not the one we built on.
+     */
     if (stat("/run", &run) < 0 || run.st_dev != sandbox->shared->run_device)
         return error_set(error, -ENOTSUP, "it cannot be made in a chroot; run halter outside");
     if (chdir(folder) < 0)
@@ -44,10 +45,12 @@ static pid_t fork_sibling(struct sandbox_entry *entry)
     long pid = entry->cgroup_fd < 0 ? -1 : syscall(SYS_clone3, &arguments, sizeof(arguments));
 
     entry->in_cgroup = pid >= 0;
-    return (pid_t)(pid >= 0 ? pid : syscall(SYS_clone, CLONE_PARENT | SIGCHLD, NULL, NULL, NULL, NULL));
+    return (pid_t)(pid >= 0 ? pid
+                            : syscall(SYS_clone, CLONE_PARENT | SIGCHLD, NULL, NULL, NULL, NULL));
 }
 
-static pid_t go_between(const struct sandbox *sandbox, struct sandbox_entry *entry, struct error *error)
+static pid_t go_between(const struct sandbox *sandbox, struct sandbox_entry *entry,
+                        struct error *error)
 {
     int r = join(sandbox, entry->fds, error);
 

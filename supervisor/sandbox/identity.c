@@ -55,6 +55,35 @@ struct identity identity_choose(const struct identity *wanted)
     return identity;
 }
 
+/*
+ * `uid` and `gid` stay those that init knows the job by. For root that is the host's, and the other
+ * pair is the inner one; an ordinary user's init is inside, and the other pair is the host's.
+ */
+void identity_rename(struct identity *identity, uid_t uid, gid_t gid)
+{
+    identity->renamed = true;
+    identity->other_uid = identity->privileged ? uid : identity->uid;
+    identity->other_gid = identity->privileged ? gid : identity->gid;
+    if (!identity->privileged) {
+        identity->uid = uid;
+        identity->gid = gid;
+    }
+}
+
+uid_t identity_inner_uid(const struct identity *identity)
+{
+    if (identity->privileged && identity->renamed)
+        return identity->other_uid;
+    return identity->stands_in ? NOBODY : identity->uid;
+}
+
+gid_t identity_inner_gid(const struct identity *identity)
+{
+    if (identity->privileged && identity->renamed)
+        return identity->other_gid;
+    return identity->stands_in ? NOBODY : identity->gid;
+}
+
 bool identity_may(const struct identity *identity, const struct stat *status, mode_t rights)
 {
     bool in_group = status->st_gid == identity->gid;
@@ -101,10 +130,8 @@ int identity_open_namespace(const struct identity *identity)
 {
     char uids[MAP_SIZE], gids[MAP_SIZE];
 
-    text_format(uids, sizeof(uids), "%u %u 1", identity->stands_in ? NOBODY : identity->uid,
-                identity->uid);
-    text_format(gids, sizeof(gids), "%u %u 1", identity->stands_in ? NOBODY : identity->gid,
-                identity->gid);
+    text_format(uids, sizeof(uids), "%u %u 1", identity_inner_uid(identity), identity->uid);
+    text_format(gids, sizeof(gids), "%u %u 1", identity_inner_gid(identity), identity->gid);
     return make_namespace(uids, gids);
 }
 
@@ -133,16 +160,17 @@ int identity_map_self(const struct identity *identity)
     int r = file_printf(AT_FDCWD, "/proc/self/setgroups", "deny");
 
     if (r == 0)
-        r = file_printf(AT_FDCWD, "/proc/self/uid_map", "%u %u 1", identity->uid, identity->uid);
+        r = file_printf(AT_FDCWD, "/proc/self/uid_map", "%u %u 1", identity->uid,
+                        identity->renamed ? identity->other_uid : identity->uid);
     return r < 0 ? r
                  : file_printf(AT_FDCWD, "/proc/self/gid_map", "%u %u 1", identity->gid,
-                               identity->gid);
+                               identity->renamed ? identity->other_gid : identity->gid);
 }
 
 static int change_ids(const struct identity *identity, int namespace_fd)
 {
-    uid_t uid = identity->stands_in ? NOBODY : identity->uid;
-    gid_t gid = identity->stands_in ? NOBODY : identity->gid;
+    uid_t uid = identity_inner_uid(identity);
+    gid_t gid = identity_inner_gid(identity);
 
     if (syscall(SYS_setgroups, identity->group_count, identity->groups) < 0 ||
         setns(namespace_fd, CLONE_NEWUSER) < 0 || syscall(SYS_setresgid, gid, gid, gid) < 0 ||

@@ -15,10 +15,17 @@ struct identity {
     gid_t gid;
     const gid_t *groups;
     size_t group_count;
+    bool renamed; /* it has an image's user inside: see identity_rename */
+    uid_t other_uid;
+    gid_t other_gid;
 };
 
 /* `wanted` has the ids of --user, or is NULL. */
 struct identity identity_choose(const struct identity *wanted);
+void identity_rename(struct identity *identity, uid_t uid, gid_t gid);
+/* As the job knows itself. */
+uid_t identity_inner_uid(const struct identity *identity);
+gid_t identity_inner_gid(const struct identity *identity);
 /* Whether the mode gives a privileged caller's job these S_I?OTH rights. */
 bool identity_may(const struct identity *identity, const struct stat *status, mode_t rights);
 

@@ -40,6 +40,7 @@ struct sandbox {
     int door_fd;
     int user_namespace_fd; /* root's job only: an ordinary user's is init's */
     int *loan_fds;         /* for each place, the namespace that lends it to root's job, or -1 */
+    int root_loan_fd;      /* the same for the layout's root */
     int sockets_fd;        /* the host's list of Unix sockets, if they have to be masked */
     struct landlock landlock;
     struct sock_fprog filter;
@@ -70,6 +71,12 @@ int mounts_bind(int from_fd, int to_fd, uint64_t attributes);
 int mounts_mask(int fd);
 /* Covers it with a new folder for this private place. */
 int mounts_renew(const struct sandbox *sandbox, const struct place *place, int fd);
+
+/* root.c: init's, before and after it mounts the places. `host_fd` is the root that it had. */
+int root_enter(const struct sandbox *sandbox, struct error *error);
+int root_finish(const struct sandbox *sandbox, int host_fd, struct error *error);
+/* Before /run is sealed. */
+int root_write_launcher(void);
 
 /* guards.c: init's, to keep hidden and read-only paths so while the host changes them. */
 struct guards {

@@ -7,6 +7,7 @@
 #include "sandbox/internal.h"
 #include "util/file.h"
 #include "util/path.h"
+#include "util/text.h"
 
 /* From the kernel's ABI, of which the build machine's headers may have only the first part. */
 #define CREATE_RULESET_VERSION 1
@@ -96,9 +97,13 @@ static int allow(int rules_fd, int fd, uint64_t rights)
     return 0;
 }
 
-static int allow_path(int rules_fd, const char *path, uint64_t rights)
+static int allow_path(int rules_fd, const struct layout *layout, const char *path, uint64_t rights)
 {
-    cleanup_close int fd = rights ? mounts_open(path) : -1;
+    char seen[PATH_MAX];
+
+    text_format(seen, sizeof(seen), "%s%s", layout->staged ? SANDBOX_GUEST : "", path);
+
+    cleanup_close int fd = rights ? mounts_open(seen) : -1;
 
     return allow(rules_fd, fd, rights);
 }
@@ -128,11 +133,11 @@ static uint64_t rights_in_private(const struct layout *layout, const struct plac
 
 static int add_rules(int rules_fd, const struct layout *layout, uint64_t all)
 {
-    int r = allow_path(rules_fd, SANDBOX_DOOR, all & RESOLVE_UNIX);
+    int r = allow_path(rules_fd, layout, SANDBOX_DOOR, all & RESOLVE_UNIX);
 
     for (const struct place *place = layout->places;
          r == 0 && place < layout->places + layout->count; place++)
-        r = allow_path(rules_fd, place->path,
+        r = allow_path(rules_fd, layout, place->path,
                        place->kind == PLACE_PRIVATE ? rights_in_private(layout, place, all)
                                                     : rights_in(place, all));
     /* For /dev/stdout. A pipe takes no rule, and needs none. */

@@ -247,8 +247,8 @@ static int check_folder(struct layout *layout, struct error *error)
 
 int layout_make(struct layout *layout, const struct layout_request *request, struct error *error)
 {
-    *layout = (struct layout){.identity = request->identity};
-    if (!request->folder && !request->scratch)
+    *layout = (struct layout){.identity = request->identity, .root = request->root};
+    if (!request->folder && !request->scratch && !request->root_folder)
         return error_set(error, -ENOENT, "the working folder is gone; give --chdir or --scratch");
 
     int r = add_built_in(layout, request);
@@ -258,14 +258,18 @@ int layout_make(struct layout *layout, const struct layout_request *request, str
     r = grants_add(layout, request, error);
     if (r < 0)
         return r;
-    if (request->write_git && !request->scratch)
+    if (request->write_git && request->folder && !request->scratch)
         r = git_add_places(layout, request->folder);
     if (r == 0)
-        r = add_folder(layout, request);
+        r = request->root_folder ? root_add_folder(layout, request) : add_folder(layout, request);
+    if (r == 0 && layout->root)
+        r = root_add_places(layout, request);
     if (r == 0)
         r = places_settle(layout);
     if (r < 0)
         return error_system(error, r, "cannot lay out the sandbox");
     r = copies_add(layout, request, error);
-    return r < 0 ? r : check_folder(layout, error);
+    if (r < 0)
+        return r;
+    return layout->root ? root_check_folder(layout, request, error) : check_folder(layout, error);
 }

@@ -9,6 +9,8 @@
 /* For a tier's runtime: the files that it asks for, and a folder to write in. */
 #define SANDBOX_RUNTIME "/run/halter/runtime"
 #define SANDBOX_RUNTIME_TMP SANDBOX_RUNTIME "/tmp"
+/* Where the runtime of a job that has an image finds the job's root. */
+#define SANDBOX_GUEST "/guest"
 
 enum place_kind {
     PLACE_EMPTY,   /* a read-only folder with nothing in it but other places */
@@ -40,6 +42,7 @@ struct place {
     enum place_rank rank;
     struct stat status; /* of the host's file; all zero if there is none */
     bool needs_point;   /* it lies in a folder of ours, where its mount point has to be made */
+    bool in_image;      /* it lies in no other place, under a root that is not the host's */
     bool lent;          /* root's job is to be its owner */
     bool guarded;       /* it is put back whenever the host replaces the file */
 };
@@ -49,8 +52,12 @@ struct layout {
     struct place *places; /* each after those that it lies in */
     size_t count;
     size_t capacity;
-    char *folder; /* where the job starts */
-    char *home;   /* its private home; NULL if it has none */
+    char *folder;      /* where the job starts */
+    char *home;        /* its private home; NULL if it has none */
+    const char *root;  /* the folder that takes the place of the host's `/`, or NULL */
+    bool lends_root;   /* root's job is to be the owner of its files */
+    bool makes_folder; /* the root lacks `folder` */
+    bool staged;       /* commands are a runtime's, and start outside that root */
     struct strings notices;
 };
 
@@ -61,6 +68,12 @@ struct layout_request {
     const char *store;  /* may be "" */
     const struct strings *read, *write, *hide, *private, *copies;
     const struct strings *runtime_files; /* NULL without a runtime */
+    const char *root; /* a real path, which must last as long as the layout; may be NULL */
+    const char *root_home;
+    const char
+        *root_folder; /* where the job starts in it; "" for no wish, NULL as without a root */
+    bool root_folder_is_own; /* it is made if it is missing */
+    bool root_is_ours;       /* it holds no secret of the host's */
     bool write_git;
     bool scratch;
     bool host_network;

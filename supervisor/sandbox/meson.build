@@ -11,6 +11,8 @@ supervisor_sources += files(
   'mounts.c',
   'obstacle.c',
   'places.c',
+  'root.c',
+  'root_places.c',
   'sandbox.c',
   'sockets.c',
   'stage.c',

@@ -14,6 +14,7 @@
 #define INERT (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
 /* Files cost the kernel memory that a tmpfs's size does not count. */
 #define BYTES_AN_INODE 1024
+#define RUNTIME_TMP_BYTES (16U << 20)
 
 static const char *const devices[] = {"null", "zero", "full", "random", "urandom", "tty"};
 static const char *const device_links[][2] = {
@@ -223,7 +224,8 @@ static void copy_devices(int *node_fds)
 static int make_own(const struct sandbox *sandbox, const struct place *place)
 {
     const struct identity *identity = sandbox->identity;
-    uintmax_t bytes = sandbox->request.tmp_bytes;
+    uintmax_t bytes = text_equal(place->path, SANDBOX_RUNTIME_TMP) ? RUNTIME_TMP_BYTES
+                                                                   : sandbox->request.tmp_bytes;
     bool common = path_within(place->path, "/dev") || text_equal(path_base(place->path), "tmp");
     char options[160];
 
@@ -339,6 +341,8 @@ static int mount_all(const struct sandbox *sandbox, int *tree_fds, const int *no
 
     int r = prepare_backstage(sandbox);
 
+    if (r == 0 && layout->root && !layout->staged)
+        r = root_write_launcher();
     for (size_t i = 0; r == 0 && i < layout->count; i++)
         if (is_skeleton(&layout->places[i]) && tree_fds[i] >= 0 &&
             mount_setattr(tree_fds[i], "", AT_EMPTY_PATH, &sealed, sizeof(sealed)) < 0)
@@ -368,6 +372,17 @@ int mounts_build(const struct sandbox *sandbox, struct error *error)
             return tree_fds[i];
     }
     r = restrict_tree(root_fd, (struct mount_attr){.attr_set = INERT | MOUNT_ATTR_RDONLY});
-    return r < 0 ? error_system(error, r, "cannot make the host's files read-only")
-                 : mount_all(sandbox, tree_fds, node_fds, error);
+    if (r < 0)
+        return error_system(error, r, "cannot make the host's files read-only");
+    r = layout->root ? root_enter(sandbox, error) : 0;
+    if (r == 0)
+        r = mount_all(sandbox, tree_fds, node_fds, error);
+    if (r == 0 && layout->root)
+        r = root_finish(sandbox, root_fd, error);
+    /* A runtime serves files from a namespace of its own, which later guards have to reach. */
+    if (r == 0 && sandbox->request.nests &&
+        layout_find(layout, SANDBOX_RUNTIME_TMP)->kind == PLACE_PRIVATE &&
+        mount(NULL, "/", NULL, MS_REC | MS_SHARED, NULL) < 0)
+        return error_errno(error, "cannot share the mounts");
+    return r;
 }

@@ -145,6 +145,8 @@ static bool fit(const struct layout *layout, struct place *place, const struct p
     if (place->kind == PLACE_READ && in_writable)
         place->kind = PLACE_PROTECT;
     place->lent = needs_loan(layout, place);
+    if (layout->root && !outer)
+        return root_fit(place);
     switch (place->kind) {
     case PLACE_EMPTY:
         return !place->needs_point && S_ISDIR(place->status.st_mode);

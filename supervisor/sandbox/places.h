@@ -3,6 +3,9 @@
 
 #include "sandbox/layout.h"
 
+/* In an image, what halter's own program needs. */
+#define ROOT_LIBRARIES "/run/halter/lib"
+
 /* `path` is real already. Returns the place, valid until the next is added, or NULL. */
 struct place *places_add(struct layout *layout, enum place_kind kind, enum place_rank rank,
                          const char *path);
@@ -35,3 +38,12 @@ int copies_add(struct layout *layout, const struct layout_request *request, stru
 int git_add_places(struct layout *layout, const char *folder);
 /* stage.c: adds what a tier's runtime needs. */
 int stage_add_places(struct layout *layout, const struct strings *files);
+
+/* root_places.c: for a layout with a root of its own. The first sets `folder`. */
+int root_add_folder(struct layout *layout, const struct layout_request *request);
+int root_add_places(struct layout *layout, const struct layout_request *request);
+/* Fits a place that lies in no other. Returns whether it is needed. */
+bool root_fit(struct place *place);
+/* For a layout that is settled. */
+int root_check_folder(struct layout *layout, const struct layout_request *request,
+                      struct error *error);

@@ -19,6 +19,7 @@ static void close_loans(struct sandbox *sandbox)
     for (size_t i = 0; sandbox->loan_fds && i < sandbox->request.layout->count; i++)
         fd_close(&sandbox->loan_fds[i]);
     free(pointer_take(&sandbox->loan_fds));
+    fd_close(&sandbox->root_loan_fd);
 }
 
 void sandbox_free(struct sandbox *sandbox)
@@ -56,6 +57,7 @@ static int open_loan(const struct sandbox *sandbox, size_t position)
 static int open_loans(struct sandbox *sandbox)
 {
     const struct layout *layout = sandbox->request.layout;
+    struct stat root;
     int r = 0;
 
     sandbox->loan_fds = calloc(layout->count, sizeof(int));
@@ -66,6 +68,10 @@ static int open_loans(struct sandbox *sandbox)
 
         sandbox->loan_fds[i] = wanted ? open_loan(sandbox, i) : -1;
         r = wanted ? MIN(sandbox->loan_fds[i], 0) : r;
+    }
+    if (r == 0 && layout->lends_root && stat(layout->root, &root) == 0) {
+        sandbox->root_loan_fd = identity_open_loan(sandbox->identity, root.st_uid, root.st_gid);
+        r = MIN(sandbox->root_loan_fd, 0);
     }
     return r;
 }
@@ -150,6 +156,7 @@ int sandbox_open(struct sandbox **made, const struct sandbox_request *request, s
         .channel_fd = -1,
         .door_fd = -1,
         .user_namespace_fd = -1,
+        .root_loan_fd = -1,
         .sockets_fd = -1,
     };
     sandbox->landlock = landlock_choose(request, &sandbox->weaknesses);
@@ -186,6 +193,16 @@ int sandbox_socket(struct sandbox *sandbox, int domain, int type, int protocol)
     if (r == 0 && fd < 0)
         return -EMFILE;
     return r < 0 ? r : fd_take(&fd);
+}
+
+int sandbox_open_root(const struct sandbox *sandbox)
+{
+    char path[32];
+
+    text_format(path, sizeof(path), "/proc/%d/root", sandbox->init_pid);
+
+    int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return fd < 0 ? negative_errno() : fd;
 }
 
 int sandbox_take_door(struct sandbox *sandbox)

@@ -52,6 +52,8 @@ int sandbox_confine(const struct sandbox *sandbox, const struct sandbox_entry *e
 
 /* A new socket in the sandbox's network. It waits for init, so it is for use while setting up. */
 int sandbox_socket(struct sandbox *sandbox, int domain, int type, int protocol);
+/* The folder that is `/` to the job. */
+int sandbox_open_root(const struct sandbox *sandbox);
 /* The listener behind SANDBOX_DOOR, which is the caller's from here on. */
 int sandbox_take_door(struct sandbox *sandbox);
 /* The master of a new terminal of its /dev/pts. As open, it gives -1 and errno. */

@@ -2,3 +2,4 @@ supervisor_sources += files(
   'tier.c',
   'vm.c',
 )
+subdir('gvisor')

@@ -1,18 +1,16 @@
 #include "tier/tier.h"
 
+#include "tier/gvisor/gvisor.h"
 #include "tier/vm.h"
 
 static const struct tier *const tiers[ISOLATION_COUNT] = {
-    [ISOLATION_GVISOR] = NULL,
-
+    [ISOLATION_GVISOR] = &tier_gvisor,
     [ISOLATION_VM] = &tier_vm,
 };
 
 int tier_choose(enum isolation isolation, const struct tier **tier, struct error *error)
 {
     *tier = tiers[isolation];
-    if (!*tier && isolation > ISOLATION_NAMESPACE)
-        return error_set(error, -ENOTSUP, "this build does not have it");
     return *tier ? (*tier)->probe(error) : 0;
 }
 

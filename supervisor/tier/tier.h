@@ -35,7 +35,7 @@ struct tier_command {
     char **environment;
     const char *search_path;
     const uint64_t *limits; /* those of each process are for the guest to set */
-    int channel_fd;         /* a stream to the supervisor, open across exec; -1 without `speaks` */
+    int channel_fd; /* to the supervisor, across exec: a stream with `speaks`, else as in news.h */
 };
 
 struct tier {
@@ -46,6 +46,8 @@ struct tier {
      * them are refused.
      */
     bool speaks;
+    /* The memfd that is the guest's memory, if the runtime's RSS does not show that; else NULL. */
+    const char *memory_file;
     /* Whether this host can run it, with a remedy if not. */
     int (*probe)(struct error *error);
     /* Before anything is forked: refuses what it cannot hold, and builds what it caches. */

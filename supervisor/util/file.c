@@ -233,7 +233,7 @@ const char *path_under(const char *root, const char *path)
 {
     char folder[PATH_MAX];
     const char *below =
-        root && link_read(AT_FDCWD, root, folder) ? path_within(path, folder) : NULL;
+        root ? path_within(path, link_read(AT_FDCWD, root, folder) ? folder : root) : NULL;
 
     if (!below)
         return path;
@@ -289,6 +289,15 @@ int program_find(const char *name, const char *folders, char path[PATH_MAX])
             break;
     }
     return r;
+}
+
+bool file_is_text(const char *path)
+{
+    char start[80];
+    cleanup_close int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t length = fd < 0 ? -1 : read(fd, start, sizeof(start));
+
+    return length >= 0 && !memchr(start, '\0', (size_t)length);
 }
 
 int field_find(const char *text, const char *key, uint64_t *number)

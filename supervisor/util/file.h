@@ -55,6 +55,8 @@ bool link_read(int dir_fd, const char *name, char target[PATH_MAX]);
 
 /* Where execvp would find a program, with system calls alone. */
 int program_find(const char *name, const char *folders, char path[PATH_MAX]);
+/* As in a shell, an executable text without "#!" is a script, but a foreign binary is not. */
+bool file_is_text(const char *path);
 
 /* The number on the line that starts with `key` and a space, colon or tab. */
 int field_find(const char *text, const char *key, uint64_t *number);

@@ -25,6 +25,7 @@ supervisor_sources += files(
   'speak.c',
   'text.c',
   'title.c',
+  'tool.c',
   'tree.c',
   'trie.c',
   'units.c',

@@ -114,6 +114,14 @@ def vm(halter: Halter, guest_kernel: Path) -> str:
 
 
 @pytest.fixture
+def isolation(request: pytest.FixtureRequest, tier: str) -> str:
+    """The options for a tier. A machine boots faster with no tracer."""
+    if tier == "vm":
+        return f"{request.getfixturevalue('vm')} --trace none"
+    return f"--isolation {tier}"
+
+
+@pytest.fixture
 def driver() -> Driver:
     """Replaced by the marks in harness.machine."""
     return machine.AUTO

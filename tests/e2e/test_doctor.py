@@ -8,6 +8,8 @@ from harness import machine, processes
 from harness.machine import AUTO, AUTO_AS_USER, AUTO_WITHOUT_CPU_CONTROLLER, on_drivers
 
 CHECKS = "records systemd cgroup memory swap cpu pids io sandbox trace seccomp".split()
+# These rest on programs that the guest does not have.
+OPTIONAL = ["gvisor", "images", "vm"]
 
 
 def examine(halter):
@@ -24,7 +26,9 @@ def test_doctor_predicts_what_a_job_can_require(halter):
     checks = examine(halter)
     options = {"memory": "--memory 64M", "cpu": "--cpu 90%", "pids": "--pids 9", "trace": ""}
 
-    assert sorted(checks) == sorted(CHECKS)
+    assert sorted(checks) == sorted(CHECKS + OPTIONAL)
+    for name in ("gvisor", "images"):
+        assert "apt install" in checks[name]["remedy"] if machine.IN_GUEST else checks[name]["ok"]
     assert checks["records"]["ok"]
     assert checks["systemd"]["ok"] == (halter.run("", "true")["enforced"]["cgroup"] == "systemd")
     for name, limit in options.items():
@@ -34,7 +38,7 @@ def test_doctor_predicts_what_a_job_can_require(halter):
 
 @pytest.mark.guest_only
 def test_root_under_systemd_can_enforce_everything(halter):
-    assert [name for name, check in examine(halter).items() if not check["ok"]] == []
+    assert [name for name, check in examine(halter).items() if not check["ok"]] == OPTIONAL
 
 
 @pytest.mark.guest_only

@@ -14,6 +14,7 @@ foreach name : [
   'rates',
   'reach',
   'record',
+  'reference',
   'review',
   'rule',
   'sockets',

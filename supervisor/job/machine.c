@@ -144,7 +144,8 @@ static int take_state(struct supervisor *supervisor, const struct frame *frame)
     for (int i = 0; i < state.weakness_count; i++)
         journal_degrade(supervisor, "%s", state.weaknesses[i]);
     machine_show_state(supervisor);
-    if (supervisor->journal.writer)
+    /* Whoever has asked takes a result that counts the action for one that shows its effect. */
+    if (supervisor->journal.writer && machine->asked_count == 0)
         journal_publish(supervisor);
     if (state.executed && !machine->executed && supervisor->plan->detach)
         setup_announce(supervisor);

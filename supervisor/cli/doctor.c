@@ -148,6 +148,11 @@ static json_t *check_trial(const struct trial *trial, const char *self)
         return explain(trial, json_get_text(result, "reason"));
     if (json_get_quantity(json_object_get(result, "events"), "exec") == 0)
         return explain(trial, "tracing starts, but the trial job's exec was not seen");
+    if (text_equal(trial->name, "seccomp") &&
+        json_get_quantity(json_object_get(result, "events"), "gaps") > 0)
+        return explain(trial, "calls are stopped, but halter may not read the job's memory; let it "
+                              "ptrace its children: kernel.yama.ptrace_scope must be 0 or 1, and "
+                              "halter's own file readable");
     text_format(detail, sizeof(detail), "%s", trial->success);
     if (text_equal(trial->name, "cgroup"))
         text_append(detail, sizeof(detail), " (%s)", json_get_text(enforced, "cgroup"));

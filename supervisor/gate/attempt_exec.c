@@ -1,9 +1,11 @@
 /* An exec, with the program and the arguments that the kernel would make of it. */
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 
 #include "gate/attempt.h"
 #include "util/file.h"
+#include "util/process.h"
 #include "util/text.h"
 #include "util/units.h"
 
@@ -36,22 +38,43 @@ static int read_arguments(struct caller *caller, uint64_t vector, size_t first, 
     return out->failed ? -ENOMEM : r;
 }
 
-/* The C library would answer from the mode alone where the kernel lacks the call. */
-static bool is_runnable(int fd)
+/* Whether anyone at all could run it. */
+static bool is_program(int fd)
 {
     struct stat status;
+    struct statvfs mount;
 
     return fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && status.st_mode & 0111 &&
-           (syscall(SYS_faccessat2, fd, "", X_OK, AT_EMPTY_PATH | AT_EACCESS) == 0 ||
-            errno != EACCES);
+           (fstatvfs(fd, &mount) < 0 || !(mount.f_flag & ST_NOEXEC));
+}
+
+/* The C library would answer from the mode alone where the kernel lacks the call. */
+static bool is_barred(int fd)
+{
+    return syscall(SYS_faccessat2, fd, "", X_OK, AT_EMPTY_PATH | AT_EACCESS) < 0 && errno == EACCES;
+}
+
+/* What keeps us out need not keep out another user, or the root of a user namespace. */
+static bool has_only_our_rights(const struct caller *caller)
+{
+    cleanup_buffer struct buffer status = {0};
+    uint64_t uid;
+
+    return process_read(caller->thread, "status", &status) == 0 &&
+           field_find(buffer_text(&status), "Uid", &uid) == 0 && uid == geteuid() &&
+           strstr(buffer_text(&status), "\nCapEff:\t0000000000000000\n");
 }
 
 static int find_program(struct attempt *attempt, struct lookup *program,
                         const struct caller *caller, int dir_fd, const char *name, unsigned flags)
 {
     int r = lookup_find(program, caller, dir_fd, name, flags);
+    bool unfit = r == 0 && !is_program(program->fd);
+    bool barred = r == -EACCES || (r == 0 && !unfit && is_barred(program->fd));
 
-    if (!attempt->event.error && (r == -EACCES || (r == 0 && !is_runnable(program->fd))))
+    if (barred && !has_only_our_rights(caller))
+        return -EACCES;
+    if (!attempt->event.error && (unfit || barred))
         attempt->event.error = EACCES;
     if (r == -ENAMETOOLONG)
         attempt->event.error = ENAMETOOLONG;
@@ -117,11 +140,14 @@ int attempt_read_exec(struct attempt *attempt, struct caller *caller, const stru
     char link[PROC_NAME_SIZE];
     int r = read_program(attempt, caller, call);
 
-    if (r == 0) {
+    if (r == 0 || r == -EACCES) {
+        int barred = r;
+
         caller_name_fd(caller, AT_FDCWD, link);
         event->truncated |= !lookup_read_link(caller->proc_fd, link, &attempt->texts[SLOT_CWD]);
         event->exec.cwd = attempt->texts[SLOT_CWD].data;
         r = read_arguments(caller, call->arguments[2], event->exec.script ? 1 : 0, arguments);
+        r = r < 0 ? r : barred;
     }
     if (r == -E2BIG) {
         event->error = event->error ? event->error : E2BIG;

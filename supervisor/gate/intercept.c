@@ -89,19 +89,23 @@ static bool is_repeated_send(struct intercept *intercept, const struct attempt *
     return repeated;
 }
 
-static void report_blindness(struct intercept *intercept, const struct event *event,
+static void report_blindness(struct intercept *intercept, const struct attempt *attempt,
                              struct roll_entry *process)
 {
-    if (process && process->out_of_sight)
-        return;
-    if (process)
-        process->out_of_sight = true;
-    emit(intercept,
-         &(struct event){.kind = EVENT_GAP,
-                         .time_usec = event->time_usec,
-                         .actor = event->actor,
-                         .gap = {UNMEASURED, "the process's memory could not be read, so "
-                                             "what it names in its calls is not known"}});
+    const char *reason = "the process named a program that halter has no right to look at";
+
+    if (attempt->trouble != -EACCES) {
+        if (process && process->out_of_sight)
+            return;
+        if (process)
+            process->out_of_sight = true;
+        reason = "the process's memory could not be read, so what it names in its calls is not "
+                 "known";
+    }
+    emit(intercept, &(struct event){.kind = EVENT_GAP,
+                                    .time_usec = attempt->event.time_usec,
+                                    .actor = attempt->event.actor,
+                                    .gap = {UNMEASURED, reason}});
 }
 
 /* The event is kept as the kernel's tracer would give it. */
@@ -129,7 +133,7 @@ static void report(struct intercept *intercept, struct attempt *attempt, int ref
     event->error = refusal ? refusal : event->error;
     event->unconfirmed = !event->error;
     if (attempt->trouble < 0 && !refusal)
-        report_blindness(intercept, event, process);
+        report_blindness(intercept, attempt, process);
     if (event->kind == EVENT_EXEC)
         trim_exec(attempt);
     if ((event->kind != EVENT_CONNECT || event->connect.protocol) &&

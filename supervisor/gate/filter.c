@@ -1,5 +1,6 @@
 #include "gate/filter.h"
 
+#include <fcntl.h>
 #include <seccomp.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -21,7 +22,24 @@ static const uint32_t other_abis[] = {
 };
 
 /*
- * Only the native calls have conditions. The library would apply them to socketcall too, whose
+ * An open that can only give a folder goes through. A signal could fail it here, and nothing
+ * retries opendir: a shell would take its glob to match nothing.
+ */
+static int add_open(scmp_filter_ctx context, int number, unsigned flags_argument)
+{
+    /* Before Linux 6.4, O_CREAT makes a file in spite of O_DIRECTORY. */
+    static const unsigned makers[] = {O_CREAT, O_TMPFILE & ~O_DIRECTORY};
+    int r = seccomp_rule_add(context, SCMP_ACT_NOTIFY, number, 1,
+                             SCMP_CMP(flags_argument, SCMP_CMP_MASKED_EQ, O_DIRECTORY, 0));
+
+    for (size_t i = 0; r == 0 && i < ARRAY_SIZE(makers); i++)
+        r = seccomp_rule_add(context, SCMP_ACT_NOTIFY, number, 1,
+                             SCMP_CMP(flags_argument, SCMP_CMP_MASKED_EQ, makers[i], makers[i]));
+    return r;
+}
+
+/*
+ * Only the native sends have conditions. The library would apply them to socketcall too, whose
  * arguments are elsewhere; it adds that call by itself.
  */
 static int add_call(scmp_filter_ctx context, const struct call_form *form,
@@ -31,6 +49,8 @@ static int add_call(scmp_filter_ctx context, const struct call_form *form,
 
     if (form->kind == CALL_SOCKETCALL)
         return 0;
+    if (form->kind == CALL_OPEN)
+        return add_open(context, number, (unsigned)(form->layout[2] - '0'));
     if (native && form->kind == CALL_SENDTO)
         return seccomp_rule_add(context, SCMP_ACT_NOTIFY, number, 1, SCMP_A4(SCMP_CMP_NE, 0));
     if (native && form->kind == CALL_SENDMSG)

@@ -48,6 +48,9 @@ int rules_prepare(struct supervisor *supervisor, const struct rules *rules, stru
         if (rests_on_proxy(supervisor, rule))
             journal_degrade(supervisor,
                             "connect: with no trace, rules see only what leaves the sandbox");
+        if (rule->subject == SUBJECT_OPEN && supervisor->result.traced_by_seccomp)
+            journal_degrade(supervisor,
+                            "open: under seccomp, rules do not see the listing of a folder");
         if (rule->subject == SUBJECT_MEMORY && !rule->per_process &&
             cgroup_memory_bytes(supervisor->cgroup) == UNMEASURED)
             journal_degrade(supervisor, "memory: %s, rules measure it from the processes",

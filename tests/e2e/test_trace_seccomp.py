@@ -285,6 +285,49 @@ def test_signals_lose_and_repeat_no_call_that_is_restarted(halter):
     assert signals > 0
 
 
+def test_signals_fail_no_listing_of_a_folder(halter, work):
+    code = """
+import os, signal
+signal.signal(signal.SIGALRM, lambda *_: None)
+signal.setitimer(signal.ITIMER_REAL, 0.0002, 0.0002)
+for _ in range(5000): os.listdir()
+signal.setitimer(signal.ITIMER_REAL, 0)
+os.open(".", os.O_TMPFILE | os.O_WRONLY)
+try: os.open("new", os.O_CREAT | os.O_DIRECTORY)
+except OSError: pass
+"""
+
+    job = python(halter, f"{SECCOMP} {rules('kill if open /nothing')}", code).ok()
+
+    assert pick(job.events("open", path=str(work)), "access") == ["write"]
+    assert calls(job, "open", work) == [("new", ABSENT)]
+    assert "listing of a folder" in job.degraded
+
+
+def test_a_program_that_only_the_job_can_reach_is_not_taken_to_have_failed(halter, work):
+    halter.shell("mkdir shut; cp /usr/bin/true shut/tool; chmod 0 shut")
+    options = f"{SECCOMP} {rules('kill if exec tool now')}"
+
+    barred = halter.run(options, "env", "shut/tool", "now").expect("failed", 126)
+    reached = halter.run(options, "unshare", "-r", "shut/tool", "now")
+    denied = halter.run(rules("deny if exec id"), "unshare", "-r", "shut/tool")
+    halter.shell("chmod 700 shut")
+
+    assert calls(barred, "exec", work) == calls(denied, "exec", work) == [("shut/tool", "EACCES")]
+    assert calls(reached.expect("rule", 137), "exec", work) == [("shut/tool", ABSENT)]
+    assert "no right to look" in reached.events("gap")[0]["reason"]
+    assert denied.status == 126
+
+
+def test_doctor_sees_when_the_trace_would_be_blind(halter):
+    halter.shell('cp "$(command -v halter)" unreadable; chmod 111 unreadable')
+
+    *_, check = json.loads(halter.shell("./unreadable doctor --json").stdout)["checks"]
+
+    assert (check["name"], check["ok"]) == ("seccomp", False)
+    assert "ptrace" in check["remedy"]
+
+
 def test_calls_that_signals_fail_are_counted(halter):
     job = halter.run(SECCOMP, "ticking", "interrupt", 500, 3000, "/dev/null").ok()
 

@@ -194,7 +194,7 @@ static int add_home_as_folder(struct layout *layout, const struct layout_request
         return 0;
     /* Root's stays private, since all of it is root's private files. */
     if (place->kind == PLACE_PRIVATE && place->rank == RANK_IMPLIED && !request->scratch &&
-        !(layout->identity.stands_in && text_equal(home, "/root")))
+        !request->root_folder && !(layout->identity.stands_in && text_equal(home, "/root")))
         place->kind = PLACE_READ;
     if (place->kind != PLACE_READ && place->kind != PLACE_WRITE)
         return 0;
@@ -205,14 +205,14 @@ static int add_folder(struct layout *layout, const struct layout_request *reques
 {
     const char *folder = request->scratch ? SANDBOX_SCRATCH : request->folder;
 
-    layout->folder = strdup(folder);
-    if (!layout->folder)
+    if (request->root_folder ? root_add_folder(layout, request) < 0
+                             : !(layout->folder = strdup(folder)))
         return -ENOMEM;
     if (request->scratch && !places_add(layout, PLACE_PRIVATE, RANK_HIDE, folder))
         return -ENOMEM;
     if (request->folder && is_home(layout, request->folder))
         return add_home_as_folder(layout, request);
-    if (request->scratch)
+    if (request->scratch || request->root_folder)
         return 0;
     for (size_t i = 0; i < layout->count; i++)
         if (layout->places[i].kind == PLACE_HIDE && path_within(folder, layout->places[i].path))
@@ -261,7 +261,7 @@ int layout_make(struct layout *layout, const struct layout_request *request, str
     if (request->write_git && request->folder && !request->scratch)
         r = git_add_places(layout, request->folder);
     if (r == 0)
-        r = request->root_folder ? root_add_folder(layout, request) : add_folder(layout, request);
+        r = add_folder(layout, request);
     if (r == 0 && layout->root)
         r = root_add_places(layout, request);
     if (r == 0)

@@ -69,6 +69,18 @@ def test_a_job_has_the_images_files_and_settings_and_only_the_named_paths(halter
     assert cached(halter) == []
 
 
+@both_callers
+def test_a_home_that_is_the_working_folder_keeps_its_dot_files(halter, work):
+    image = write_image(work / "image")
+    make_file(halter, halter.folder / ".key")
+    make_file(halter, halter.folder / "notes", "notes\n")
+    script = f"cat {halter.folder}/notes {halter.folder}/.key; true"
+
+    for options, shown in (("--write .", "notes\n"), ("", "")):
+        job = halter.sh(f"--image {image} {options}", script, cwd=halter.folder).ok()
+        assert job.stdout == shown
+
+
 def test_rules_and_the_trace_name_the_images_files(halter):
     top = {"opt/tool9": "#!/bin/sh\necho ran\n", "usr/bin/tool": "-> /opt/tool9", "keys": "-> etc"}
     image = write_image(halter.folder / "image", top)

@@ -84,8 +84,8 @@ int imaging_plan(struct plan *plan, struct layout_request *request, struct error
 
     if (r < 0)
         return error_wrap(error, r, "--image %s", plan->options->image);
-    /* In a machine, root would be the owner of its kernel's files, and above its supervisor. */
-    if (account.uid == 0 && plan->options->isolation == ISOLATION_VM)
+    /* Root would own a machine's kernel, and runsc cannot make a user namespace as root. */
+    if (account.uid == 0 && plan->tier)
         account.uid = account.gid = NOBODY;
     if (!plan->user.changes)
         identity_rename(&request->identity, account.uid, account.gid);

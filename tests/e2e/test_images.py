@@ -81,6 +81,16 @@ def test_a_home_that_is_the_working_folder_keeps_its_dot_files(halter, work):
         assert job.stdout == shown
 
 
+@both_callers
+@pytest.mark.parametrize("tier, uid", [("namespace", "0"), ("gvisor", "65534")])
+def test_an_images_root_has_no_power(halter, isolation, uid):
+    image = write_image(halter.folder / "image", User="root")
+    job = halter.sh(f"{isolation} --policy strict --image {image}", "id -u; cat /proc/self/status")
+
+    assert job.ok().stdout.split()[0] == uid
+    assert "CapEff:\t0000000000000000" in job.stdout
+
+
 def test_rules_and_the_trace_name_the_images_files(halter):
     top = {"opt/tool9": "#!/bin/sh\necho ran\n", "usr/bin/tool": "-> /opt/tool9", "keys": "-> etc"}
     image = write_image(halter.folder / "image", top)

@@ -8,6 +8,7 @@
 /* A few tenths of a second, and several times what the largest message takes to pass once. */
 #define TRIAL_EFFORT (256 * MIB)
 #define QUOTED_MAX_BYTES 120
+#define KEY_HEADER "PRIVATE KEY-----"
 /* Beyond this a double no longer holds every integer, and parsers round differently. */
 #define EXACT_MAX 9007199254740992.0
 
@@ -25,13 +26,24 @@ struct search {
     json_t *decoded; /* owns what came out of texts */
 };
 
+/* The reason is recorded, and out of its list or object a credential has no name to be known by. */
+static bool is_quotable(const struct tool_trial *trial, const json_t *value)
+{
+    const struct tool_test *test = trial->test;
+
+    if (!value || (json_is_string(value) && strstr(json_string_value(value), KEY_HEADER)))
+        return false;
+    return value == json_object_get(trial->call->tool.arguments, test->field) ||
+           test->paths.choices.count > 0 || test->of_addresses;
+}
+
 static bool convict(struct tool_trial *trial, const json_t *value, const char *remark)
 {
     cleanup_buffer struct buffer shown = {0};
 
     if (!trial->finding)
         return true;
-    if (value)
+    if (is_quotable(trial, value))
         json_append(&shown, value);
 
     bool cut = shown.length > QUOTED_MAX_BYTES;
@@ -39,8 +51,8 @@ static bool convict(struct tool_trial *trial, const json_t *value, const char *r
     text_shorten(&shown, QUOTED_MAX_BYTES);
     /* In this form a credential is known by its field's name, and masked. */
     buffer_printf(trial->finding, "%s\"%s\"%s%s%s%s", trial->finding->length ? ", and " : "",
-                  trial->test->field, value ? ": " : "", buffer_text(&shown), cut ? "...\"" : "",
-                  remark);
+                  trial->test->field, shown.length ? ": " : "", buffer_text(&shown),
+                  cut ? "...\"" : "", remark);
     return true;
 }
 
@@ -59,7 +71,7 @@ static bool expects(const struct tool_test *test, const json_t *scalar)
     bool digits = false;
 
     if (json_is_boolean(scalar))
-        return strstr(test->pattern, json_is_true(scalar) ? "true" : "false");
+        return strcasestr(test->pattern, json_is_true(scalar) ? "true" : "false");
     for (const char *c = test->pattern; *c; c++) {
         if (isalpha((unsigned char)*c) && !(*c == 'd' && c > test->pattern && c[-1] == '\\'))
             return false;
@@ -169,8 +181,11 @@ static bool lead_offends(struct search *search, struct lead lead)
     }
     for (size_t i = json_array_size(value); i-- > 0;)
         follow(search, json_array_get(value, i), lead.field, lead.decoded);
+    /* A tool may take an empty list for false, or for everything; but no mail goes to nobody. */
     if (json_is_array(value))
-        return false;
+        return trial->strict && json_array_size(value) == 0 &&
+               (trial->test->exempts || !(trial->test->on_mail || trial->test->of_addresses)) &&
+               convict(trial, NULL, " is an empty list");
     if (json_is_string(value))
         follow_into_text(search, lead);
     if (json_is_object(value) && follow_members(search, lead))

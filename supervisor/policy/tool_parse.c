@@ -54,6 +54,47 @@ static bool is_path_pattern(const char *choice)
     return text_equal(choice, "~");
 }
 
+/* Slips that would leave a rule with nothing to match. */
+static int check_choice(const struct tool_test *test, const char *choice, struct error *error)
+{
+    bool two_paths = is_path_pattern(choice) &&
+                     (strstr(choice, ",/") || strstr(choice, ",~/") || strstr(choice, "*,"));
+
+    if (*choice == '$' && strchr(choice, '/'))
+        return error_set(error, -EINVAL, "'%s': variables are not expanded; the job's home is ~",
+                         choice);
+    if (two_paths || (test->of_addresses && strchr(choice, ',')))
+        return error_set(error, -EINVAL, "'%s' is one pattern; several are written {%s}", choice,
+                         choice);
+    if (*choice == '@' && test->on_mail && strchr(choice, '.'))
+        return error_set(error, -EINVAL, "'%s' matches no address; all of a domain is *%s", choice,
+                         choice);
+    return 0;
+}
+
+/* As in a path, a rule on what is in a folder is one on the folder too. `True` is `true`. */
+static int add_text_choice(struct tool_test *test, const char *choice)
+{
+    struct strings *choices = &test->texts.choices;
+    cleanup_buffer struct buffer other = {0};
+    int r = strings_add(choices, choice);
+
+    buffer_add_text(&other, choice);
+    if (r < 0 || other.failed)
+        return -ENOMEM;
+    if (strcasecmp(choice, "true") == 0 || strcasecmp(choice, "false") == 0) {
+        text_lower(other.data);
+        return strings_add(choices, other.data);
+    }
+    if (!test->on_paths || !(text_ends_with(choice, "/") || text_ends_with(choice, "/**")) ||
+        strpbrk(choice, ": "))
+        return 0;
+    buffer_truncate(&other, (size_t)(strrchr(choice, '/') - choice));
+    r = strings_add(choices, other.data);
+    buffer_add_text(&other, "/**");
+    return r < 0 || other.failed ? -ENOMEM : strings_add(choices, other.data);
+}
+
 static int compile_glob(struct tool_test *test, struct error *error)
 {
     cleanup_glob struct glob glob = {0};
@@ -63,11 +104,9 @@ static int compile_glob(struct tool_test *test, struct error *error)
     for (size_t i = 0; r == 0 && i < glob.choices.count; i++) {
         const char *choice = glob.choices.items[i];
 
-        if (*choice == '$' && strchr(choice, '/'))
-            return error_set(error, -EINVAL,
-                             "'%s': variables are not expanded; the job's home is ~", choice);
-        if (strings_add(is_path_pattern(choice) ? &test->paths.choices : &test->texts.choices,
-                        choice) < 0)
+        r = check_choice(test, choice, error);
+        if (r == 0 && (is_path_pattern(choice) ? strings_add(&test->paths.choices, choice)
+                                               : add_text_choice(test, choice)) < 0)
             return error_memory(error);
     }
     return r;

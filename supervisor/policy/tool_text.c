@@ -4,6 +4,7 @@
  */
 #include "policy/tool.h"
 #include "util/file.h"
+#include "util/json_span.h"
 #include "util/path.h"
 #include "util/text.h"
 #include "util/url.h"
@@ -96,12 +97,25 @@ static bool offends_from(struct tool_trial *trial, const char *folder, const cha
             (strstr(name, "..") && real_path_offends(trial, buffer_text(&written))));
 }
 
+static bool offends_from_folders(struct tool_trial *trial, const char *name)
+{
+    const struct tool_place *place = trial->call->tool.place;
+
+    for (size_t i = 0; i < place->folder_count; i++)
+        if (offends_from(trial, place->folders[i], name))
+            return true;
+    return false;
+}
+
 static bool offends_as_path(struct tool_trial *trial, const char *text)
 {
     const struct tool_place *place = trial->call->tool.place;
     cleanup_buffer struct buffer decoded = {0};
     const char *name = url_file_path(text, &decoded) ? buffer_text(&decoded) : text;
 
+    /* To a tool that knows neither, `file:` and `~` are folders, which ".." leads out of. */
+    if ((name != text || *text == '~') && strstr(text, "/..") && offends_from_folders(trial, text))
+        return true;
     if (*name == '/')
         return offends_from(trial, "", name);
     if (*name == '~' && (!name[1] || name[1] == '/') && place->home)
@@ -110,12 +124,8 @@ static bool offends_as_path(struct tool_trial *trial, const char *text)
         return !spend(trial, UINT64_MAX);
     if (trial->strict && (!*name || url_authority(name)))
         return true;
-    trial->relative = true;
-    for (size_t i = 0; i < place->folder_count; i++)
-        if (offends_from(trial, place->folders[i], name))
-            return true;
-    trial->relative = false;
-    return false;
+    trial->relative = offends_from_folders(trial, name);
+    return trial->relative;
 }
 
 static bool address_offends(struct tool_trial *trial, char *address)
@@ -162,10 +172,11 @@ static bool host_fits(const struct glob *texts, const char *url)
 
     for (size_t i = 0; site && i < texts->choices.count; i++) {
         const char *choice = texts->choices.items[i], *host = strstr(choice, "://");
-        cleanup_free char *head =
-            host ? strndup(choice, (size_t)(strchrnul(host + 3, '/') - choice)) : NULL;
+        const char *end = strchrnul(host ? host + strlen("://") : choice, '/');
+        cleanup_free char *head = strndup(choice, (size_t)(end - choice));
 
-        if ((!host || (head && glob_match_choice(head, GLOB_TEXT, site))) &&
+        /* With neither a scheme nor a slash, as in *.pdf, the pattern names no host. */
+        if (((!host && !*end) || (head && glob_match_choice(head, GLOB_TEXT, site))) &&
             glob_match_choice(choice, GLOB_TEXT, url))
             return true;
     }
@@ -176,12 +187,17 @@ static bool offends_as_url(struct tool_trial *trial, const char *text)
 {
     const struct tool_test *test = trial->test;
     cleanup_buffer struct buffer url = {0};
+    const char *authority = url_authority(text);
+    /* Browsers end the host at a backslash and drop tabs and line breaks. Other clients do not. */
+    const char *doubtful = !test->regex && strstr(test->pattern, "://") ? "\\\t\r\n" : "\\";
+    bool disputed = strcspn(authority, doubtful) < strcspn(authority, "/?# ");
 
     url_normalise(text, &url);
-    if (!spend(trial, url.failed ? UINT64_MAX : url.length))
+    if (!spend(trial, url.failed || disputed ? UINT64_MAX : url.length))
         return true;
     if (!trial->strict)
-        return matches(trial, text) || matches(trial, url.data);
+        return matches(trial, text) || matches(trial, url.data) ||
+               (url_trim_host(&url) && matches(trial, url.data));
     /* A pattern with no star in it can only be met by the very URL that its author wrote. */
     if (strings_contain(&test->texts.choices, text))
         return false;
@@ -246,7 +262,7 @@ static bool offends_as_text(struct tool_trial *trial, const char *text)
     return false;
 }
 
-bool tool_text_offends(struct tool_trial *trial, const char *text)
+static bool offends_as_written(struct tool_trial *trial, const char *text)
 {
     const struct tool_test *test = trial->test;
     bool has_paths = test->paths.choices.count > 0;
@@ -255,4 +271,24 @@ bool tool_text_offends(struct tool_trial *trial, const char *text)
     bool as_text = has_texts ? offends_as_text(trial, text) : trial->strict;
 
     return trial->effort == 0 || (trial->strict ? as_path && as_text : as_path || as_text);
+}
+
+/* Some tools trim a path, and " /etc/passwd" is then no relative one. */
+bool tool_text_offends(struct tool_trial *trial, const char *text)
+{
+    const struct tool_test *test = trial->test;
+
+    if (offends_as_written(trial, text))
+        return true;
+    if (!test->on_paths && test->paths.choices.count == 0)
+        return false;
+
+    struct json_span bare = json_span_trim(text, strlen(text));
+
+    if (bare.length == 0 || bare.length == strlen(text))
+        return false;
+
+    cleanup_free char *trimmed = strndup(bare.start, bare.length);
+
+    return !trimmed || offends_as_written(trial, trimmed);
 }

@@ -87,6 +87,15 @@ static bool is_secret(const json_t *object, const char *key, const json_t *value
                                          mask_is_secret_name(json_get_text(object, "key"))));
 }
 
+/* ["Authorization", ...], which is how fetch and Python list a header. */
+static bool is_secret_pair(const json_t *list)
+{
+    const char *name = json_string_value(json_array_get(list, 0));
+
+    return json_array_size(list) == 2 && name && *name != '-' && !strpbrk(name, " /.") &&
+           mask_is_secret_name(name);
+}
+
 static bool copy_branch(struct copier *copier, struct branch branch)
 {
     struct tool_digest *digest = copier->digest;
@@ -94,11 +103,16 @@ static bool copy_branch(struct copier *copier, struct branch branch)
     const char *key;
     json_t *value;
 
-    for (size_t i = 0; i < json_array_size(branch.source); i++)
+    for (size_t i = 0; i < json_array_size(branch.source); i++) {
+        bool secret = i == 1 && !digest->keeps_secrets && is_secret_pair(branch.source);
+
+        digest->masked |= secret;
+        value = json_array_get(branch.source, i);
         if (copier->room_bytes == 0 ||
-            json_array_append_new(branch.copy,
-                                  copy_value(copier, json_array_get(branch.source, i), &words)) < 0)
+            json_array_append_new(branch.copy, secret ? json_string(MASK)
+                                                      : copy_value(copier, value, &words)) < 0)
             return false;
+    }
     json_object_foreach ((json_t *)branch.source, key, value) {
         bool secret = !digest->keeps_secrets && is_secret(branch.source, key, value);
 

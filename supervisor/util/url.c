@@ -47,6 +47,20 @@ void url_normalise(const char *url, struct buffer *out)
     out->failed |= decoded.failed || path.failed;
 }
 
+bool url_trim_host(struct buffer *url)
+{
+    char *host = (char *)url_authority(url->data), *end = host + strcspn(host, "/?#"), *kept = end;
+    const char *port = text_after(url->data, "https:") ? ":443" : ":80";
+    size_t length = strlen(port);
+
+    if ((size_t)(end - host) > length && text_after(end - length, port))
+        kept -= length;
+    kept -= kept > host && kept[-1] == '.';
+    memmove(kept, end, strlen(end));
+    buffer_truncate(url, url->length - (size_t)(end - kept));
+    return kept < end;
+}
+
 bool url_file_path(const char *text, struct buffer *out)
 {
     const char *host = url_authority(text);

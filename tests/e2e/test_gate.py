@@ -35,6 +35,19 @@ def test_on_its_own_it_decides_and_keeps_one_record(halter):
     assert "is intact" in halter.output("verify", "gate", "--digest", job["digest"])
 
 
+def test_the_reason_for_a_denial_puts_no_credential_in_the_record(halter):
+    for field, value in [
+        ("env", {"API_KEY": "hunter2"}),
+        ("argv", ["--token", "hunter2"]),
+        ("headers", [["Authorization", "hunter2"]]),
+        ("body", "-----BEGIN PRIVATE KEY-----\nhunter2"),
+    ]:
+        done = gate(halter, f"--rule 'deny if tool t {field} ~ 2$'", hook("t", **{field: value}))
+        assert done.returncode == 2 and f'"{field}"' in done.stderr
+
+    assert "hunter2" not in halter.output("events", "gate", "--json")
+
+
 @pytest.mark.parametrize("change", ["UPDATE job SET summary = summary || ' '", None])
 def test_a_record_that_was_changed_or_removed_is_not_added_to(halter, change):
     gate(halter, RATE.replace("5/", "1/"), hook("ping"))

@@ -56,7 +56,7 @@ bool url_trim_host(struct buffer *url)
     if ((size_t)(end - host) > length && text_after(end - length, port))
         kept -= length;
     kept -= kept > host && kept[-1] == '.';
-    memmove(kept, end, strlen(end));
+    memmove(kept, end, strlen(end) + 1);
     buffer_truncate(url, url->length - (size_t)(end - kept));
     return kept < end;
 }

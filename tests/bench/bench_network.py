@@ -37,7 +37,7 @@ def main() -> None:
     with scratch_store():
         for option in (["--net", "host"], ["--allow-net", f"127.0.0.1:{port}"]):
             argv = [str(HALTER), "run", *option, "--", "/usr/bin/python3", "-c", CLIENT, port]
-            runs = [map(float, subprocess.check_output(argv).split()) for _ in range(5)]
-            bulk, connections = map(statistics.median, zip(*runs))
+            runs = [subprocess.check_output(argv).split() for _ in range(5)]
+            bulk, connections = (statistics.median(float(run[i]) for run in runs) for i in (0, 1))
             report(f"{option[0]}: sending 1 GiB", bulk, "s")
             report(f"{option[0]}: a connection, opened and closed", connections, "ms")

@@ -68,35 +68,22 @@ def answer(terminal, *steps):
                 break
 
 
-def say_yes(terminal, question):
-    """Claude Code goes back to No after keys that come too soon, so Yes must be seen to stay."""
-
-    def shows(text):
-        return (text in terminal.screen() for _ in polls(1.5))
-
-    terminal.expect(question)
-    for _ in range(10):
-        if "❯ No" in terminal.screen():
-            terminal.press("Down")
-        if any(shows("❯ Yes")) and all(shows("❯ Yes")):
-            terminal.press("Enter")
-            if not all(shows(question)):
-                return
-    raise AssertionError(f"the question stayed on:\n{terminal.screen()}")
-
-
 @pytest.mark.parametrize("kind", [Claude])
 @on_drivers(AUTO_AS_USER)
 def test_claude_is_set_up_on_its_screen_once_and_works_there(agent, work):
     agent.model.script = [agent.create_call("notes.txt", "edited")]
+    # These two questions go back to No after a key that comes too soon, so they are settled ahead.
+    settled = {
+        "customApiKeyResponses": {"approved": [KEY[-20:]], "rejected": []},
+        "projects": {str(work): {"hasTrustDialogAccepted": True}},
+    }
+    original = make_file(agent.halter, agent.home / ".claude.json", json.dumps(settled))
     terminal = Terminal(agent.halter)
     terminal.enter(f"halter run {agent.options} -- claude")
-    answer(terminal, ("Choose the text style", "Enter"))
-    say_yes(terminal, "Do you want to use this API key")
-    answer(terminal, ("Press Enter to continue", "Enter"))
-    say_yes(terminal, "Trust this folder")
     answer(
         terminal,
+        ("Choose the text style", "Enter"),
+        ("Press Enter to continue", "Enter"),
         ("for shortcuts|shift.tab to cycle", "Go"),
         ("❯.Go", "Enter"),
         (FAREWELL, "/exit"),
@@ -108,7 +95,7 @@ def test_claude_is_set_up_on_its_screen_once_and_works_there(agent, work):
     assert agent.halter.show("last")["verdict"] == "ok"
     kept = json.loads((agent.home / ".claude/halter.json").read_text())
     assert kept["hasCompletedOnboarding"] and kept["projects"][str(work)]["hasTrustDialogAccepted"]
-    assert not (agent.home / ".claude.json").exists()
+    assert json.loads(original.read_text()) == settled
 
 
 @pytest.mark.parametrize("kind", [Codex])

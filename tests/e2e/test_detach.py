@@ -213,7 +213,8 @@ def test_a_ledger_from_before_a_reboot_touches_no_process(halter):
     marker = halter.state / "live" / job.id
     _, first, *rest = marker.read_text().split("\n")
     processes.stop(job.keeper_pid, job.front.pid)
-    processes.kill(job.front.pid, job.keeper_pid, job.supervisor_pid)
+    # The supervisor first, or it could see the others die and let the job go.
+    processes.kill(job.supervisor_pid, job.keeper_pid, job.front.pid)
     processes.wait_for(lambda: not processes.describe(job.supervisor_pid), "its death")
 
     marker.write_text("\n".join(["", json.dumps(json.loads(first) | {"boot": "another"}), *rest]))

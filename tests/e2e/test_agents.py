@@ -11,6 +11,7 @@ from harness.halter import pick
 from harness.machine import AUTO, AUTO_AS_USER, on_drivers
 from harness.models import FAREWELL, LOGIN
 from harness.processes import polls
+from harness.sandbox import make_file
 from harness.terminal import Terminal
 
 both_accounts = on_drivers(AUTO, AUTO_AS_USER)

@@ -79,6 +79,11 @@ int console_open(struct console *console, const struct options *options, struct 
     console->interactive = terms->on_terminal[STDIN_FILENO] =
         terms->on_terminal[STDOUT_FILENO] && isatty(STDIN_FILENO);
     console->master_number = terms->on_terminal[STDOUT_FILENO] ? STDOUT_FILENO : STDERR_FILENO;
+    /* In the background, the modes that we have copied may be those of the shell's line editor. */
+    if (console->interactive && !has_foreground()) {
+        terms->modes.c_lflag |= ICANON | ECHO | ISIG;
+        terms->modes.c_iflag = (terms->modes.c_iflag | ICRNL) & ~(tcflag_t)INLCR;
+    }
     if (console->interactive)
         return 0;
     /* The caller's terminal keeps its modes, and adds the carriage returns itself. */

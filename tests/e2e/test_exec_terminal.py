@@ -105,7 +105,7 @@ def test_a_timeout_gives_the_terminal_back(box, terminal):
 
 def test_a_command_in_the_background_leaves_the_terminal_alone(box, terminal):
     terminal.enter("halter exec box sh -c 'echo asking; read word; echo got $word' &")
-    terminal.expect("asking")
+    terminal.expect("asking$")
     terminal.enter("echo mine $((6 * 7))")
     terminal.expect("^mine 42$")
 

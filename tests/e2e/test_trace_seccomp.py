@@ -322,10 +322,10 @@ def test_a_program_that_only_the_job_can_reach_is_not_taken_to_have_failed(halte
 def test_doctor_sees_when_the_trace_would_be_blind(halter):
     halter.shell('cp "$(command -v halter)" unreadable; chmod 111 unreadable')
 
-    *_, check = json.loads(halter.shell("./unreadable doctor --json").stdout)["checks"]
+    checks = json.loads(halter.shell("./unreadable doctor --json").stdout)["checks"]
 
-    assert (check["name"], check["ok"]) == ("seccomp", False)
-    assert "ptrace" in check["remedy"]
+    [check] = [check for check in checks if check["name"] == "seccomp"]
+    assert not check["ok"] and "ptrace" in check["remedy"]
 
 
 def test_calls_that_signals_fail_are_counted(halter):

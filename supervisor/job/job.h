@@ -20,7 +20,7 @@ struct launch {
     const struct target *target;
     bool detach;
     struct briefing *briefing; /* NULL outside a machine */
-    bool serves_mcp; /* the command is an MCP server, and our caller its client */
+    bool serves_mcp;           /* the command is an MCP server, and our caller its client */
 };
 
 /* Returns the exit status, with any failure already reported. */

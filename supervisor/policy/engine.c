@@ -159,10 +159,16 @@ static bool passes_allowlist(struct engine *engine, const struct event *exec)
     return true;
 }
 
+static bool is_unlisted_tool(const struct engine *engine, const struct event *event)
+{
+    return event->kind == EVENT_TOOL && engine->rules->allowed_tools.count > 0 &&
+           !tool_is_allowed(engine->rules, event->tool.name);
+}
+
 int engine_foresee(struct engine *engine, const struct event *event, const struct rule **rule)
 {
     *rule = &engine->rules->tool_allowlist;
-    if (event->kind == EVENT_TOOL && !tool_is_allowed(engine->rules, event->tool.name))
+    if (is_unlisted_tool(engine, event))
         return 0;
 
     int r = find_matches(engine, &engine->denials, event);

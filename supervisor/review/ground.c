@@ -49,7 +49,8 @@ bool ground_found_there(const struct ground *ground, const char *path)
     struct timespec tick = {0};
 
     clock_getres(CLOCK_REALTIME_COARSE, &tick);
-    return file_born_usec(AT_FDCWD, path) < less(ground->started_usec, (uint64_t)tick.tv_nsec / 1000);
+    return file_born_usec(AT_FDCWD, path) <
+           less(ground->started_usec, (uint64_t)tick.tv_nsec / 1000);
 }
 
 void path_cut_to_folder(char *path)
@@ -80,7 +81,9 @@ void ground_widen(const struct ground *ground, char *path)
 {
     char *git = strstr(path, "/.git/");
     const char *in_home = is_in(path, &ground->home) ? path + ground->home.length : "";
-    size_t spelled = ground_is_in_cwd(ground, path) ? ground->cwd.length : *in_home ? ground->home.length : 0;
+    size_t spelled = ground_is_in_cwd(ground, path) ? ground->cwd.length
+                     : *in_home                     ? ground->home.length
+                                                    : 0;
 
     if (git && (size_t)(git - path) >= spelled)
         git[strlen("/.git")] = '\0';
@@ -134,8 +137,10 @@ int ground_spell(const struct ground *ground, struct strings *paths, bool option
         const char *path = paths->items[i];
         cleanup_buffer struct buffer text = {0};
 
-        buffer_add_text(
-            &text, optional || (!ground_is_in_cwd(ground, path) && !ground_found_there(ground, path)) ? "-" : "");
+        buffer_add_text(&text, optional || (!ground_is_in_cwd(ground, path) &&
+                                            !ground_found_there(ground, path))
+                                   ? "-"
+                                   : "");
         if (ground_is_in_cwd(ground, path))
             buffer_printf(&text, ".%s", path + ground->cwd.length);
         else if (is_in(path, &ground->home))

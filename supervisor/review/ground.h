@@ -24,7 +24,8 @@ bool ground_found_there(const struct ground *ground, const char *path);
 /* Cuts a path to what is worth granting, and can be written in a policy. */
 void ground_widen(const struct ground *ground, char *path);
 /* As a policy would say them, so that it fits another checkout and another user. */
-int ground_spell(const struct ground *ground, struct strings *paths, bool optional, struct strings *out);
+int ground_spell(const struct ground *ground, struct strings *paths, bool optional,
+                 struct strings *out);
 
 uint64_t stamp_usec(struct statx_timestamp time);
 /* USEC_NEVER if it is not there. Without a time of birth, its last change has to do. */

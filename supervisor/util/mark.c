@@ -15,7 +15,8 @@ uint64_t mark_new(void)
     struct rlimit own;
     uint64_t chance;
 
-    if (getrlimit(RLIMIT_LOCKS, &own) < 0 || setrlimit(RLIMIT_LOCKS, &own) < 0 || own.rlim_max <= MARK_SPREAD ||
+    if (getrlimit(RLIMIT_LOCKS, &own) < 0 || setrlimit(RLIMIT_LOCKS, &own) < 0 ||
+        own.rlim_max <= MARK_SPREAD ||
         getrandom(&chance, sizeof(chance), GRND_INSECURE) != sizeof(chance))
         return 0;
     return MIN(own.rlim_max, MARK_MOST) - 1 - chance % MARK_SPREAD;

@@ -15,6 +15,8 @@ from harness.terminal import Terminal
 from harness.tracer import start_tracer
 from harness.world import World
 
+# The direct driver differs from systemd's in how it gets and removes a cgroup, which these try.
+DRIVER_FILES = {f"test_{name}.py" for name in "attach cgroups detach killing sandbox_jobs".split()}
 BUILD = Path(__file__).resolve().parents[2] / "build"
 CONTAINER_FILES = {"container": "test_in_container.py", "podman": "test_podman.py"}
 
@@ -52,7 +54,11 @@ def runs_in_this_lane(item: pytest.Item) -> bool:
     )
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    for item in items:
+        if machine.IN_GUEST and "direct-v2" in item.name and item.path.name not in DRIVER_FILES:
+            item.add_marker(pytest.mark.repeat)
     config.hook.pytest_deselected(items=[item for item in items if not runs_in_this_lane(item)])
     items[:] = filter(runs_in_this_lane, items)
 

@@ -140,7 +140,9 @@ def test_a_service_that_is_over_the_limit_already_dies_of_memory(halter, unit):
 
 @on_drivers(AUTO)
 def test_a_services_process_keeps_its_limits_and_its_owners_freeze(halter, unit):
-    unit.start("hog 40 & hog 1 & read _; hog -p 5 35; read _", "MemoryMax=64M", "MemorySwapMax=0")
+    # A weight has systemd enable the cpu controller for the unit.
+    properties = ("MemoryMax=64M", "MemorySwapMax=0", "CPUWeight=100")
+    unit.start("hog 40 & hog 1 & read _; hog -p 5 35; read _", *properties)
     halter.systemctl("freeze", unit.name)
     assert "is frozen" in refusal(halter, "", unit.pid)
     job_id = attach(halter, f"--unit {unit.name}")

@@ -36,7 +36,7 @@ static void a_reference_is_put_as_skopeo_takes_it(void **state)
 static void what_is_no_reference_is_refused(void **state)
 {
     static const char *const cases[] = {
-        "./a", "/a", "a.tar", "docker://", "docker-daemon:a:1", "a@sha256:12", "a@" HEX};
+        "./a", "/a", "a.tar", "docker://", "docker-daemon:a:1", "a@sha256:12", ("a@" HEX)};
     struct reference reference;
 
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++)

@@ -54,7 +54,6 @@ def runs_in_this_lane(item: pytest.Item) -> bool:
     )
 
 
-@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     for item in items:
         if machine.IN_GUEST and "direct-v2" in item.name and item.path.name not in DRIVER_FILES:

@@ -173,6 +173,15 @@ static bool is_header(const struct scan *scan, struct span name)
            text_after(name.start, "Cookie") || strncasecmp(name.start, "x-", 2) == 0;
 }
 
+/* As in "cannot run '/etc/passwd': Permission denied". */
+static bool is_complaint(const char *text)
+{
+    for (int number = 1; number <= EHWPOISON; number++)
+        if (text_after(text, strerror(number)))
+            return true;
+    return text_after(text, "command not found") || text_after(text, "its interpreter was not");
+}
+
 /* A colon also follows the subject of a commit, the name of an image, and a namespace. */
 static bool introduces_value(const struct scan *scan, struct span name, const char *sign,
                              bool quoted)
@@ -206,7 +215,7 @@ static struct span find_named(const struct scan *scan, struct span name)
     const char *value = *sign == '=' ? sign + 1 : skip_blanks(option ? sign : sign + 1);
     struct span scheme = name_at(value);
 
-    if (option && *value == '-')
+    if (option ? *value == '-' : text_after(sign, ": ") && is_complaint(value))
         return (struct span){0};
     /* The scheme says what sort of credential it was. */
     if (*scheme.end == ' ' && (span_is(scheme, "bearer") || span_is(scheme, "basic") ||

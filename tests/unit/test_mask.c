@@ -93,6 +93,10 @@ static void reasons_are_masked_even_where_they_are_cut(void **state)
     check("it tried to run /x 'Authorization: Bearer [half....]", false);
     check("it ran /x --password '[$ecret]' sh -c 'x --token '\\''[a b]'\\'' y'.", false);
     check("it ran sh -c 'true\\ncurl -u me:[p] h'.", false);
+    check("cannot run '/etc/passwd': Permission denied", false);
+    check("cannot run 'get-token': command not found", false);
+    check("cannot run 'TOKEN=[t]': command not found", false);
+    check("it ran x {'db/password': [Permission]", false);
     check("deny if exec x --password=* --token=***", false);
     check("", false);
 }

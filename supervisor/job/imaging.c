@@ -116,5 +116,9 @@ int imaging_resolve_rules(struct supervisor *supervisor, struct error *error)
     if (fd < 0)
         return error_system(error, fd, "cannot look into the job's root");
     text_format(plan->root, sizeof(plan->root), "/proc/self/fd/%d", fd);
-    return plan_resolve_rules(plan, error);
+
+    int r = plan_resolve_rules(plan, error);
+
+    /* The host of a machine has a copy of those on tools. */
+    return r < 0 ? r : rules_resolve(&supervisor->options->rules, &plan->context, error);
 }

@@ -229,7 +229,8 @@ static int keep_tool_rules(const struct plan *plan, struct rules *kept, struct e
             r = rules_add(kept, rules->items[i]->text, error);
     for (size_t i = 0; r == 0 && i < rules->allowed_tools.count; i++)
         r = rules_allow_tool(kept, rules->allowed_tools.items[i], error);
-    return r < 0 ? r : rules_resolve(kept, &plan->context, error);
+    /* In an image they have to wait for its root. */
+    return r < 0 || plan->layout.root ? r : rules_resolve(kept, &plan->context, error);
 }
 
 int machine_open(struct supervisor *supervisor, struct error *error)

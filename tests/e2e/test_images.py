@@ -12,6 +12,7 @@ from harness.halter import pick
 from harness.images import Registry, write_image
 from harness.sandbox import both_callers, make_file, make_folder, make_outside, snapshot
 from harness.tiers import every_tier
+from harness.tools import gate, hook
 
 
 def cached(halter):
@@ -47,7 +48,7 @@ def test_a_job_has_the_images_files_and_settings_and_only_the_named_paths(halter
     )
     before = snapshot(outside)
     script = f"""
-        greet; pwd; id -u; id -g; echo $A $B $HOME $USER $LANG
+        greet; read _; pwd; id -u; id -g; echo $A $B $HOME $USER $LANG
         cat /etc/release /leak /climb {outside}/secret /etc/token {work}/out/.env 2>/dev/null
         ls /usr/share /proc/self/status 2>/dev/null
         for path in /new /etc/new /srv/app/new /tmp/new ~/new {work}/out/new; do
@@ -55,9 +56,14 @@ def test_a_job_has_the_images_files_and_settings_and_only_the_named_paths(halter
         done
     """
     options = f"--image {image} --env B=flag --write out --hide out/.env --hide /alias/token"
-    job = halter.sh(f"{isolation} {options}", script).ok()
+    rule = "--rule 'deny if tool read path = {/alias/token,~/key,./own}'"
+    running = halter.start_sh(f"{isolation} {options} {rule}", script)
+    paths = ("/etc/token", "/home/app/key", "/srv/app/own", "/etc/other")
+    calls = [gate(halter, f"--job {running.id}", hook("read", path=path)) for path in paths]
+    job = running.finish().ok()
 
-    assert job.stdout.splitlines() == [
+    assert [call.returncode for call in calls] == [2, 2, 2, 0]
+    assert [running.first_line, *job.stdout.splitlines()] == [
         *("hello", "/srv/app", "1234", "1235", "image flag /home/app app", "/proc/self/status"),
         *("/tmp/new", "/home/app/new", f"{work}/out/new"),
     ]

@@ -64,7 +64,8 @@ void network_explain_misses(const struct supervisor *supervisor)
         return;
 
     const char *address = network->missed_address.text;
-    uint16_t port = find_port_of_host(network);
+    /* A guest would find only its own ports. */
+    uint16_t port = supervisor->uplink ? 0 : find_port_of_host(network);
 
     if (port)
         log_notice("the job's localhost:%u was the sandbox's own; --allow-net localhost:%u would "
@@ -72,7 +73,11 @@ void network_explain_misses(const struct supervisor *supervisor)
                    port, port);
     if (!*address && !network->missed_name)
         return;
-    if (network->door_count > 0)
+    if (supervisor->uplink)
+        log_notice("the job tried to %s%s, and --isolation vm has no network; gvisor and namespace "
+                   "take --allow-net",
+                   *address ? "reach " : "look up a name", address);
+    else if (network->door_count > 0)
         log_notice("the job tried to %s%s by itself, but --allow-net works only for programs that "
                    "use $https_proxy; --net host would allow it",
                    *address ? "reach " : "look up a name", address);

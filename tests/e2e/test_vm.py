@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import machine, processes
+from harness.dashboard import Dashboard
 from harness.halter import MIB, pick
 from harness.rules import as_user
 from harness.processes import wait_for
@@ -31,7 +32,9 @@ def ask(job, line):
     return "\n".join(iter(job.read_line, "END"))
 
 
-def test_a_job_is_traced_ruled_and_controlled_in_its_guest(halter, vm, work, guest_kernel):
+def test_a_job_is_traced_ruled_and_controlled_in_its_guest(
+    halter, vm, work, guest_kernel, terminal
+):
     (work / "secret").write_text("hidden")
     rules = "--rule 'deny if exec touch' --rule 'kill process if rss > 40M'"
     job = halter.start_sh(f"{vm} --memory 128M --write . --hide secret {rules}", "echo up; exec sh")
@@ -47,6 +50,10 @@ def test_a_job_is_traced_ruled_and_controlled_in_its_guest(halter, vm, work, gue
 
     ask(job, "sleep 999 & true")
     pid = wait_for(lambda: pick(job.events("exec", argv=["sleep", "999"]), "pid"), "the event")
+    top = Dashboard(terminal)
+    top.open(f"top {job.id}")
+    assert "qemu" not in top.expect(rf" {pid[0]} .*[├└] sleep 999")
+    terminal.close()
     halter.output("kill", job.id, "--pid", *pid)
     assert ask(job, "wait $!; echo $?") == "137"
     # A pid of the host's means nothing in there.

@@ -6,6 +6,9 @@
 #include "util/message.h"
 #include "util/text.h"
 
+/* Those of the runtime that outlive its guest for a moment: the first, and the file server. */
+#define OUTER_PROCESSES 2
+
 bool plan_is_opaque(const struct plan *plan)
 {
     return plan->tier && !plan->tier->speaks;
@@ -142,6 +145,32 @@ static int open_memory_file(const char *name, pid_t pid)
     return 0;
 }
 
+static bool needs_weight(const struct supervisor *supervisor)
+{
+    const struct rules *rules = &supervisor->options->rules;
+
+    for (size_t i = 0; i < rules->count; i++)
+        if (rules->items[i]->subject == SUBJECT_MEMORY)
+            return true;
+    return limits_held_memory(supervisor) != UNLIMITED;
+}
+
+/* After a search in vain. The file also goes with the guest, which is no cause for alarm. */
+static void note_unweighed(struct supervisor *supervisor, const struct sample *sample)
+{
+    static const char text[] = "halter cannot find the guest's memory in this version of the "
+                               "runtime, so with no memory cgroup --memory and rules on memory do "
+                               "not hold";
+    size_t living = 0;
+
+    if (!supervisor->runtime.started || !needs_weight(supervisor))
+        return;
+    for (size_t i = 0; living <= OUTER_PROCESSES && i < sample->process_count; i++)
+        living += process_lives(sample->processes[i].pid, sample->processes[i].start_ticks);
+    if (living > OUTER_PROCESSES && journal_degrade(supervisor, "memory: %s", text))
+        log_error("%s", text);
+}
+
 void opaque_weigh(struct supervisor *supervisor, struct sample *sample)
 {
     const struct plan *plan = supervisor->plan;
@@ -155,8 +184,10 @@ void opaque_weigh(struct supervisor *supervisor, struct sample *sample)
         return;
     for (size_t i = 0; !runtime->memory_fd && i < sample->process_count; i++)
         runtime->memory_fd = open_memory_file(plan->tier->memory_file, sample->processes[i].pid);
-    if (!runtime->memory_fd || fstat(runtime->memory_fd, &status) < 0)
+    if (!runtime->memory_fd || fstat(runtime->memory_fd, &status) < 0) {
+        note_unweighed(supervisor, sample);
         return;
+    }
 
     uint64_t bytes = (uint64_t)status.st_blocks * S_BLKSIZE;
 

@@ -7,6 +7,9 @@
 /* All that leaves the sandbox passes the proxy, traced or not. */
 static bool rests_on_proxy(const struct supervisor *supervisor, const struct rule *rule)
 {
+    /* Under a tier, every connection is the runtime's. */
+    if (rule->per_process && supervisor->plan->tier)
+        return false;
     return rule->subject == SUBJECT_CONNECT && !supervisor->result.traced &&
            supervisor->options->allow_net.count > 0 && rule->targets.paths.choices.count == 0;
 }

@@ -26,8 +26,8 @@ static struct actor find_actor(struct supervisor *supervisor, pid_t asker)
 
     if (asker > 0 && process_identify(asker, &identity) == 0)
         pid = identity.ppid == getpid() ? asker : identity.ppid;
-    /* The pids in the record of a machine are its guest's. */
-    if (pid <= 0 || supervisor->machine || (asker && members_contain(supervisor, pid) <= 0) ||
+    /* The processes that the host sees of a tier are the runtime's, not the job's. */
+    if (pid <= 0 || supervisor->plan->tier || (asker && members_contain(supervisor, pid) <= 0) ||
         process_identify(pid, &identity) < 0)
         return (struct actor){0};
     return actor_make(pid, identity.ppid, identity.comm);

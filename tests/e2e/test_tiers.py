@@ -1,7 +1,10 @@
 """One policy means the same on every tier. A start can be slow, so each job checks much."""
 
+import json
 import os
+import shutil
 import socket
+from pathlib import Path
 
 import pytest
 
@@ -17,6 +20,7 @@ from harness.sandbox import (
     was_reached,
 )
 from harness.tiers import every_tier
+from harness.tools import call
 
 gvisor = "--isolation gvisor"
 
@@ -142,6 +146,7 @@ def test_gvisor_is_another_kernel_and_none_of_its_own_doings_are_the_jobs(halter
         ("--rule 'kill if open /etc/**'", "could never fire"),
         ("--rule 'kill process if cpu > 50%'", "could never fire"),
         ("--rule 'kill if rss > 1G'", "could never fire"),
+        ("--allow-net localhost:1 --rule 'kill process if connect *'", "could never fire"),
         ("--allow-exec touch", "--allow-exec"),
         ("--require trace", "only the runtime's system calls"),
         ("--trace seccomp", "only the runtime's system calls"),
@@ -182,6 +187,32 @@ def test_the_sampler_holds_gvisor_too(halter):
     job = halter.run(f"{gvisor} --memory 128M --cpu 90%", "hog", "-p", 1, "-s", 20, 600)
 
     job.expect("memory", 137).assert_nothing_left()
+    assert "do not hold" not in job.degraded
+
+
+@on_drivers(NONE)
+def test_the_sampler_says_so_if_it_cannot_weigh_gvisor(halter, work):
+    runsc = Path(shutil.which("runsc")).read_bytes()
+    (work / "runsc").write_bytes(runsc.replace(b"runsc-memory", b"other-memory"))
+    (work / "runsc").chmod(0o755)
+    halter.environment = halter.environment | {"PATH": f"{work}:{halter.environment['PATH']}"}
+    running = halter.start_sh(f"{gvisor} --memory 128M", "echo ready; read _; true")
+    halter.wait_for_result(running.id, lambda result: "do not hold" in str(result["enforced"]))
+
+    assert "--memory and rules on memory do not hold" in running.finish().ok().stderr
+
+
+def test_tool_calls_to_a_server_in_gvisor_are_judged_and_name_no_process_of_the_hosts(halter):
+    rules = ("--rule", "deny if tool send", "--rule", "kill if tool wipe")
+    front = halter.spawn("mcp", *gvisor.split(), *rules, "--", "sleep", "99")
+    for number, tool in enumerate(("send", "wipe")):
+        front.stdin.write(json.dumps(call(number, tool)) + "\n")
+        front.stdin.flush()
+        assert f"if tool {tool}" in front.stdout.readline()
+    front.communicate()
+
+    assert halter.show("last")["verdict"] == "rule"
+    assert pick(halter.events("last", "tool"), "allowed", "pid") == [(False, None)] * 2
 
 
 def test_gvisor_reaches_a_listed_port_and_no_other(halter):

@@ -9,7 +9,7 @@
 #include "util/path.h"
 #include "util/text.h"
 
-/* From the kernel's ABI, of which the build machine's headers may have only the first part. */
+/* From the kernel's ABI, of which the installed headers may have only the first part. */
 #define CREATE_RULESET_VERSION 1
 #define RULE_PATH_BENEATH 1
 #define WRITE_FILE (1ULL << 1)

@@ -137,7 +137,9 @@ def _has_kvm() -> bool:
 
 def _qemu_command(image: Path, scratch: Path) -> list[str]:
     kvm = ["-accel", "kvm"] if _has_kvm() else []
-    command = ["qemu-system-x86_64", *kvm, "-accel", "tcg", "-smp", "2", "-m", "2G"]
+    # With a thread for each CPU, the guest can spin for good when its kernel patches its own code.
+    emulation = ["-accel", "tcg,thread=single"]
+    command = ["qemu-system-x86_64", *kvm, *emulation, "-smp", "2", "-m", "2G"]
     # Emulating the features of `max` makes each page fault nearly three times slower.
     command += ["-cpu", "qemu64"]
     command += ["-nodefaults", "-nic", "none", "-display", "none", "-no-reboot"]

@@ -124,8 +124,7 @@ static uint64_t rights_in_private(const struct layout *layout, const struct plac
 {
     for (const struct place *inner = place + 1;
          inner < layout->places + layout->count && path_within(inner->path, place->path); inner++)
-        if ((S_ISDIR(inner->status.st_mode) &&
-             (inner->kind == PLACE_READ || inner->kind == PLACE_WRITE)) ||
+        if ((S_ISDIR(inner->status.st_mode) && place_is_bound(inner)) ||
             (S_ISSOCK(inner->status.st_mode) && inner->kind == PLACE_READ))
             return all & ~RESOLVE_UNIX;
     return all;

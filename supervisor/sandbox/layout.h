@@ -47,6 +47,12 @@ struct place {
     bool guarded;       /* it is put back whenever the host replaces the file */
 };
 
+/* Whether it is a mount of the host's own file or folder. */
+static inline bool place_is_bound(const struct place *place)
+{
+    return place->kind == PLACE_READ || place->kind == PLACE_WRITE;
+}
+
 struct layout {
     struct identity identity;
     struct place *places; /* each after those that it lies in */

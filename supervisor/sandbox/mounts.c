@@ -103,11 +103,6 @@ int mounts_mask(int fd)
                                    : mounts_bind(cover_fd, fd, INERT | MOUNT_ATTR_RDONLY);
 }
 
-static bool is_bound(const struct place *place)
-{
-    return place->kind == PLACE_READ || place->kind == PLACE_WRITE;
-}
-
 static int lend(const struct sandbox *sandbox, const struct place *place, int tree_fd,
                 struct error *error)
 {
@@ -166,7 +161,7 @@ static int make_folders(const struct sandbox *sandbox, const char *path, bool wi
 static int make_point(const struct sandbox *sandbox, const struct place *place)
 {
     bool is_folder =
-        place->kind != PLACE_LINK && (!is_bound(place) || S_ISDIR(place->status.st_mode));
+        place->kind != PLACE_LINK && (!place_is_bound(place) || S_ISDIR(place->status.st_mode));
     int r = make_folders(sandbox, place->path, is_folder);
 
     if (r < 0 || is_folder)
@@ -269,7 +264,7 @@ static int mount_place(const struct sandbox *sandbox, const struct place *place,
     /* What we cannot reach, the job cannot. */
     if (place->kind == PLACE_EMPTY && point_fd == -EACCES)
         return 0;
-    if (!is_bound(place))
+    if (!place_is_bound(place))
         *tree_fd = make_own(sandbox, place);
     return attach(*tree_fd, point_fd);
 }
@@ -367,8 +362,8 @@ int mounts_build(const struct sandbox *sandbox, struct error *error)
     for (size_t i = 0; i < layout->count; i++) {
         const struct place *place = &layout->places[i];
 
-        tree_fds[i] = is_bound(place) ? copy_place(sandbox, place, error) : -1;
-        if (is_bound(place) && tree_fds[i] < 0)
+        tree_fds[i] = place_is_bound(place) ? copy_place(sandbox, place, error) : -1;
+        if (place_is_bound(place) && tree_fds[i] < 0)
             return tree_fds[i];
     }
     r = restrict_tree(root_fd, (struct mount_attr){.attr_set = INERT | MOUNT_ATTR_RDONLY});

@@ -116,8 +116,7 @@ const struct place *layout_find(const struct layout *layout, const char *path)
 
 static bool is_from_host(const struct place *place)
 {
-    return !place || place->kind == PLACE_READ || place->kind == PLACE_WRITE ||
-           place->kind == PLACE_PROTECT;
+    return !place || place_is_bound(place) || place->kind == PLACE_PROTECT;
 }
 
 bool layout_shows(const struct layout *layout, const char *path)
@@ -186,9 +185,9 @@ static int open_way_to(struct layout *layout, size_t position)
         bool granted = false;
 
         for (size_t i = 0; i < layout->count; i++)
-            granted |=
-                (layout->places[i].kind == PLACE_READ || layout->places[i].kind == PLACE_WRITE) &&
-                needs_loan(layout, &layout->places[i]) && path_within(path, layout->places[i].path);
+            granted |= place_is_bound(&layout->places[i]) &&
+                       needs_loan(layout, &layout->places[i]) &&
+                       path_within(path, layout->places[i].path);
         if (!granted && !places_add(layout, PLACE_EMPTY, RANK_FOLDER, path))
             return -ENOMEM;
     }
@@ -201,8 +200,7 @@ int places_settle(struct layout *layout)
     size_t kept = 0;
 
     for (size_t i = layout->count; layout->identity.privileged && i-- > 0;)
-        if ((layout->places[i].kind == PLACE_READ || layout->places[i].kind == PLACE_WRITE ||
-             layout->places[i].kind == PLACE_PRIVATE) &&
+        if ((place_is_bound(&layout->places[i]) || layout->places[i].kind == PLACE_PRIVATE) &&
             open_way_to(layout, i) < 0)
             return -ENOMEM;
     qsort(layout->places, layout->count, sizeof(struct place), compare_places);

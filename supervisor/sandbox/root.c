@@ -36,8 +36,7 @@ static mode_t type_in_image(const char *path)
 static bool has_point(const struct layout *layout, const struct place *place)
 {
     mode_t type = type_in_image(place->path);
-    bool is_file = (place->kind == PLACE_READ || place->kind == PLACE_WRITE) &&
-                   !S_ISDIR(place->status.st_mode);
+    bool is_file = place_is_bound(place) && !S_ISDIR(place->status.st_mode);
 
     if (place->kind == PLACE_LINK)
         return type != 0;

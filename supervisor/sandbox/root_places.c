@@ -10,8 +10,7 @@
 static bool is_granted(const struct layout *layout, const char *path)
 {
     for (size_t i = 0; i < layout->count; i++)
-        if ((layout->places[i].kind == PLACE_READ || layout->places[i].kind == PLACE_WRITE) &&
-            path_within(path, layout->places[i].path))
+        if (place_is_bound(&layout->places[i]) && path_within(path, layout->places[i].path))
             return true;
     return false;
 }

@@ -155,8 +155,8 @@ static int check_layout(const struct layout *layout, struct error *error)
                          "this user namespace of one id");
     for (const struct place *place = layout->places; place < layout->places + layout->count;
          place++) {
-        bool granted = (place->kind == PLACE_READ || place->kind == PLACE_WRITE) &&
-                       (place->rank == RANK_READ || place->rank == RANK_WRITE);
+        bool granted =
+            place_is_bound(place) && (place->rank == RANK_READ || place->rank == RANK_WRITE);
 
         if (granted && ((!S_ISREG(place->status.st_mode) && !S_ISDIR(place->status.st_mode)) ||
                         path_within(place->path, "/dev") || path_within(place->path, "/sys")))

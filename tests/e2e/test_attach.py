@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import socket
+from pathlib import Path
 
 import pytest
 
@@ -298,8 +299,12 @@ def test_what_cannot_apply_is_refused_with_the_reason(halter, work, options, cau
 
 
 def test_a_process_that_is_gone_is_refused(halter):
-    tree = start_sh(halter, "sleep 0 & echo $!; exec sleep 99")
+    tree = start_sh(halter, "sleep 99 & echo $!; exec sleep 99")
     zombie = int(tree.first_line)
+    # Until the shell is gone, it would reap the child.
+    names = [Path(f"/proc/{pid}/comm") for pid in (tree.pid, zombie)]
+    processes.wait_for(lambda: all(name.read_text() == "sleep\n" for name in names), "the execs")
+    os.kill(zombie, signal.SIGKILL)
     processes.wait_for(lambda: not processes.describe(zombie), "the child to exit")
     reaped = start_sh(halter, "echo up")
     reaped.process.wait()

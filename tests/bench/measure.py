@@ -54,13 +54,23 @@ def cost(*arguments: str | Path, runs: int = 5) -> Cost:
     return Cost(statistics.median(seconds), statistics.median(cpu_seconds), max(peaks))
 
 
-def report(what: str, value: float, unit: str, target: float | None = None) -> None:
-    verdict = ""
+def report(
+    what: str,
+    value: float,
+    unit: str,
+    target: float | None = None,
+    aim: float | None = None,
+    note: str = "",
+) -> None:
+    """Missing a target fails the run. An aim is only told."""
+    remarks = [note] if note else []
     if target is not None:
-        verdict = f"target {target:g}: {'met' if value <= target else 'MISSED'}"
+        remarks.append(f"target {target:g}: {'met' if value <= target else 'MISSED'}")
         if value > target:
             missed.append(what)
-    print(f"{what:<58} {value:>9.2f} {unit:<6} {verdict}".rstrip(), flush=True)
+    if aim is not None:
+        remarks.append(f"aim {aim:g}: {'met' if value <= aim else 'not met'}")
+    print(f"{what:<58} {value:>9.2f} {unit:<6} {'; '.join(remarks)}".rstrip(), flush=True)
 
 
 def report_time(what: str, found: Cost, target_seconds: float | None = None) -> None:

@@ -20,9 +20,6 @@ struct {
     __type(value, __u32);
 } cgroups SEC(".maps");
 
-/* Kept by the tracer. While it is 0, a fork or a move costs nothing here. */
-volatile __u32 cgroup_count = 0;
-
 struct claims {
     __u64 cgroup;
     __u64 count;

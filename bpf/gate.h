@@ -7,16 +7,13 @@
 #include "halter/gate_table.h"
 #include "members.h"
 
-#define SIGKILL 9
-#define SIGCONT 18
-#define SIGSTOP 19
-#define SIGSYS 31
 #define EPERM 1
-#define EBUSY 16
 
 /* Returned by a judgement; else it is the position of the denying rule, plus one. */
 #define PERMITTED 0
 #define GATE_RULES_MAX 16384
+/* Some 20 ms with preemption off. An act that needs more is denied. */
+#define STEPS_MAX (1 << 22)
 
 /* By ring slot. A job with no deny rule has none. */
 struct {
@@ -98,22 +95,4 @@ __noinline int window_admits(struct gate_table *table, __u32 rule_index, int cha
             return 1;
     }
     return 0;
-}
-
-/* Newer kernels send by an interrupt, one signal at a time. */
-static long try_signal(__u32 index, __u64 *request)
-{
-    long r = request[0] == SIGSTOP ? bpf_send_signal_thread(SIGSTOP)
-                                   : bpf_send_signal((__u32)request[0]);
-
-    request[1] = OPAQUE(r == 0);
-    return r != -EBUSY;
-}
-
-__noinline int signal_self(__u32 signal)
-{
-    __u64 request[2] = {signal, 0};
-
-    bpf_loop(1 << 20, try_signal, request, 0);
-    return (int)request[1];
 }

@@ -6,7 +6,7 @@
 
 #include <bpf/bpf_endian.h>
 
-#include "gate_exec.h"
+#include "gate.h"
 #include "sockets.h"
 
 struct endpoint {
@@ -146,27 +146,4 @@ __noinline int gate_connect(struct endpoint *endpoint)
         }
     }
     return 1;
-}
-
-/*
- * A program that is refused a connection often exits at once, and its pipe closes. So on its way
- * out of the first refused call it is stopped, until the supervisor has written the reason.
- */
-__noinline int hold_refused(struct trace_member *member)
-{
-    struct task_struct *task = bpf_get_current_task_btf();
-    struct trace_header record = {.type = TRACE_WAITING};
-    struct trace_job *job = member ? job_find(member->denied_by) : NULL;
-
-    if (!member)
-        return 0;
-    member->denied_by = 0;
-    member->flags |= TRACE_MEMBER_TOLD;
-    if (!job || !stderr_needs_writer() || is_under_job_control() || task->ptrace ||
-        !signal_self(SIGSTOP))
-        return 0;
-    header_fill(&record, task);
-    if (!job_deliver(job, task, &record, sizeof(record)))
-        signal_self(SIGCONT);
-    return 0;
 }

@@ -63,6 +63,7 @@ struct scratch {
 enum scratch_owner {
     SCRATCH_SYSCALL,
     SCRATCH_EXEC,
+    SCRATCH_GATED_EXEC,
     SCRATCH_OWNERS,
 };
 

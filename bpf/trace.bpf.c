@@ -6,6 +6,7 @@
 #include "files.h"
 #include "gate_connect.h"
 #include "gate_exec.h"
+#include "gate_hold.h"
 #include "processes.h"
 #include "sockets.h"
 
@@ -100,42 +101,32 @@ int on_fork(const __u64 *context)
 {
     const struct task_struct *parent = (const struct task_struct *)context[0];
     const struct task_struct *child = (const struct task_struct *)context[1];
-
-    if (child->pid != child->tgid)
-        return 0;
-
-    struct trace_member *member = member_find(parent);
+    struct trace_member *member = child->pid == child->tgid ? member_find(parent) : NULL;
 
     if (member)
         trace_fork(member, child);
-    if (cgroup_count == 0)
-        return 0;
-
-    /* CLONE_INTO_CGROUP has no tracepoint. */
-    struct cgroup *cgroup = BPF_CORE_READ(child, cgroups, dfl_cgrp);
-
-    if (cgroup != BPF_CORE_READ(parent, cgroups, dfl_cgrp))
-        trace_arrival(child, address_of(&context[1]), (__u64)cgroup);
     return 0;
 }
 
-SEC("tp_btf/sched_process_exec")
-int on_exec(const __u64 *context)
+static __always_inline int take_exec(const __u64 *context, bool gated)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     const struct linux_binprm *program = (const struct linux_binprm *)context[2];
     struct trace_member *member = member_find(task);
-    struct scratch *scratch = member ? scratch_take(SCRATCH_EXEC, member) : NULL;
+    struct scratch *scratch =
+        member ? scratch_take(gated ? SCRATCH_GATED_EXEC : SCRATCH_EXEC, member) : NULL;
 
-    if (!member || !scratch)
+    /* While one of the two programs takes the place of the other, both see an exec. */
+    if (!member || !scratch || member->latest_exec == task->self_exec_id)
         return 0;
+    member->latest_exec = task->self_exec_id;
 
     __u64 program_address = address_of(&context[2]);
 
     member_note_exec(member, task, program);
     record_build_exec(scratch, program_address);
 
-    __u32 denied_by = gate_exec(scratch, member, program_address);
+    __u32 denied_by = gated ? gate_exec(scratch, member, program_address) : 0;
 
     scratch->header.error = denied_by ? EPERM : 0;
     header_fill(&scratch->header, task);
@@ -144,6 +135,19 @@ int on_exec(const __u64 *context)
     if (denied_by)
         exec_deny(scratch, member, denied_by);
     return 0;
+}
+
+SEC("tp_btf/sched_process_exec")
+int on_exec(const __u64 *context)
+{
+    return take_exec(context, false);
+}
+
+/* Stands in for on_exec once some job has deny rules. */
+SEC("tp_btf/sched_process_exec")
+int on_gated_exec(const __u64 *context)
+{
+    return take_exec(context, true);
 }
 
 SEC("tp_btf/sched_process_exit")
@@ -165,7 +169,31 @@ int on_cgroup_move(const __u64 *context)
 
     if (member)
         trace_move(member, task, (const struct cgroup *)context[0], (const char *)context[1]);
-    if (cgroup_count > 0 && task->pid == task->tgid)
+    return 0;
+}
+
+/*
+ * These two are attached only while some job is a cgroup, and so run after on_fork and
+ * on_cgroup_move. CLONE_INTO_CGROUP has no tracepoint of its own.
+ */
+SEC("tp_btf/sched_process_fork")
+int on_fork_into(const __u64 *context)
+{
+    const struct task_struct *parent = (const struct task_struct *)context[0];
+    const struct task_struct *child = (const struct task_struct *)context[1];
+    struct cgroup *cgroup = BPF_CORE_READ(child, cgroups, dfl_cgrp);
+
+    if (child->pid == child->tgid && cgroup != BPF_CORE_READ(parent, cgroups, dfl_cgrp))
+        trace_arrival(child, address_of(&context[1]), (__u64)cgroup);
+    return 0;
+}
+
+SEC("tp_btf/cgroup_attach_task")
+int on_move_into(const __u64 *context)
+{
+    const struct task_struct *task = (const struct task_struct *)context[2];
+
+    if (task->pid == task->tgid)
         trace_arrival(task, address_of(&context[2]), address_of(&context[0]));
     return 0;
 }

@@ -49,7 +49,8 @@ enum trace_member_flags {
 
 /* A value of the `members` map, whose key is a pid in the tracer's namespace. */
 struct trace_member {
-    __u64 start_nsec; /* guards against a reused pid; 0 until the kernel first sees the process */
+    __u64 start_nsec;  /* guards against a reused pid; 0 until the kernel first sees the process */
+    __u64 latest_exec; /* the kernel's count of its execs, at the last that was recorded */
     __u32 jobs[TRACE_NESTING_MAX];
     __u32 uid;           /* effective at the last exec */
     __u32 namespace_uid; /* who owns its outermost user namespace; `uid` if it is in none */

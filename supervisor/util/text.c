@@ -249,6 +249,15 @@ static size_t edit_distance(const char *a, size_t a_length, const char *b, size_
     return cost[a_length][b_length];
 }
 
+/* An abbreviation ranks between one slip and two: `mem` is for `memory`, not for `net`. */
+static size_t remoteness(const char *typed, const char *candidate, size_t distance)
+{
+    size_t length = strlen(typed);
+    bool abbreviates = length >= 3 && strncasecmp(typed, candidate, length) == 0;
+
+    return abbreviates ? MIN(2 * distance, 3) : 2 * distance;
+}
+
 void suggestion_offer(struct suggestion *suggestion, const char *candidate)
 {
     size_t typed_length = strnlen(suggestion->typed, SUGGESTION_LENGTH_MAX);
@@ -259,7 +268,9 @@ void suggestion_offer(struct suggestion *suggestion, const char *candidate)
 
     if (distance > MAX(typed_length, length) / 3 + (typed_length > 2) && !overlaps)
         return;
-    if (!suggestion->best || distance < suggestion->distance) {
+    if (!suggestion->best ||
+        remoteness(suggestion->typed, candidate, distance) <
+            remoteness(suggestion->typed, suggestion->best, suggestion->distance)) {
         suggestion->best = candidate;
         suggestion->distance = distance;
     }

@@ -14,18 +14,14 @@ struct parser {
 static const struct flag *find_flag(const struct command *command, const char *word)
 {
     for (const struct flag *flag = command->flags; flag->name; flag++)
-        if (word[1] == '-' ? text_equal(word + 2, flag->name)
-                           : word[1] == flag->letter && word[2] == '\0')
+        if (flag_is_called(flag, word))
             return flag;
     return NULL;
 }
 
 static bool takes_option(const struct command *command, const char *name)
 {
-    for (const struct borrowed_option *o = command->borrowed_options; o && o->name; o++)
-        if (text_equal(o->name, name))
-            return true;
-    return command->takes_job_options;
+    return command->takes_job_options || own_option_find(command, name);
 }
 
 static int refuse_unknown(const struct command *command, const char *word, struct error *error)
@@ -35,16 +31,14 @@ static int refuse_unknown(const struct command *command, const char *word, struc
     if (command->omitted_options == launch_only_options &&
         launch_only_refuse(suggestion.typed, error) < 0)
         return -ENOTSUP;
-    if (command->borrowed_options && option_find(option_table, suggestion.typed) &&
+    if (command->own_options && option_find(option_table, suggestion.typed) &&
         !takes_option(command, suggestion.typed))
         return error_set(error, -EINVAL, "%s is for a whole job; give it to `halter run`%s", word,
                          option_find(option_table, suggestion.typed)->live ? " or `halter set`"
                                                                            : "");
-    for (const struct flag *flag = command->flags; flag->name; flag++)
-        suggestion_offer(&suggestion, flag->name);
-    for (const struct option_spec *o = option_table; o->name; o++)
-        if (takes_option(command, o->name))
-            suggestion_offer(&suggestion, o->name);
+    for (struct option_listing listing = {command}; option_listing_next(&listing);)
+        suggestion_offer(&suggestion, listing.option.name);
+    suggestion_offer(&suggestion, "help");
     if (suggestion.best)
         return error_set(error, -EINVAL, "%s has no option %s; did you mean --%s?", command->name,
                          word, suggestion.best);
@@ -169,7 +163,7 @@ int arguments_parse(const struct command *command, char **words, struct argument
 
     int r = take_words(&parser, error);
 
-    if (r == 0 && command->operand_is_policy && arguments->operands.count > 0 &&
+    if (r == 0 && command->operands[0] == VALUE_POLICY && arguments->operands.count > 0 &&
         settings_add(&parser.flags, option_find(option_table, "policy"),
                      arguments->operands.items[0], NULL) < 0)
         r = error_memory(error);

@@ -88,6 +88,10 @@ const struct command command_attach = {
     .name = "attach",
     .usage = "[OPTIONS] PID...",
     .summary = "Adopt running processes, with their descendants, and supervise them",
+    .details = "Adopted processes get the limits, rules, trace and record of any job, but no "
+               "sandbox. Ctrl-C or `halter detach` leaves them as they were found. Root can adopt "
+               "anybody's processes, and other users their own.",
+    .page = "attaching",
     .example = "halter attach --memory 4G --cpu 200% 4242",
     .flags = {[TARGET_CGROUP] = {"cgroup", "PATH", "in place of pids: this cgroup, where it is"},
               [TARGET_UNIT] = {"unit", "NAME", "the same, for a systemd unit"},
@@ -95,8 +99,26 @@ const struct command command_attach = {
                                     "the same, for a container of Podman or Docker"},
               [DETACH] = {"detach", NULL, "print the job's id and return once it holds", 'd'}},
     .takes_job_options = true,
+    .own_options =
+        (const struct own_option[]){
+            {"name", "what to call the job"},
+            {"json", "print the result as JSON"},
+            {"leftovers", "for processes that outlive those named (wait)"},
+            {"memory", "memory and swap of the whole job, with what it holds already"},
+            {"files", "open files of each process, as a soft limit"},
+            {"file-size", "size of each file written, as a soft limit"},
+            {"address-space", "virtual memory of each process, as a soft limit"},
+            {"cpu-time", "CPU time of the whole tree, from the adoption on"},
+            {"timeout", "time by the clock, from the adoption on"},
+            {"cgroup-parent", "the slice or cgroup to move the pids to"},
+            {"require", "refuse to adopt without these"},
+            {"best-effort",
+             "adopt even if a rule could never fire, or a descendant cannot be moved or traced"},
+            {0},
+        },
     .omitted_options = launch_only_options,
     .most_operands = SIZE_MAX,
+    .operands = {VALUE_PID, VALUE_PID},
     .run = run,
     .refuse = refuse,
 };

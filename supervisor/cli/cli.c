@@ -8,36 +8,14 @@
 #include "vm/carrier.h"
 #include "vm/qemu.h"
 
-static const struct command_group groups[] = {
-    {"Start a job", {&command_run, &command_attach, &command_watch}},
-    {"Control a live job",
-     {&command_exec, &command_kill, &command_freeze, &command_thaw, &command_set, &command_wait,
-      &command_detach}},
-    {"Police tool calls", {&command_mcp, &command_gate}},
-    {"Look at jobs", {&command_ls, &command_top, &command_logs}},
-    {"Review a record",
-     {&command_show, &command_tree, &command_events, &command_replay, &command_diff, &command_query,
-      &command_export, &command_verify}},
-    {"Write a policy", {&command_learn, &command_simulate, &command_policy}},
-    {"Look after the host", {&command_doctor, &command_metrics, &command_gc, &command_tracer}},
-};
-
-static const struct command *find_command(const char *name)
+static int conclude(int r, struct error *error)
 {
-    struct suggestion suggestion = {.typed = name};
-
-    for (size_t i = 0; i < ARRAY_SIZE(groups); i++) {
-        for (const struct command *const *command = groups[i].commands; *command; command++) {
-            if (text_equal((*command)->name, name))
-                return *command;
-            suggestion_offer(&suggestion, (*command)->name);
-        }
-    }
-    if (suggestion.best)
-        log_error("'%s' is not a command; did you mean `halter %s`?", name, suggestion.best);
-    else
-        log_error("'%s' is not a command; `halter --help` lists them", name);
-    return NULL;
+    if (r >= 0 && fflush(stdout) != 0)
+        r = error_errno(error, "cannot write the output");
+    if (r >= 0)
+        return r;
+    log_error("%s", error->text);
+    return EXIT_ERROR;
 }
 
 static int dispatch(const struct command *command, char **words)
@@ -57,19 +35,19 @@ static int dispatch(const struct command *command, char **words)
         return command->refuse(&arguments, &error);
     if (r == 0)
         r = command->run(&arguments, &error);
-    if (r >= 0 && fflush(stdout) != 0)
-        r = error_errno(&error, "cannot write the output");
-    if (r >= 0)
-        return r;
-    log_error("%s", error.text);
-    return EXIT_ERROR;
+    return conclude(r, &error);
+}
+
+static bool asks_for_help(const char *word)
+{
+    return text_equal(word, "help") || text_equal(word, "--help") || text_equal(word, "-h");
 }
 
 int cli_main(char **words)
 {
+    struct error error;
     const char *first = words[0];
-    bool help = first && (text_equal(first, "help") || text_equal(first, "--help") ||
-                          text_equal(first, "-h"));
+    bool help = first && asks_for_help(first);
 
     if (!first) {
         log_error("a command is needed, as in `halter run -- make`; `halter --help` lists them");
@@ -83,13 +61,17 @@ int cli_main(char **words)
         puts("halter " HALTER_VERSION);
         return EXIT_SUCCESS;
     }
-    if (help && !words[1]) {
-        help_print_overview(groups, ARRAY_SIZE(groups));
+    if (text_equal(first, COMPLETE_WORD))
+        return conclude(complete_print(words + 1, &error), &error);
+    if (help && words[1] && text_equal(words[1], "--json"))
+        return conclude(help_print_json(&error), &error);
+    if (help && (!words[1] || asks_for_help(words[1]))) {
+        help_print_overview();
         return EXIT_SUCCESS;
     }
 
-    const struct command *command = find_command(words[help]);
+    const struct command *command = command_find(words[help]);
     if (!command)
-        return EXIT_ERROR;
+        return conclude(command_refuse(words[help], &error), &error);
     return dispatch(command, help ? (char *[]){"--help", NULL} : words + 1);
 }

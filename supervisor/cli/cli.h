@@ -14,10 +14,23 @@ struct flag {
     bool repeats; /* its values are joined with commas */
 };
 
-/* A job option that a command takes without the others, and what it means there. */
-struct borrowed_option {
+/* A job option, and what it means to one command. */
+struct own_option {
     const char *name;
     const char *help;
+};
+
+/* What a word stands for, as far as completion cares. */
+enum value_kind {
+    VALUE_OTHER,
+    VALUE_JOB,
+    VALUE_LIVE_JOB,
+    VALUE_POLICY,
+    VALUE_PID,
+    VALUE_FILE,
+    VALUE_FOLDER,
+    VALUE_USER,
+    VALUE_PROGRAM,
 };
 
 struct arguments {
@@ -32,14 +45,16 @@ struct command {
     const char *name;
     const char *usage; /* what follows the name */
     const char *summary;
+    const char *details; /* a paragraph, for --help and the man page */
+    const char *page;    /* the page of the manual that has the rest */
     const char *example;
     struct flag flags[FLAGS_MAX];
     bool takes_job_options;
-    bool live_options_only;
-    const char *const *omitted_options;             /* left out of its help; ends with NULL */
-    const struct borrowed_option *borrowed_options; /* ends with one that has no name */
-    const char *const *shown_options;               /* if set, the only job options in its help */
-    bool operand_is_policy;
+    bool live_options_only;             /* its help has those, and its own */
+    const char *const *omitted_options; /* left out of its help; ends with NULL */
+    /* Without `takes_job_options`, the only ones that it takes. Ends with one that has no name. */
+    const struct own_option *own_options;
+    enum value_kind operands[2]; /* the first, and any other */
     bool takes_command; /* its first word, the last of `least_operands`, ends the options */
     size_t least_operands, most_operands;
 
@@ -71,8 +86,34 @@ struct command_group {
     const struct command *commands[12]; /* ends with NULL */
 };
 
-void help_print_overview(const struct command_group *groups, size_t count);
+/* Ends with one that has no title. */
+extern const struct command_group command_groups[];
+
+const struct command *command_find(const char *name);
+/* For a word that is no command: names the one that was probably meant. */
+int command_refuse(const char *word, struct error *error);
+
+/* Steps through the options that a command offers. Start with only `command` set. */
+struct option_listing {
+    const struct command *command;
+    struct flag option;
+    const char *group; /* NULL for one that is under no heading */
+    size_t flags_seen, options_seen;
+};
+
+bool option_listing_next(struct option_listing *listing);
+/* `word` is --NAME or -L. */
+bool flag_is_called(const struct flag *flag, const char *word);
+const struct own_option *own_option_find(const struct command *command, const char *name);
+
+void help_print_overview(void);
 void help_print_command(const struct command *command);
+int help_print_json(struct error *error);
+
+#define COMPLETE_WORD "--complete"
+
+/* `words` follow the program's name, up to the one that is being typed. */
+int complete_print(char **words, struct error *error);
 
 /* Finds the store, and cleans up after any job in it whose supervisor died. */
 int cli_open_store(struct store *store, struct error *error);

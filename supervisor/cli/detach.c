@@ -23,6 +23,9 @@ const struct command command_detach = {
     .name = "detach",
     .usage = "JOB",
     .summary = "Let an adopted job go, as it was found",
+    .details = "The processes are thawed, get their cgroups and soft limits back, and run on. The "
+               "verdict is `detached`.",
+    .page = "attaching",
     .example = "halter detach agent",
     ONE_JOB,
     .run = run,

@@ -143,10 +143,15 @@ const struct command command_diff = {
     .name = "diff",
     .usage = "JOB JOB [--json] [--exit-code]",
     .summary = "List the programs, files, destinations and tools that only one of two runs has",
+    .details =
+        "What only the first job has is marked `-`, and what only the second has `+`. Paths count "
+        "as the same if they differ only in the job's folder, a pid or a temporary name.",
+    .page = "review",
     .example = "halter diff nightly last",
     .flags = {[JSON] = {"json", NULL, "one object a line"},
               [EXIT_CODE] = {"exit-code", NULL, "exit 1 if there is a difference"}},
     .least_operands = 1,
     .most_operands = 2,
+    .operands = {VALUE_JOB, VALUE_JOB},
     .run = run,
 };

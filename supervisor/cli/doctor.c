@@ -280,6 +280,9 @@ const struct command command_doctor = {
     .name = "doctor",
     .usage = "[--json]",
     .summary = "Try what this host can enforce, and say how to get the rest",
+    .details = "It runs a small job for each thing that a host may or may not enforce, as the user "
+               "who asks.",
+    .page = "limits",
     .example = "halter doctor",
     .flags = {[JSON] = {"json", NULL, "one object, with a list of checks"}},
     .run = run,

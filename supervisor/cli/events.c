@@ -139,13 +139,15 @@ const struct command command_events = {
     .name = "events",
     .usage = "JOB [OPTIONS]",
     .summary = "List what a job ran, opened, deleted and connected to",
+    .details = "Each line has the event's number, the seconds into the job, the process and what "
+               "it did. With several filters, an event has to pass them all.",
+    .page = "review",
     .example = "halter events last --kind exec,connect",
     .flags =
         {
             [JSON] = {"json", NULL, "one object a line"},
-            [KIND] = {"kind", "KIND,...",
-                      "exec, exit, open, delete, rename, connect, tool, action, gap",
-                      .repeats = true},
+            [KIND] = {"kind", "exec,exit,open,delete,rename,connect,tool,action,gap",
+                      "of these kinds", .repeats = true},
             [PID] = {"pid", "PID", "of this process"},
             [PATH] = {"path", "GLOB", "with a path that matches, such as '/etc/**' or '*.c'"},
             [FAILED] = {"failed", NULL, "calls that failed"},
@@ -155,5 +157,6 @@ const struct command command_events = {
         },
     .least_operands = 1,
     .most_operands = 1,
+    .operands = {VALUE_JOB},
     .run = run,
 };

@@ -71,9 +71,13 @@ const struct command command_exec = {
     .name = "exec",
     .usage = "JOB [OPTIONS] -- COMMAND...",
     .summary = "Run one more command inside a live job",
+    .details =
+        "The command gets the job's user, environment, folder, sandbox and rules, shares its "
+        "limits and appears in its record. From the caller it takes only its input and output.",
+    .page = "exec",
     .example = "halter exec box --timeout 30s --json -- python3 main.py",
-    .borrowed_options =
-        (const struct borrowed_option[]){
+    .own_options =
+        (const struct own_option[]){
             {"timeout", "end this command, and all that it started, after so long"},
             {"grace", "from SIGTERM to SIGKILL (the job's)"},
             {"chdir", "run it in this folder; a relative one starts from the job's"},
@@ -86,6 +90,7 @@ const struct command command_exec = {
         },
     .takes_command = true,
     .least_operands = 2,
+    .operands = {VALUE_LIVE_JOB},
     .run = run,
     .refuse = refuse,
 };

@@ -16,9 +16,6 @@ enum {
     JOB
 };
 
-static const char *const own_options[] = {"name",       "policy",       "quiet", "rule",
-                                          "allow-tool", "keep-secrets", NULL};
-
 static void on_signal(int number)
 {
     static const char late[] = "halter: The call was refused: no decision came in time.\n";
@@ -56,19 +53,12 @@ static int refuse(struct arguments *arguments, const struct error *error)
     return EXIT_DENIED;
 }
 
-/* A policy may be shared with jobs, but a flag that could do nothing here is a mistake. */
-static int check_flags(const struct settings *settings, struct error *error)
+/* A policy may be shared with jobs, but a --rule that could do nothing here is a mistake. */
+static int check_rules(const struct settings *settings, struct error *error)
 {
     for (size_t i = 0; i < settings->count; i++) {
         const struct setting *setting = &settings->items[i];
-        const char *const *name = own_options;
 
-        while (*name && !text_equal(*name, setting->option->name))
-            name++;
-        if (!*name && !setting->origin)
-            return error_set(error, -EINVAL,
-                             "gate has no option --%s; `halter gate --help` lists them",
-                             setting->option->name);
         if (setting->origin || !text_equal(setting->option->name, "rule"))
             continue;
 
@@ -108,7 +98,7 @@ static int read_request(struct buffer *request, struct error *error)
 static int run(struct arguments *arguments, struct error *error)
 {
     struct plea plea = {&arguments->options, arguments->flags[JOB]};
-    int r = check_flags(&arguments->settings, error);
+    int r = check_rules(&arguments->settings, error);
 
     log_set_quiet(arguments->options.quiet);
     if (r == 0)
@@ -123,11 +113,23 @@ const struct command command_gate = {
     .name = "gate",
     .usage = "[--job JOB] [OPTIONS] < CALL",
     .summary = "Judge one tool call: exit 0 allows it, and 2 denies it",
+    .details = "The call is a JSON object on standard input, with `tool_name` and `tool_input`. "
+               "Inside a job, or with --job, that job's rules hold as well as those given here. "
+               "Every failure exits 2 too, so that no call gets through by mistake.",
+    .page = "tools",
     .example =
         "echo '{\"tool_name\": \"Bash\", \"tool_input\": {}}' | halter gate --allow-tool Read",
     .flags = {[JOB] = {"job", "JOB", "ask this live job (default: the one that the gate is in)"}},
-    .takes_job_options = true,
-    .shown_options = own_options,
+    .own_options =
+        (const struct own_option[]){
+            {"name", "whose record and rates a gate with no job shares (gate)"},
+            {"policy", "take the rules on tools from a policy; repeats"},
+            {"quiet", "print errors only"},
+            {"rule", "such as 'deny if tool Bash command ~ sudo'; repeats"},
+            {"allow-tool", "deny every tool but these; repeats"},
+            {"keep-secrets", "record credentials in the call, and do not mask them"},
+            {0},
+        },
     .begin = fail_closed,
     .run = run,
     .refuse = refuse,

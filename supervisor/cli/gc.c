@@ -149,6 +149,9 @@ const struct command command_gc = {
     .name = "gc",
     .usage = "[--max-age DURATION] [--max-size SIZE] [OPTIONS]",
     .summary = "Remove old records and images: by default, past 30 days or 10G of each",
+    .details = "With one of the two bounds, only that one holds. A live job's record is never "
+               "removed, nor one that cannot be read.",
+    .page = "records",
     .example = "halter gc --max-age 7d --max-size 2G --dry-run",
     .flags = {[MAX_AGE] = {"max-age", "DURATION",
                            "remove what was last written or used longer ago"},

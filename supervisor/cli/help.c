@@ -1,64 +1,137 @@
-/* --help, drawn from the same tables that the parser uses. */
+/* --help, drawn from the same tables that the parser uses. The man pages come from its JSON. */
 #include "cli/cli.h"
 
 #include "util/text.h"
 
-#define HELP_COLUMN 26
+#define HELP_WIDTH 80
+#define OPTION_COLUMN 28
+#define COMMAND_COLUMN 12
 
-static void print_option(char letter, const char *name, const char *value, const char *help)
+#define TAGLINE "runs a job under limits, traces what it does, and stops it when it must"
+
+/* Each is explained in the help of the commands that use it. */
+static const struct {
+    const char *word;
+    const char *meaning;
+} terms[] = {
+    {"JOB", "is an id or the start of one, a name, `last`, or the path of a record"},
+    {"SIZE", "is like 512M or 1.5G, in powers of 1024"},
+    {"DURATION", "is like 250ms, 30s or 1h30m"},
+};
+
+static bool uses_term(const struct command *command, const char *word)
 {
-    char left[96] = "";
-
-    if (letter)
-        text_append(left, sizeof(left), "-%c, ", letter);
-    text_append(left, sizeof(left), "--%s %s", name, value ? value : "");
-    if (strlen(left) < HELP_COLUMN)
-        printf("  %-*s%s\n", HELP_COLUMN, left, help);
-    else
-        printf("  %s\n  %*s%s\n", left, HELP_COLUMN, "", help);
+    for (struct option_listing listing = {command}; option_listing_next(&listing);)
+        if (listing.option.value && text_equal(listing.option.value, word))
+            return true;
+    return strstr(command->usage, word);
 }
 
-static bool is_omitted(const struct command *command, const char *option)
+/* The cursor is at `indent` already. */
+static void print_wrapped(const char *text, int indent)
 {
-    const char *const *listed =
-        command->shown_options ? command->shown_options : command->omitted_options;
+    for (int column = indent; *text; text += strspn(text, " ")) {
+        int length = (int)strcspn(text, " ");
 
-    for (; listed && *listed; listed++)
-        if (text_equal(*listed, option))
-            return !command->shown_options;
-    return command->shown_options != NULL;
-}
-
-void help_print_overview(const struct command_group *groups, size_t count)
-{
-    puts("halter runs a job under limits, traces what it does, and stops it when it must.\n\n"
-         "Usage: halter COMMAND [OPTIONS]");
-    for (size_t i = 0; i < count; i++) {
-        printf("\n%s:\n", groups[i].title);
-        for (const struct command *const *command = groups[i].commands; *command; command++)
-            printf("  %-9s %s\n", (*command)->name, (*command)->summary);
+        if (column > indent && column + 1 + length >= HELP_WIDTH)
+            column = printf("\n%*s", indent, "") - 1;
+        column += printf("%s%.*s", column > indent ? " " : "", length, text);
+        text += length;
     }
-    puts("\nJOB is an id or the start of one, a name, `last`, or the path of a record.\n"
-         "`halter COMMAND --help` shows a command's options, with an example.");
+    putchar('\n');
+}
+
+static void print_entry(const char *left, const char *text, int column)
+{
+    int used = printf("  %s", left);
+
+    if (used + 2 > column)
+        used = printf("\n") - 1;
+    printf("%*s", column - used, "");
+    print_wrapped(text, column);
+}
+
+static void print_option(const struct flag *option)
+{
+    char left[128] = "";
+
+    if (option->letter)
+        text_append(left, sizeof(left), "-%c, ", option->letter);
+    text_append(left, sizeof(left), "--%s", option->name);
+    if (option->value)
+        text_append(left, sizeof(left), " %s", option->value);
+    print_entry(left, option->help, OPTION_COLUMN);
+}
+
+void help_print_overview(void)
+{
+    puts("halter " TAGLINE ".\n\nUsage: halter COMMAND [OPTIONS]");
+    for (const struct command_group *group = command_groups; group->title; group++) {
+        printf("\n%s:\n", group->title);
+        for (const struct command *const *command = group->commands; *command; command++)
+            print_entry((*command)->name, (*command)->summary, COMMAND_COLUMN);
+    }
+    printf("\n`halter COMMAND --help` shows a command's options.\n\nExample:\n  %s\n",
+           command_run.example);
 }
 
 void help_print_command(const struct command *command)
 {
-    printf("Usage: halter %s %s\n\n%s.\n%s", command->name, command->usage, command->summary,
-           command->flags[0].name || command->live_options_only || command->borrowed_options ? "\n"
-                                                                                             : "");
-    for (const struct flag *flag = command->flags; flag->name; flag++)
-        print_option(flag->letter, flag->name, flag->value, flag->help);
-    for (const struct borrowed_option *o = command->borrowed_options; o && o->name; o++)
-        print_option('\0', o->name, option_find(option_table, o->name)->value, o->help);
-    for (const struct option_spec *o = option_table; command->takes_job_options && o->name; o++) {
-        if (o->group && !command->shown_options && (o->live || !command->live_options_only))
-            printf("\n%s:\n", o->group);
-        if ((o->live || !command->live_options_only) && !is_omitted(command, o->name))
-            print_option('\0', o->name, o->value, o->help);
+    char paragraph[1024];
+    const char *heading = NULL, *gap = "\n";
+
+    printf("Usage: halter %s %s\n\n", command->name, command->usage);
+    text_format(paragraph, sizeof(paragraph), "%s. %s", command->summary, command->details);
+    print_wrapped(paragraph, 0);
+    for (struct option_listing listing = {command}; option_listing_next(&listing);) {
+        const char *group = listing.group ? listing.group : "Options";
+
+        if (!heading || !text_equal(heading, group))
+            printf("\n%s:\n", heading = group);
+        print_option(&listing.option);
     }
-    if ((command->takes_job_options && !command->shown_options) || command->borrowed_options)
-        puts("\nSIZE is like 512M or 1.5G, in powers of 1024. DURATION is like 250ms, 30s or "
-             "1h30m.");
+    for (size_t i = 0; i < ARRAY_SIZE(terms); i++) {
+        if (!uses_term(command, terms[i].word))
+            continue;
+        printf("%s%s %s.\n", gap, terms[i].word, terms[i].meaning);
+        gap = "";
+    }
     printf("\nExample:\n  %s\n", command->example);
+}
+
+static json_t *describe_command(const struct command *command, const char *group)
+{
+    json_t *options = json_array(), *used_terms = json_object();
+
+    for (struct option_listing listing = {command}; option_listing_next(&listing);) {
+        const struct flag *option = &listing.option;
+
+        json_array_append_new(options,
+                              json_pack("{ss ss? ss? ss ss? sb}", "name", option->name, "letter",
+                                        option->letter ? (char[]){option->letter, '\0'} : NULL,
+                                        "value", option->value, "help", option->help, "group",
+                                        listing.group, "repeats", option->repeats));
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(terms); i++)
+        if (uses_term(command, terms[i].word))
+            json_object_set_new(used_terms, terms[i].word, json_string(terms[i].meaning));
+    return json_pack("{ss ss ss ss ss ss ss so so}", "name", command->name, "group", group, "usage",
+                     command->usage, "summary", command->summary, "details", command->details,
+                     "page", command->page, "example", command->example, "options", options,
+                     "terms", used_terms);
+}
+
+int help_print_json(struct error *error)
+{
+    cleanup_json json_t *commands = json_array();
+
+    for (const struct command_group *group = command_groups; group->title; group++)
+        for (const struct command *const *command = group->commands; *command; command++)
+            if (json_array_append_new(commands, describe_command(*command, group->title)) < 0)
+                return error_memory(error);
+
+    cleanup_json json_t *help = json_pack("{ss ss sO}", "version", HALTER_VERSION, "summary",
+                                          TAGLINE, "commands", commands);
+
+    return help ? cli_print_json(help, error) : error_memory(error);
 }

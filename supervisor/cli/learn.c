@@ -38,11 +38,15 @@ const struct command command_learn = {
     .name = "learn",
     .usage = "JOB... [--json] [--no-sandbox]",
     .summary = "Print a policy that these runs would pass",
+    .details = "The policy has limits with room to spare, the programs that ran, and a sandbox. It "
+               "allows all that those runs did, so read it before you use it.",
+    .page = "learning",
     .example = "halter learn last > build.conf",
     .flags = {[JSON] = {"json", NULL, "as one object"},
               [NO_SANDBOX] = {"no-sandbox", NULL,
                               "limits and programs only, as attach and watch need"}},
     .least_operands = 1,
     .most_operands = SIZE_MAX,
+    .operands = {VALUE_JOB, VALUE_JOB},
     .run = run,
 };

@@ -4,7 +4,7 @@
 #include "cli/cli.h"
 #include "job/request.h"
 
-#define ONE_JOB .least_operands = 1, .most_operands = 1
+#define ONE_JOB .operands = {VALUE_LIVE_JOB}, .least_operands = 1, .most_operands = 1
 
 /* Opens the job that the operand names, and fails if it has finished. */
 int live_open(const struct arguments *arguments, struct record **record, json_t **job,

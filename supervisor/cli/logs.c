@@ -98,9 +98,13 @@ const struct command command_logs = {
     .name = "logs",
     .usage = "JOB [--follow]",
     .summary = "Print the output of a job that was started with -d",
+    .details =
+        "The job's standard output and standard error each go to the same stream of this command.",
+    .page = "records",
     .example = "halter logs last --follow",
     .flags = {[FOLLOW] = {"follow", NULL, "go on until the job ends", 'f'}},
     .least_operands = 1,
     .most_operands = 1,
+    .operands = {VALUE_JOB},
     .run = run,
 };

@@ -82,6 +82,9 @@ const struct command command_ls = {
     .name = "ls",
     .usage = "[--all] [--json]",
     .summary = "List the live jobs, oldest first",
+    .details = "Each user has a folder of records, and sees the jobs in it. HALTER_STATE_DIR names "
+               "another.",
+    .page = "records",
     .example = "halter ls --all",
     .flags = {[ALL] = {"all", NULL, "finished jobs too", 'a'},
               [JSON] = {"json", NULL, "one result object a line"}},

@@ -25,8 +25,21 @@ const struct command command_mcp = {
     .name = "mcp",
     .usage = "[OPTIONS] -- SERVER...",
     .summary = "Run an MCP server as a job, and police the calls to its tools",
+    .details = "Put this in the server's place in the client's configuration. Each call is judged "
+               "and recorded, and one that is denied never reaches the server.",
+    .page = "tools",
     .example = "halter mcp --allow-tool 'read_*' -- mcp-server-filesystem ~/notes",
     .takes_job_options = true,
+    .own_options =
+        (const struct own_option[]){
+            {"name", "what to call the job (default: the server's name)"},
+            {"user", "run the server as this user (needs root)"},
+            {"chdir", "run the server in this folder"},
+            {"max-output", "pass on this much of the server's standard error"},
+            {"leftovers", "for processes that outlive the server (kill)"},
+            {"rule", "such as 'deny if tool send_email over 10/1h'; repeats"},
+            {0},
+        },
     .omitted_options = (const char *const[]){"json", NULL},
     .takes_command = true,
     .least_operands = 1,

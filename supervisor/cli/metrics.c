@@ -51,6 +51,9 @@ const struct command command_metrics = {
     .name = "metrics",
     .usage = "[--listen [ADDRESS:]PORT]",
     .summary = "Print the jobs' metrics for Prometheus, or serve them",
+    .details = "The metrics are in Prometheus's text format, and cover the jobs of the user who "
+               "runs this.",
+    .page = "metrics",
     .example = "halter metrics --listen 9464",
     .flags = {[LISTEN] = {"listen", "[ADDRESS:]PORT", "serve /metrics; on 127.0.0.1 unless told"}},
     .run = run,

@@ -64,10 +64,14 @@ const struct command command_policy = {
     .name = "policy",
     .usage = "[NAME|FILE] [OPTIONS]",
     .summary = "Print the policy that these would put in effect, and run nothing",
+    .details =
+        "A policy is a file of the options of `halter run`, without their dashes. A name is looked "
+        "for in ~/.config/halter, in /etc/halter and among the stock policies. Flags win over it.",
+    .page = "policies",
     .example = "halter policy monitor --memory 1G",
     .flags = {[JSON] = {"json", NULL, "as one object"}},
     .takes_job_options = true,
-    .operand_is_policy = true,
     .most_operands = 1,
+    .operands = {VALUE_POLICY},
     .run = run,
 };

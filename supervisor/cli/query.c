@@ -40,9 +40,13 @@ const struct command command_query = {
     .name = "query",
     .usage = "JOB SQL [--json | --csv]",
     .summary = "Run SQL over a record's events, processes and samples",
+    .details = "SQL is one statement in SQLite's dialect, over the views `events`, `processes` and "
+               "`samples`. One that would write is refused.",
+    .page = "review",
     .example = "halter query last 'SELECT comm, count(*) FROM events GROUP BY comm'",
     .flags = {[JSON] = {"json", NULL, "one object a line"}, [CSV] = {"csv", NULL, "as CSV"}},
     .least_operands = 1,
     .most_operands = 2,
+    .operands = {VALUE_JOB},
     .run = run,
 };

@@ -17,10 +17,14 @@ const struct command command_replay = {
     .name = "replay",
     .usage = "JOB [--at TIME]",
     .summary = "Play a job's record back in the dashboard",
+    .details = "The views and keys are those of `halter top`, and `?` lists them. Without a "
+               "terminal it prints one snapshot, of the job's end or of --at.",
+    .page = "dashboard",
     .example = "halter replay last --at 1m30s",
     .flags = {[AT] = {"at", "TIME",
                       "start paused there: 90s, 1:30, 50%, -10s or an RFC 3339 time"}},
     .least_operands = 1,
     .most_operands = 1,
+    .operands = {VALUE_JOB},
     .run = run,
 };

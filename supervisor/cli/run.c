@@ -36,6 +36,10 @@ const struct command command_run = {
     .name = "run",
     .usage = "[OPTIONS] -- COMMAND...",
     .summary = "Launch a job and supervise it",
+    .details = "A job is the command and every process descended from it. Its input, output, "
+               "signals and exit status pass through. halter itself exits 124 for a timeout, 137 "
+               "if a limit or a rule killed the job, and 125 if it could not do what was asked.",
+    .page = "running",
     .example = "halter run --memory 2G --timeout 10m -- make test",
     .flags = {[DETACH] = {"detach", NULL, "print the job's id and return once it runs", 'd'}},
     .takes_job_options = true,

@@ -141,10 +141,14 @@ const struct command command_show = {
     .name = "show",
     .usage = "JOB [--json [--overview]]",
     .summary = "Say how a job ended, what it used and did, and what deserves a look",
+    .details = "After the verdict come the findings, such as credentials that were read, each with "
+               "the number of its first event. The job may still be running.",
+    .page = "review",
     .example = "halter show last",
     .flags = {[JSON] = {"json", NULL, "the result object"},
               [OVERVIEW] = {"overview", NULL, "add to that object what the job did"}},
     .least_operands = 1,
     .most_operands = 1,
+    .operands = {VALUE_JOB},
     .run = run,
 };

@@ -99,11 +99,23 @@ const struct command command_simulate = {
     .usage = "JOB [--json] [--best-effort] OPTIONS",
     .summary =
         "Say what a policy would have done to a run; exit 1 if it would have stopped anything",
+    .details = "The record's events and samples go through the engine that judges live jobs, and "
+               "nothing is run. It exits 125 if the record cannot show that the job would pass.",
+    .page = "learning",
     .example = "halter simulate last --policy build.conf",
     .takes_job_options = true,
     .live_options_only = true,
+    .own_options =
+        (const struct own_option[]){
+            {"policy", "try this policy's limits and rules; repeats"},
+            {"json", "one object a line, for each action"},
+            {"allow-net", "what the job could have reached; repeats"},
+            {"best-effort", "judge the rest if the record cannot answer for some rule"},
+            {0},
+        },
     .omitted_options = (const char *const[]){"grace", NULL},
     .least_operands = 1,
     .most_operands = 1,
+    .operands = {VALUE_JOB},
     .run = run,
 };

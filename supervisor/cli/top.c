@@ -16,7 +16,10 @@ const struct command command_top = {
     .name = "top",
     .usage = "[JOB]",
     .summary = "Watch the live jobs and act on them; `?` lists the keys",
+    .details = "With a job, it opens on that one. Without a terminal it prints one snapshot.",
+    .page = "dashboard",
     .example = "halter top",
     .most_operands = 1,
+    .operands = {VALUE_LIVE_JOB},
     .run = run,
 };

@@ -28,6 +28,9 @@ const struct command command_tracer = {
     .name = "tracer",
     .usage = "[OPTIONS]",
     .summary = "Serve eBPF traces to every user's jobs; needs root",
+    .details = "A host needs one. With systemd, halter-tracer.socket starts it, and without, "
+               "root's first job does. Ordinary users get traces of their own processes only.",
+    .page = "tracing",
     .example = "sudo halter tracer",
     .flags = {[SOCKET] = {"socket", "PATH",
                           "listen here ($HALTER_TRACER_SOCKET, or in /run/halter)"},

@@ -186,11 +186,15 @@ const struct command command_tree = {
     .name = "tree",
     .usage = "JOB [--event SEQ | --pid PID] [--json]",
     .summary = "Show who ran what, or the chain of processes that led to an event",
+    .details =
+        "Each process has a line with its start, duration, CPU time, peak RSS and exit status.",
+    .page = "review",
     .example = "halter tree last --event 42",
     .flags = {[EVENT] = {"event", "SEQ", "only the processes that led to this event"},
               [PID] = {"pid", "PID", "only this process, its ancestors and its descendants"},
               [JSON] = {"json", NULL, "one object a line"}},
     .least_operands = 1,
     .most_operands = 1,
+    .operands = {VALUE_JOB},
     .run = run,
 };

@@ -130,10 +130,14 @@ const struct command command_verify = {
     .name = "verify",
     .usage = "JOB [--digest HEX] [--json]",
     .summary = "Check a record against its hash chain; exit 1 if it has been changed",
+    .details = "Whoever can write a record can also make a new chain for it, so keep the digest "
+               "out of the job's reach and give it with --digest.",
+    .page = "integrity",
     .example = "halter verify last --digest \"$(jq -r .digest result.json)\"",
     .flags = {[DIGEST] = {"digest", "HEX", "the digest that the job's result or journald has"},
               [JSON] = {"json", NULL, "as one object"}},
     .least_operands = 1,
     .most_operands = 1,
+    .operands = {VALUE_JOB},
     .run = run,
 };

@@ -77,6 +77,10 @@ const struct command command_watch = {
     .name = "watch",
     .usage = "[--config DIR] [--dry-run]",
     .summary = "Adopt every process that a policy's [match] describes",
+    .details =
+        "It reads the *.conf files of one folder, and takes the processes that run now and each "
+        "new one soon after its exec. SIGHUP reloads the folder. Jobs go on when the watch ends.",
+    .page = "attaching",
     .example = "halter watch --config ./policies --dry-run",
     .flags = {[CONFIG] = {"config", "DIR",
                           "the policies (/etc/halter/watch.d, or ~/.config/halter/watch.d)"},

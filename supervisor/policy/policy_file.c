@@ -100,23 +100,32 @@ void policy_user_folder(char folder[PATH_MAX])
         text_format(folder, PATH_MAX, "%s/.config/halter", home);
 }
 
-static int refuse_name(const char *name, const char *const folders[2], struct error *error)
+void policy_list_names(struct strings *names)
 {
-    cleanup_strings struct strings known = {0};
-    struct suggestion suggestion = {.typed = name};
+    char own_folder[PATH_MAX];
+    const char *const folders[] = {own_folder, POLICY_SYSTEM_FOLDER};
 
-    for (size_t i = 0; i < 2; i++) {
+    policy_user_folder(own_folder);
+    for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
         cleanup_closedir DIR *dir = opendir(folders[i]);
 
         for (struct dirent *entry; dir && (entry = readdir(dir));) {
             if (!text_ends_with(entry->d_name, SUFFIX))
                 continue;
             entry->d_name[strlen(entry->d_name) - strlen(SUFFIX)] = '\0';
-            strings_add(&known, entry->d_name);
+            strings_add(names, entry->d_name);
         }
     }
     for (size_t i = 0; i < ARRAY_SIZE(stock); i++)
-        strings_add(&known, stock[i].name);
+        strings_add(names, stock[i].name);
+}
+
+static int refuse_name(const char *name, const char *const folders[2], struct error *error)
+{
+    cleanup_strings struct strings known = {0};
+    struct suggestion suggestion = {.typed = name};
+
+    policy_list_names(&known);
     for (size_t i = 0; i < known.count; i++)
         suggestion_offer(&suggestion, known.items[i]);
     if (suggestion.best)

@@ -9,6 +9,8 @@
 
 /* Where the caller's own policies are; "" if there is no such place. */
 void policy_user_folder(char folder[PATH_MAX]);
+/* Adds what it can of the names that --policy would find. One may come twice. */
+void policy_list_names(struct strings *names);
 
 /* An option with its value, as a flag or a line of a policy gave it. */
 struct setting {

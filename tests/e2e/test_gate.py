@@ -68,7 +68,7 @@ def test_every_failure_denies(halter, work):
     good = hook("ls")
     cases = [
         ("--no-such-flag", good, "no option"),
-        ("--memory 1G", good, "no option --memory"),
+        ("--memory 1G", good, "--memory is for a whole job"),
         ("word", good, "too many"),
         ("--rule", good, "needs a value"),
         ("--rule 'deny if tool x y ~ ('", good, "not a regular expression"),

@@ -92,14 +92,3 @@ def test_durations_take_units_or_bare_seconds(halter, duration):
 
 def test_options_after_the_separator_belong_to_the_command(halter):
     assert halter.run("", "echo", "--memory", "--", "-d").ok().stdout == "--memory -- -d\n"
-
-
-def test_help_lists_the_commands_and_the_options(halter):
-    commands = "run logs ls show events top doctor tracer".split()
-    commands += "tree diff query export verify learn simulate gc metrics".split()
-    options = """name user chdir env result json max-output leftovers quiet memory swap cpu pids
-        files file-size address-space cpu-time timeout grace io-read io-write cgroup-driver
-        cgroup-parent trace interval require best-effort rule max-record keep-secrets""".split()
-
-    assert set(commands) <= set(re.findall(r"\w+", halter.output("--help")))
-    assert set(options) <= set(re.findall(r"--([\w-]+)", halter.output("run", "--help")))

@@ -63,7 +63,7 @@ core = static_library(
   include_directories: includes,
   dependencies: libraries + [skeleton, stock_policies],
 )
-executable(
+halter = executable(
   'halter',
   'supervisor/main.c',
   include_directories: includes,
@@ -72,6 +72,7 @@ executable(
   install: true,
 )
 
+subdir('docs')
 subdir('units')
 subdir('tests/bench')
 subdir('tests/unit')

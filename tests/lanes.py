@@ -142,6 +142,7 @@ def fresh_file(name: str) -> Path:
 
 def host_lane(arguments: list[str]) -> Iterator[Outcome]:
     build("build-programs")
+    build("build-staged")
     report = fresh_file("host-report.xml")
     command = guest.as_root(*PYTEST, f"--junitxml={report}", *arguments)
     yield from pytest_outcomes(report, subprocess.run(command).returncode)

@@ -33,3 +33,5 @@ configure_file(
   ],
   install_dir: get_option('datadir') / 'halter',
 )
+
+subdir('completions')

@@ -116,6 +116,13 @@ def environment(scratch: Path, programs: Path) -> Iterator[dict[str, str]]:
 
 
 @pytest.fixture(scope="session")
+def installed(scratch: Path) -> Path:
+    """A copy of the prefix that `meson install` fills, from `./dev build-staged`."""
+    [program] = (BUILD / "staged").rglob("bin/halter")
+    return Path(shutil.copytree(program.parents[1], scratch / "prefix"))
+
+
+@pytest.fixture(scope="session")
 def guest_kernel(scratch: Path) -> Path:
     """Debian's, for --isolation vm, where an ordinary user can read it."""
     [kernel] = Path(shutil.copytree(BUILD / "kernel", scratch / "kernel")).glob("boot/vmlinuz-*")

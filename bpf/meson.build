@@ -18,7 +18,8 @@ bpf_flags = [
 ]
 # Debian keeps <asm/types.h> in a folder that clang does not search for the BPF target.
 multiarch = run_command(cc.cmd_array(), '-print-multiarch', check: false).stdout().strip()
-bpf_flags += ['-idirafter', '/usr/include' / multiarch]
+sysroot = meson.get_external_property('sys_root', '')
+bpf_flags += ['--sysroot=' + sysroot, '-idirafter', sysroot + '/usr/include' / multiarch]
 
 bpf_object = custom_target(
   input: 'trace.bpf.c',

@@ -63,13 +63,26 @@ core = static_library(
   include_directories: includes,
   dependencies: libraries + [skeleton, stock_policies],
 )
+
+subdir('supervisor/lazy')
 halter = executable(
   'halter',
+  'supervisor/main.c',
+  lazy_stubs,
+  include_directories: includes,
+  link_with: core,
+  dependencies: libraries,
+  link_args: ['-Wl,-z,relro,-z,now'],
+  install: true,
+)
+# The same with every library linked, for dpkg-shlibdeps.
+executable(
+  'halter-linked',
   'supervisor/main.c',
   include_directories: includes,
   link_with: core,
   dependencies: libraries,
-  install: true,
+  build_by_default: false,
 )
 
 subdir('docs')

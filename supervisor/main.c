@@ -3,6 +3,7 @@
 #include "cli/cli.h"
 #include "job/job.h"
 #include "tier/gvisor/gvisor.h"
+#include "util/library.h"
 #include "util/text.h"
 #include "util/title.h"
 
@@ -23,6 +24,7 @@ static void fill_standard_descriptors(void)
 int main(int argc, char **argv)
 {
     fill_standard_descriptors();
+    library_fail_with(EXIT_ERROR);
 
     char **words = title_init(argc, argv);
     if (words && argc > 1 && text_equal(words[1], GVISOR_DRIVER))

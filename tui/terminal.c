@@ -10,6 +10,8 @@
 #define ESCAPE_DELAY_MSEC 25
 
 static SCREEN *screen;
+/* ncurses is loaded on first need, which rules out its variables, such as stdscr and COLS. */
+static WINDOW *window;
 static attr_t attributes[STYLE_COLOURS];
 static volatile sig_atomic_t parting_signal;
 
@@ -40,7 +42,7 @@ static void prepare_styles(void)
     bool coloured = !(no_colour && *no_colour) && has_colors() && start_color() != ERR &&
                     use_default_colors() != ERR;
     /* With more, the numbers would be red, green and blue themselves. */
-    bool rich = coloured && COLORS == 256;
+    bool rich = coloured && tigetnum("colors") == 256;
 
     for (int style = 0; style < STYLE_COLOURS; style++) {
         int colour = rich ? palette[style].rich : palette[style].basic;
@@ -99,7 +101,8 @@ int terminal_open(struct error *error)
 
     catch_signals();
     screen = newterm(NULL, stdout, stdin);
-    if (screen && !tigetstr("cup"))
+    window = screen && tigetstr("cup") ? newwin(0, 0, 0, 0) : NULL;
+    if (screen && !window)
         terminal_close();
     if (!screen)
         return error_set(error, -ENOTTY,
@@ -109,8 +112,8 @@ int terminal_open(struct error *error)
     cbreak();
     noecho();
     curs_set(0);
-    keypad(stdscr, true);
-    nodelay(stdscr, true);
+    keypad(window, true);
+    nodelay(window, true);
     /* Else a frame is abandoned half drawn whenever a key is waiting. */
     typeahead(-1);
     set_escdelay(ESCAPE_DELAY_MSEC);
@@ -130,8 +133,8 @@ void terminal_close(void)
 
 void terminal_size(int *width, int *height)
 {
-    *width = COLS;
-    *height = LINES;
+    *width = getmaxx(window);
+    *height = getmaxy(window);
 }
 
 /* Draws the spots that share the first one's style, and returns how many they are. */
@@ -149,9 +152,9 @@ static int show_run(const struct spot *spots, int most, int x, int y)
         for (size_t i = 0; i < ARRAY_SIZE(spots->characters) && characters[i]; i++)
             run[length++] = characters[i];
     }
-    attrset((int)(attributes[style % STYLE_BOLD] | (style & STYLE_BOLD ? A_BOLD : 0) |
-                  (style & STYLE_REVERSE ? A_REVERSE : 0)));
-    mvaddnwstr(y, x, run, length);
+    wattrset(window, (int)(attributes[style % STYLE_BOLD] | (style & STYLE_BOLD ? A_BOLD : 0) |
+                           (style & STYLE_REVERSE ? A_REVERSE : 0)));
+    mvwaddnwstr(window, y, x, run, length);
     return count;
 }
 
@@ -160,12 +163,12 @@ void terminal_show(const struct canvas *canvas)
     for (int y = 0; y < canvas->height; y++)
         for (int x = 0; x < canvas->width;)
             x += show_run(&canvas->spots[y * canvas->width + x], canvas->width - x, x, y);
-    refresh();
+    wrefresh(window);
 }
 
 void terminal_repaint(void)
 {
-    clearok(curscr, true);
+    clearok(window, true);
 }
 
 void terminal_discard_input(void)
@@ -177,7 +180,7 @@ static bool read_input(struct input *input)
 {
     MEVENT mouse;
 
-    for (int key; (key = getch()) != ERR;) {
+    for (int key; (key = wgetch(window)) != ERR;) {
         *input = (struct input){key};
         if (key == '\r' || key == KEY_ENTER)
             input->key = '\n';

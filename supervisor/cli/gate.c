@@ -5,6 +5,7 @@
 #include "job/tools.h"
 #include "util/clock.h"
 #include "util/file.h"
+#include "util/library.h"
 #include "util/log.h"
 #include "util/text.h"
 
@@ -35,6 +36,7 @@ static void fail_closed(void)
     struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_ONSTACK};
     sigset_t fatal;
 
+    library_fail_with(EXIT_DENIED);
     sigfillset(&action.sa_mask);
     sigfillset(&fatal);
     for (size_t i = 0; i < ARRAY_SIZE(harmless); i++)

@@ -12,6 +12,7 @@
 #include "tracer/server.h"
 #include "util/clock.h"
 #include "util/file.h"
+#include "util/library.h"
 #include "util/listener.h"
 #include "util/log.h"
 #include "util/message.h"
@@ -216,6 +217,9 @@ static int set_up(struct guest *guest, struct error *error)
     int port_fd = boot_open_port(error);
     int r = port_fd < 0 ? port_fd : receive_briefing(guest, port_fd, error);
 
+    /* They are in the initramfs, which is about to be left. */
+    if (r == 0)
+        r = library_load("", error);
     if (r == 0)
         r = boot_enter_root(error);
     if (r < 0)

@@ -1,9 +1,7 @@
 /* The places of a job whose root is an image's. Of the host it sees only what is named. */
-#include <link.h>
-#include <sys/auxv.h>
-
 #include "sandbox/places.h"
 #include "util/file.h"
+#include "util/library.h"
 #include "util/path.h"
 #include "util/text.h"
 
@@ -87,23 +85,28 @@ static int add_from_host(struct layout *layout, const char *source, const char *
     return !place->source || stat(source, &place->status) < 0 ? negative_errno() : 0;
 }
 
-static int add_library(struct dl_phdr_info *library, size_t size, void *layout)
+static int add_library(struct layout *layout, const char *library)
 {
     char path[PATH_MAX];
 
     text_format(path, sizeof(path), ROOT_LIBRARIES "/%s",
-                library->dlpi_addr == getauxval(AT_BASE) ? "loader"
-                                                         : path_base(library->dlpi_name));
-    return *library->dlpi_name == '/' ? add_from_host(layout, library->dlpi_name, path) : 0;
+                library_is_loader(library) ? "loader" : path_base(library));
+    return add_from_host(layout, library, path);
 }
 
 /* The image lacks our libraries. The program moves in with them, and a script takes its place. */
 static int add_own_libraries(struct layout *layout)
 {
+    cleanup_strings struct strings libraries = {0};
+    struct error ignored;
+    int r = library_list(&libraries, &ignored);
+
     for (struct place *place = layout->places; place < layout->places + layout->count; place++)
         if (text_equal(place->path, SANDBOX_PROGRAMS "/halter"))
             text_format(place->path, strlen(place->path) + 1, ROOT_LIBRARIES "/halter");
-    return dl_iterate_phdr(add_library, layout);
+    for (size_t i = 0; r == 0 && i < libraries.count; i++)
+        r = add_library(layout, libraries.items[i]);
+    return r;
 }
 
 int root_add_folder(struct layout *layout, const struct layout_request *request)

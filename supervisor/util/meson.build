@@ -13,6 +13,7 @@ supervisor_sources += files(
   'json_span.c',
   'json_strict.c',
   'ledger.c',
+  'library.c',
   'listener.c',
   'log.c',
   'loop.c',

@@ -90,12 +90,16 @@ int boot_files_get(const char *store, const struct guest_kernel *kernel, struct 
         return error_memory(error);
     name_after("kernel", &sources, name);
     text_format(files->kernel, sizeof(files->kernel), "%s/%s", folder, name);
-    if (strings_add(&sources, kernel->modules) < 0 || initramfs_list_programs(&sources) < 0)
-        return error_memory(error);
+
+    int r = strings_add(&sources, kernel->modules) < 0 ? error_memory(error)
+                                                       : initramfs_list_programs(&sources, error);
+
+    if (r < 0)
+        return r;
     name_after("initramfs", &sources, name);
     text_format(files->initramfs, sizeof(files->initramfs), "%s/%s", folder, name);
+    r = directory_create(folder, 0700);
 
-    int r = directory_create(folder, 0700);
     cleanup_close int dir_fd = r < 0 ? r : lock_folder(folder);
 
     if (dir_fd < 0)

@@ -1,9 +1,9 @@
 #include "vm/initramfs.h"
 
-#include <link.h>
 #include <sys/stat.h>
 
 #include "util/file.h"
+#include "util/library.h"
 #include "util/path.h"
 #include "util/text.h"
 
@@ -44,17 +44,10 @@ static void add_module(void *userdata, const char *name, const struct buffer *co
     add_entry(archive, path, S_IFREG | 0644, contents);
 }
 
-/* The program itself has no name here, and the vDSO no path. */
-static int note_library(struct dl_phdr_info *library, size_t size, void *paths)
+int initramfs_list_programs(struct strings *paths, struct error *error)
 {
-    return strchr(library->dlpi_name, '/') ? strings_add(paths, library->dlpi_name) : 0;
-}
-
-int initramfs_list_programs(struct strings *paths)
-{
-    int r = strings_add(paths, "/proc/self/exe");
-
-    return r < 0 ? r : dl_iterate_phdr(note_library, paths);
+    return strings_add(paths, "/proc/self/exe") < 0 ? error_memory(error)
+                                                    : library_list(paths, error);
 }
 
 static int add_programs(struct archive *archive, struct error *error)
@@ -63,12 +56,14 @@ static int add_programs(struct archive *archive, struct error *error)
     cleanup_buffer struct buffer contents = {0};
     char path[PATH_MAX];
 
-    if (initramfs_list_programs(&paths) < 0)
-        return error_memory(error);
+    int r = initramfs_list_programs(&paths, error);
+
+    if (r < 0)
+        return r;
     for (size_t i = 0; i < paths.count; i++) {
         const char *name = path_base(paths.items[i]);
-        int r = file_read_all(AT_FDCWD, paths.items[i], &contents);
 
+        r = file_read_all(AT_FDCWD, paths.items[i], &contents);
         if (r < 0)
             return error_system(error, r, "cannot read %s", paths.items[i]);
         text_format(path, sizeof(path), "/lib%s/%s",

@@ -7,5 +7,5 @@
 #define INITRAMFS_MODULE_FORMAT "/modules/%u"
 
 /* Adds this process's program and then its libraries, by their paths on the host. */
-int initramfs_list_programs(struct strings *paths);
+int initramfs_list_programs(struct strings *paths, struct error *error);
 int initramfs_build(const struct guest_kernel *kernel, struct buffer *out, struct error *error);

@@ -1,14 +1,18 @@
 /* Choosing a driver, and getting a process into the result. */
 #include "cgroup/internal.h"
 
-#include <systemd/sd-daemon.h>
-
 #include "util/file.h"
 #include "util/text.h"
 
 static bool is_slice(const char *parent)
 {
     return parent && text_ends_with(parent, ".slice") && !strchr(parent, '/');
+}
+
+/* As sd_booted tells, without loading its library. */
+bool cgroup_has_systemd(void)
+{
+    return access("/run/systemd/system/", F_OK) == 0;
 }
 
 static int create_in_scope(struct cgroup *cgroup, const struct cgroup_request *request,
@@ -20,7 +24,7 @@ static int create_in_scope(struct cgroup *cgroup, const struct cgroup_request *r
         return error_set(error, -EINVAL,
                          "with systemd, --cgroup-parent is a slice such as agents.slice, not '%s'",
                          request->parent);
-    if (sd_booted() <= 0)
+    if (!cgroup_has_systemd())
         return error_set(error, -ENOTSUP, "systemd is not running on this host");
 
     int r = scope_enter(request, error);
@@ -50,7 +54,7 @@ static int create_best(struct cgroup *cgroup, const struct cgroup_request *reque
     if (request->parent)
         return direct_create(cgroup, request, error);
     /* A scope would take a container's process out of the container. */
-    if (request->nested || sd_booted() <= 0 ||
+    if (request->nested || !cgroup_has_systemd() ||
         (request->adoptee && cgroup_is_containers(request->adoptee))) {
         direct_create(cgroup, request, &cgroup->absence);
         return 0;

@@ -42,6 +42,7 @@ struct cgroup_request {
     struct intake_handlers handlers;
 };
 
+bool cgroup_has_systemd(void);
 /* With the automatic driver, falls back as far as none; cgroup_absence then says why. */
 int cgroup_create(struct cgroup **cgroup, const struct cgroup_request *request,
                   struct error *error);

@@ -2,7 +2,6 @@
 #include "cgroup/internal.h"
 
 #include <sys/stat.h>
-#include <systemd/sd-daemon.h>
 
 #include "util/ledger.h"
 #include "util/path.h"
@@ -149,7 +148,7 @@ int foreign_open(struct cgroup *cgroup, const struct cgroup_request *request, st
         return error_system(error, r, "cannot open the cgroup '%s'", request->foreign);
     /* A detached job must not depend on the session or service that started it. */
     if (request->companion && !request->nested && request->driver != CGROUP_DRIVER_NONE &&
-        sd_booted() > 0)
+        cgroup_has_systemd())
         scope_enter(request, &(struct error){0});
     cgroup->foreign.sets_limits = request->driver != CGROUP_DRIVER_NONE;
     for (enum role role = ROLE_PIDS; role < ROLE_COUNT; role++)

@@ -5,7 +5,6 @@
 #include "cgroup/internal.h"
 
 #include <sys/xattr.h>
-#include <systemd/sd-daemon.h>
 
 #include "util/ledger.h"
 #include "util/path.h"
@@ -133,7 +132,7 @@ int home_check(const struct cgroup *cgroup, const struct directory *directory, c
 
 bool home_is_delegated(const char *home)
 {
-    cleanup_free char *path = sd_booted() > 0 ? strdup(home) : NULL;
+    cleanup_free char *path = cgroup_has_systemd() ? strdup(home) : NULL;
     char mark;
 
     for (char *slash; path && (slash = strrchr(path, '/')); *slash = '\0')

@@ -1,8 +1,6 @@
 /* Moving running processes into the job's cgroup, with a note of where each one was. */
 #include "cgroup/internal.h"
 
-#include <systemd/sd-daemon.h>
-
 #include "util/ledger.h"
 #include "util/path.h"
 #include "util/text.h"
@@ -23,7 +21,7 @@ static int keep_occupied(struct cgroup *cgroup, const struct directory *director
 {
     struct intake *intake = &cgroup->intake;
 
-    if (!directory->unified || sd_booted() <= 0 || path_within(directory->path, home) ||
+    if (!directory->unified || !cgroup_has_systemd() || path_within(directory->path, home) ||
         !may_move_between(directory->path, home))
         return 0;
 

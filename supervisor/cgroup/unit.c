@@ -6,7 +6,6 @@
 #include "cgroup/internal.h"
 
 #include <ctype.h>
-#include <systemd/sd-daemon.h>
 
 #include "cgroup/bus.h"
 #include "util/ledger.h"
@@ -49,7 +48,7 @@ static int unit_open(struct unit *unit, const char *name, bool user)
 {
     const char *type = unit_type(name);
 
-    if (!type || sd_booted() <= 0)
+    if (!type || !cgroup_has_systemd())
         return -ENOTSUP;
     unit->name = name;
     text_format(unit->interface, sizeof(unit->interface), MANAGER ".%c%s", toupper(*type),
@@ -76,7 +75,7 @@ int cgroup_find_unit(const char *given, struct buffer *path, struct error *error
     char name[300];
     bool answered = false;
 
-    if (sd_booted() <= 0)
+    if (!cgroup_has_systemd())
         return error_set(error, -ENOTSUP,
                          "systemd is not running on this host; use --cgroup, or a pid");
     text_format(name, sizeof(name), "%s%s", given, unit_type(given) ? "" : ".service");

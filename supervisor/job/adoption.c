@@ -297,7 +297,10 @@ int adoption_setup(struct supervisor *supervisor, struct error *error)
     if (!supervisor->adoption)
         return error_memory(error);
 
-    int r = take_hold(supervisor, error);
+    int r = setup_loop(supervisor, error);
+
+    if (r == 0)
+        r = take_hold(supervisor, error);
     if (r == 0)
         r = start_job(supervisor, error);
     if (r < 0)

@@ -30,17 +30,26 @@ static void announce_once(struct supervisor *supervisor)
     note_announcement(supervisor, announce_start(&result->announcer, summary));
 }
 
+void journal_prepare(struct supervisor *supervisor)
+{
+    char path[PATH_MAX];
+
+    store_record_path(&supervisor->plan->store, supervisor->plan->id, path);
+    if (!supervisor->journal.draft)
+        supervisor->journal.draft = record_draft_start(path);
+}
+
 int journal_open(struct supervisor *supervisor, struct error *error)
 {
     const struct plan *plan = supervisor->plan;
-    char path[PATH_MAX];
 
     supervisor->result.recorded = true;
-    store_record_path(&plan->store, plan->id, path);
+    journal_prepare(supervisor);
 
     cleanup_json json_t *summary = result_json(plan, &supervisor->result);
-    int r = record_writer_open(&supervisor->journal.writer, path, summary,
-                               plan->options->max_record_bytes, error);
+    int r =
+        record_writer_open(&supervisor->journal.writer, pointer_take(&supervisor->journal.draft),
+                           summary, plan->options->max_record_bytes, error);
 
     supervisor->result.recorded = r == 0;
     announce_once(supervisor);
@@ -278,6 +287,7 @@ json_t *journal_close(struct supervisor *supervisor)
     }
     if (supervisor->journal.writer)
         write_out(supervisor);
+    record_draft_discard(pointer_take(&supervisor->journal.draft));
 
     json_t *summary = result_json(plan, &supervisor->result);
 

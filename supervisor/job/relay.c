@@ -136,24 +136,30 @@ static int on_signal(sd_event_source *source, int fd, uint32_t events, void *use
     return 0;
 }
 
-int relay_open(struct supervisor *supervisor, int relay_fd)
+int relay_open(struct supervisor *supervisor)
 {
     struct relay *relay = &supervisor->relay;
-    int signal_fd = signal_fd_open();
-    int r = signal_fd;
 
     relay->group = getpgrp();
     relay->front_pidfd = pidfd_open(supervisor->plan->front_pid, 0);
     /* The connection outlives the front by nothing, so while it stands the pid is the front's. */
     if (fd_wait_readable(relay->news_fd, 0) != 0)
         fd_close(&relay->front_pidfd);
+    relay->signal_fd = signal_fd_open();
+    return MIN(relay->signal_fd, 0);
+}
+
+int relay_watch(struct supervisor *supervisor)
+{
+    struct relay *relay = &supervisor->relay;
+    sd_event *loop = supervisor->loop;
+    int r = sd_event_add_io(loop, NULL, relay->signal_fd, EPOLLIN, on_signal, supervisor);
+
     if (r >= 0)
-        r = sd_event_add_io(supervisor->loop, NULL, signal_fd, EPOLLIN, on_signal, supervisor);
+        r = sd_event_add_io(loop, NULL, relay->keeper_fd, EPOLLIN, on_relay, supervisor);
     if (r >= 0)
-        r = sd_event_add_io(supervisor->loop, NULL, relay_fd, EPOLLIN, on_relay, supervisor);
-    if (r >= 0)
-        r = sd_event_add_io(supervisor->loop, &relay->news_source, relay->news_fd, EPOLLIN,
-                            on_front_gone, supervisor);
+        r = sd_event_add_io(loop, &relay->news_source, relay->news_fd, EPOLLIN, on_front_gone,
+                            supervisor);
     return r;
 }
 

@@ -98,13 +98,11 @@ json_t *sandboxing_json(const struct plan *plan)
     return object;
 }
 
-int sandboxing_open(struct supervisor *supervisor, struct error *error)
+int sandboxing_begin(struct supervisor *supervisor, struct error *error)
 {
     const struct plan *plan = supervisor->plan;
     const struct options *options = supervisor->options;
 
-    if (options->isolation == ISOLATION_NONE)
-        return 0;
     group_choose(supervisor);
 
     struct sandbox_request request = {
@@ -115,7 +113,14 @@ int sandboxing_open(struct supervisor *supervisor, struct error *error)
         .nests = plan->tier ? plan->needs.nests : options->allow_nested,
         .shares_group = !supervisor->group.own && !plan->detach,
     };
-    int r = sandbox_open(&supervisor->sandbox, &request, error);
+
+    return sandbox_begin(&supervisor->sandbox, &request, error);
+}
+
+int sandboxing_await(struct supervisor *supervisor, struct error *error)
+{
+    const struct plan *plan = supervisor->plan;
+    int r = sandbox_await(&supervisor->sandbox, error);
 
     if (r == 0 && plan->layout.root)
         r = imaging_resolve_rules(supervisor, error);

@@ -6,6 +6,7 @@
 #include "job/supervisor.h"
 #include "record/live.h"
 #include "util/file.h"
+#include "util/library.h"
 #include "util/log.h"
 #include "util/path.h"
 #include "util/text.h"
@@ -41,6 +42,24 @@ static void describe_job(const struct supervisor *supervisor, struct buffer *tex
         if (supervisor->limits[limit] != UNLIMITED)
             buffer_printf(text, " --%s %s", limit_name(limit),
                           limit_format(limit, supervisor->limits[limit]).text);
+}
+
+/* The sampler's library too: later, the job might have used up what it takes to load it. */
+int setup_loop(struct supervisor *supervisor, struct error *error)
+{
+    if (supervisor->loop)
+        return 0;
+
+    int r = library_load("libsystemd", error);
+
+    if (r == 0)
+        r = library_load("libproc2", error);
+    if (r < 0)
+        return r;
+    r = sd_event_new(&supervisor->loop);
+    if (r >= 0)
+        r = relay_watch(supervisor);
+    return r < 0 ? error_system(error, r, "cannot start the supervisor") : 0;
 }
 
 int setup_cgroup(struct supervisor *supervisor, struct cgroup_request *request, struct error *error)
@@ -250,6 +269,36 @@ int setup_watch(struct supervisor *supervisor, struct error *error)
                  : monitor_open(supervisor, error);
 }
 
+static void prepare_record(struct supervisor *supervisor)
+{
+    if (supervisor->journal.marker_fd >= 0 && !supervisor->plan->briefing)
+        journal_prepare(supervisor);
+}
+
+/* Up to a held command. The record is made meanwhile, as soon as there may be a second thread. */
+static int enclose_command(struct supervisor *supervisor, struct error *error)
+{
+    struct cgroup_request request = {.ledger_fd = -1, .announce = announce_cgroup};
+    bool sandboxed = supervisor->options->isolation != ISOLATION_NONE;
+
+    if (!sandboxed)
+        prepare_record(supervisor);
+
+    int r = setup_cgroup(supervisor, &request, error);
+
+    if (r == 0)
+        r = machine_open(supervisor, error);
+    if (r == 0)
+        r = setup_limits(supervisor, error);
+    if (r == 0 && sandboxed) {
+        r = sandboxing_begin(supervisor, error);
+        prepare_record(supervisor);
+        if (r == 0)
+            r = sandboxing_await(supervisor, error);
+    }
+    return r < 0 ? r : fork_command(supervisor, error);
+}
+
 int setup_job(struct supervisor *supervisor, struct error *error)
 {
     struct plan *plan = supervisor->plan;
@@ -258,20 +307,17 @@ int setup_job(struct supervisor *supervisor, struct error *error)
     if (plan->store.path[0])
         supervisor->journal.marker_fd = live_claim(&plan->store, plan->id, &plan->store_error);
 
-    int r = uplink_open(supervisor, error);
+    /* Where it can, the loop comes after the forks, which its libraries would slow. */
+    int r = plan->briefing || plan->serves_mcp || cgroup_has_systemd()
+                ? setup_loop(supervisor, error)
+                : 0;
 
     if (r == 0)
-        r = setup_cgroup(supervisor,
-                         &(struct cgroup_request){.ledger_fd = -1, .announce = announce_cgroup},
-                         error);
+        r = uplink_open(supervisor, error);
     if (r == 0)
-        r = machine_open(supervisor, error);
+        r = enclose_command(supervisor, error);
     if (r == 0)
-        r = setup_limits(supervisor, error);
-    if (r == 0)
-        r = sandboxing_open(supervisor, error);
-    if (r == 0)
-        r = fork_command(supervisor, error);
+        r = setup_loop(supervisor, error);
     if (r == 0)
         r = network_open(supervisor, error);
     if (r == 0)

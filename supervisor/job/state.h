@@ -22,6 +22,7 @@
 #define CONTROL_CLIENTS_MAX 64
 
 struct journal {
+    struct record_draft *draft;
     struct record_writer *writer; /* NULL if the job has no record */
     int marker_fd;
     uint64_t latest_usec;
@@ -129,6 +130,8 @@ struct ending {
 };
 
 struct relay {
+    int signal_fd;
+    int keeper_fd;
     int news_fd;
     sd_event_source *news_source;
     int front_pidfd;

@@ -152,7 +152,7 @@ int supervisor_main(struct plan *plan, int news_fd, int relay_fd)
         .runtime = {.channel_fd = -1, .far_fd = -1},
         .group = {.terminal_fd = -1},
         .journal = {.marker_fd = -1},
-        .relay = {.news_fd = news_fd, .front_pidfd = -1},
+        .relay = {.keeper_fd = relay_fd, .news_fd = news_fd, .front_pidfd = -1},
     };
     struct error error;
 
@@ -162,11 +162,8 @@ int supervisor_main(struct plan *plan, int news_fd, int relay_fd)
     result_init(&supervisor.result);
     output_init(&supervisor.output);
 
-    int r =
-        prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ? negative_errno() : sd_event_new(&supervisor.loop);
+    int r = prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ? negative_errno() : relay_open(&supervisor);
 
-    if (r >= 0)
-        r = relay_open(&supervisor, relay_fd);
     if (r < 0)
         error_format(&error, r, "cannot start the supervisor");
     else

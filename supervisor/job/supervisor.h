@@ -25,6 +25,8 @@ void setup_conclude(struct supervisor *supervisor);
 /* For a command that could not be executed. */
 void setup_fail(struct supervisor *supervisor, int status, const struct error *error);
 /* The steps that an adoption has too. The first fills in what the two requests have in common. */
+/* Does nothing if there is a loop already. */
+int setup_loop(struct supervisor *supervisor, struct error *error);
 int setup_cgroup(struct supervisor *supervisor, struct cgroup_request *request,
                  struct error *error);
 int setup_limits(struct supervisor *supervisor, struct error *error);
@@ -34,7 +36,9 @@ int setup_watch(struct supervisor *supervisor, struct error *error);
 void setup_announce(struct supervisor *supervisor);
 
 /* sandboxing.c */
-int sandboxing_open(struct supervisor *supervisor, struct error *error);
+/* Its init builds it between the two calls. For the first the caller has one thread. */
+int sandboxing_begin(struct supervisor *supervisor, struct error *error);
+int sandboxing_await(struct supervisor *supervisor, struct error *error);
 void sandboxing_finish(struct supervisor *supervisor);
 
 /* imaging.c: once the sandbox is open. */
@@ -123,6 +127,8 @@ void tracing_catch_up(struct supervisor *supervisor);
 void tracing_close(struct supervisor *supervisor);
 
 /* journal.c: what goes into the record. */
+/* Starts a thread on the part of journal_open that need not wait for the job. */
+void journal_prepare(struct supervisor *supervisor);
 int journal_open(struct supervisor *supervisor, struct error *error);
 void journal_event(struct supervisor *supervisor, const struct event *event);
 /* An event that a guest has reported, and told of if it is an action. */
@@ -259,7 +265,8 @@ void ending_let_go(struct supervisor *supervisor, enum verdict verdict, const ch
                    const char *format, ...) PRINTF_LIKE(4);
 
 /* relay.c: signals and job control, between the caller and the command. */
-int relay_open(struct supervisor *supervisor, int relay_fd);
+int relay_open(struct supervisor *supervisor);
+int relay_watch(struct supervisor *supervisor);
 /* To the job's processes in a group, or with -1 to all. */
 void relay_signal_group(struct supervisor *supervisor, int signal, pid_t group);
 void relay_command_stopped(struct supervisor *supervisor, int signal);

@@ -2,6 +2,7 @@
 
 #include <endian.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <sys/stat.h>
 
 #include "record/schema.h"
@@ -118,7 +119,22 @@ int database_create(sqlite3 **db, const char *path, struct error *error)
                          error);
     if (r == 0)
         r = database_run(*db, marks, error);
-    return r < 0 ? r : schema_create(*db, error);
+    if (r == 0)
+        r = schema_create(*db, error);
+    if (r < 0) {
+        database_close(db);
+        unlink(path);
+    }
+    return r;
+}
+
+void database_discard(sqlite3 **db)
+{
+    cleanup_free char *path = strdup(sqlite3_db_filename(*db, "main"));
+
+    database_close(db);
+    if (path)
+        unlink(path);
 }
 
 static bool has_log(const char *path)
@@ -128,6 +144,14 @@ static bool has_log(const char *path)
 
     buffer_printf(&name, "%s-wal", path);
     return stat(buffer_text(&name), &status) == 0 && status.st_size > 0;
+}
+
+static sqlite3_file *file_of(sqlite3 *db)
+{
+    sqlite3_file *file = NULL;
+
+    sqlite3_file_control(db, "main", SQLITE_FCNTL_FILE_POINTER, &file);
+    return file && file->pMethods ? file : NULL;
 }
 
 /*
@@ -142,12 +166,10 @@ static int check_length(sqlite3 *db, const char *path, struct error *error)
         char other[10];
         uint32_t pages;
     } header;
-    sqlite3_file *file = NULL;
+    sqlite3_file *file = file_of(db);
     sqlite3_int64 size;
 
-    sqlite3_file_control(db, "main", SQLITE_FCNTL_FILE_POINTER, &file);
-    if (!file || !file->pMethods ||
-        file->pMethods->xRead(file, &header, sizeof(header), 0) != SQLITE_OK ||
+    if (!file || file->pMethods->xRead(file, &header, sizeof(header), 0) != SQLITE_OK ||
         memcmp(header.magic, "SQLite format 3", sizeof(header.magic)) != 0 || has_log(path) ||
         file->pMethods->xFileSize(file, &size) != SQLITE_OK)
         return 0;
@@ -227,16 +249,53 @@ int database_open(sqlite3 **db, const char *path, bool writable, struct error *e
                : r;
 }
 
+/*
+ * Out of WAL mode a record opens in a read-only folder too. This folds in what the log still has,
+ * and changes two bytes of the header. It fails harmlessly while a reader is connected.
+ */
+static bool leave_log(sqlite3 *db)
+{
+    cleanup_statement sqlite3_stmt *statement = NULL;
+    struct error ignored;
+
+    sqlite3_busy_timeout(db, 0);
+    return database_run(db, "PRAGMA synchronous = OFF", &ignored) == 0 &&
+           database_prepare(db, "PRAGMA journal_mode = OFF", &statement, &ignored) == 0 &&
+           database_step(statement, &ignored) > 0 &&
+           !sqlite3_stricmp((const char *)sqlite3_column_text(statement, 0), "off") &&
+           database_step(statement, &ignored) == 0;
+}
+
 void database_settle(sqlite3 *db)
 {
     sqlite3_busy_timeout(db, BUSY_TIMEOUT_MSEC / 10);
     sqlite3_wal_checkpoint_v2(db, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
-    /*
-     * Out of WAL mode it opens in a read-only folder too. That takes two bytes of the header, and
-     * fails harmlessly while a reader is connected.
-     */
-    sqlite3_busy_timeout(db, 0);
-    sqlite3_exec(db, "PRAGMA synchronous = OFF; PRAGMA journal_mode = OFF", NULL, NULL, NULL);
+    leave_log(db);
+}
+
+static void sync_file(sqlite3 *db)
+{
+    cleanup_free char *path = strdup(sqlite3_db_filename(db, "main"));
+    cleanup_close int folder_fd = path ? open(dirname(path), O_RDONLY | O_CLOEXEC) : -1;
+    sqlite3_file *file = file_of(db);
+
+    if (file)
+        file->pMethods->xSync(file, SQLITE_SYNC_NORMAL);
+    fdatasync(folder_fd);
+}
+
+/*
+ * The log is synced before it is folded in so that a power cut spares what was safe before. While
+ * nothing is, that only gives it blocks on the disk, which then have to be freed: 1 ms in all.
+ */
+void database_settle_new(sqlite3 *db)
+{
+    if (leave_log(db)) {
+        sync_file(db);
+        return;
+    }
+    sqlite3_exec(db, "PRAGMA synchronous = NORMAL", NULL, NULL, NULL);
+    database_settle(db);
 }
 
 void database_close(sqlite3 **db)

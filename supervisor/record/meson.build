@@ -5,6 +5,7 @@ supervisor_sources += files(
   'chain.c',
   'database.c',
   'describe.c',
+  'draft.c',
   'event_json.c',
   'events.c',
   'extend.c',

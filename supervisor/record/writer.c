@@ -17,6 +17,9 @@
 /* Between transactions, so that a busy job makes few and large ones. */
 #define REST_USEC (20 * USEC_PER_MSEC)
 #define RETRY_USEC USEC_PER_SEC
+/* A record this young and small has had no checkpoint, and the kernel has written none of it. */
+#define NEW_USEC USEC_PER_SEC
+#define NEW_MAX_BYTES MIB
 
 struct load {
     struct buffer batch;
@@ -27,6 +30,7 @@ struct load {
 
 struct record_writer {
     pthread_t thread;
+    uint64_t opened_usec;
     struct sample_history history;
 
     /* The thread's own. */
@@ -144,21 +148,18 @@ static void writer_free(struct record_writer *writer)
     free(writer);
 }
 
-static int create(struct record_writer *writer, const char *path, const json_t *summary,
-                  uint64_t max_bytes, struct error *error)
+static int begin(struct record_writer *writer, const json_t *summary, uint64_t max_bytes,
+                 struct error *error)
 {
     cleanup_buffer struct buffer text = {0};
 
     json_append(&text, summary);
-
-    int r = text.failed ? error_memory(error) : database_create(&writer->db, path, error);
-
-    if (r < 0)
-        return r;
     writer->inserter = inserter_new(writer->db, max_bytes);
-    if (!writer->inserter)
+    if (text.failed || !writer->inserter)
         return error_memory(error);
-    r = inserter_commit(writer->inserter, &(struct buffer){0}, text.data, false, error);
+
+    int r = inserter_commit(writer->inserter, &(struct buffer){0}, text.data, false, error);
+
     if (r == 0)
         r = database_run(writer->db, "PRAGMA synchronous = NORMAL", error);
     if (r < 0)
@@ -167,22 +168,29 @@ static int create(struct record_writer *writer, const char *path, const json_t *
     return r < 0 ? error_system(error, r, "cannot start the thread that writes the record") : 0;
 }
 
-int record_writer_open(struct record_writer **result, const char *path, const json_t *summary,
-                       uint64_t max_bytes, struct error *error)
+int record_writer_open(struct record_writer **result, struct record_draft *draft,
+                       const json_t *summary, uint64_t max_bytes, struct error *error)
 {
     struct record_writer *writer = malloc(sizeof(*writer));
 
-    if (!writer)
+    if (!writer) {
+        record_draft_discard(draft);
         return error_memory(error);
-    *writer = (struct record_writer){.lock = PTHREAD_MUTEX_INITIALIZER,
+    }
+    *writer = (struct record_writer){.opened_usec = clock_now_usec(),
+                                     .lock = PTHREAD_MUTEX_INITIALIZER,
                                      .wake = PTHREAD_COND_INITIALIZER,
                                      .written = PTHREAD_COND_INITIALIZER};
 
-    int r = create(writer, path, summary, max_bytes, error);
+    int r = record_draft_finish(draft, &writer->db, error);
+
+    if (r == 0)
+        r = begin(writer, summary, max_bytes, error);
     if (r < 0) {
+        inserter_free(pointer_take(&writer->inserter));
+        if (writer->db)
+            database_discard(&writer->db);
         writer_free(writer);
-        if (r != -EEXIST)
-            unlink(path);
         return r;
     }
     *result = writer;
@@ -316,6 +324,18 @@ struct overflow record_overflow(struct record_writer *writer)
     return overflow;
 }
 
+static void settle(struct record_writer *writer)
+{
+    struct error ignored;
+    uint64_t bytes;
+
+    if (clock_now_usec() - writer->opened_usec < NEW_USEC &&
+        database_size(writer->db, &bytes, &ignored) == 0 && bytes < NEW_MAX_BYTES)
+        database_settle_new(writer->db);
+    else
+        database_settle(writer->db);
+}
+
 void record_writer_close(struct record_writer *writer, json_t *summary)
 {
     struct error ignored;
@@ -339,6 +359,6 @@ void record_writer_close(struct record_writer *writer, json_t *summary)
     }
     if (summary)
         link_put_digest(&inserter_state(writer->inserter)->head, summary);
-    database_settle(writer->db);
+    settle(writer);
     writer_free(writer);
 }

@@ -3,6 +3,7 @@
 
 #include "halter/event.h"
 #include "halter/sample.h"
+#include "record/draft.h"
 #include "util/error.h"
 #include "util/json.h"
 
@@ -14,9 +15,9 @@ struct overflow {
     uint64_t total; /* the first of them has a gap in the record already */
 };
 
-/* The file exists, with this summary, when the call returns. */
-int record_writer_open(struct record_writer **writer, const char *path, const json_t *summary,
-                       uint64_t max_bytes, struct error *error);
+/* Takes the draft, whatever happens. The file exists, with this summary, when the call returns. */
+int record_writer_open(struct record_writer **writer, struct record_draft *draft,
+                       const json_t *summary, uint64_t max_bytes, struct error *error);
 
 /*
  * Returns false, and drops the event, while the writer is too far behind. Actions and gaps have

@@ -29,8 +29,11 @@ struct init {
     uint64_t scan_due_usec;
 };
 
-static int raise_loopback(void)
+static int make_network(void)
 {
+    if (unshare(CLONE_NEWNET) < 0)
+        return negative_errno();
+
     cleanup_close int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
 
@@ -59,7 +62,7 @@ static int build(struct init *init, struct error *error)
 
     if (r < 0)
         return error_system(error, r, "cannot set up a user namespace");
-    r = sandbox->request.host_network ? 0 : raise_loopback();
+    r = sandbox->request.host_network ? 0 : make_network();
     if (r < 0)
         return error_system(error, r, "cannot set up a network namespace");
     fd_raise_limit();

@@ -8,6 +8,7 @@
 #include "sandbox/internal.h"
 #include "util/clock.h"
 #include "util/file.h"
+#include "util/library.h"
 #include "util/message.h"
 #include "util/text.h"
 
@@ -91,7 +92,9 @@ static int start_init(struct sandbox *sandbox, struct error *error)
         return error_system(error, r, "cannot start its first process");
 
     cleanup_close int init_fd = channel[1];
-    long pid = syscall(SYS_clone, sandbox_namespaces(sandbox) | SIGCHLD, NULL, NULL, NULL, NULL);
+    /* A network takes as long to make as all the others, so that is left to init. */
+    int namespaces = sandbox_namespaces(sandbox) & ~CLONE_NEWNET;
+    long pid = syscall(SYS_clone, namespaces | SIGCHLD, NULL, NULL, NULL, NULL);
 
     sandbox->channel_fd = channel[0];
     if (pid == 0)
@@ -120,9 +123,9 @@ static int await_answer(const struct sandbox *sandbox, int *passed_fd)
 }
 
 /* Our own part is done while init does its own. */
-static int build(struct sandbox *sandbox, struct error *error)
+static int finish(struct sandbox *sandbox, struct error *error)
 {
-    int r = start_init(sandbox, error);
+    int r = library_load("libseccomp", error);
 
     if (r == 0)
         r = syscalls_build_filter(sandbox, error);
@@ -141,7 +144,16 @@ static int build(struct sandbox *sandbox, struct error *error)
     return r;
 }
 
-int sandbox_open(struct sandbox **made, const struct sandbox_request *request, struct error *error)
+static int conclude(struct sandbox **sandbox, int r, struct error *error)
+{
+    if (r == 0)
+        return 0;
+    r = obstacle_explain(*sandbox, r, error);
+    sandbox_free(pointer_take(sandbox));
+    return r;
+}
+
+int sandbox_begin(struct sandbox **made, const struct sandbox_request *request, struct error *error)
 {
     struct sandbox *sandbox = malloc(sizeof(*sandbox));
 
@@ -160,16 +172,15 @@ int sandbox_open(struct sandbox **made, const struct sandbox_request *request, s
         .sockets_fd = -1,
     };
     sandbox->landlock = landlock_choose(request, &sandbox->weaknesses);
+    *made = sandbox;
+    return conclude(
+        made, sandbox->shared == MAP_FAILED ? error_memory(error) : start_init(sandbox, error),
+        error);
+}
 
-    int r = sandbox->shared == MAP_FAILED ? error_memory(error) : build(sandbox, error);
-
-    if (r == 0) {
-        *made = sandbox;
-        return 0;
-    }
-    r = obstacle_explain(sandbox, r, error);
-    sandbox_free(sandbox);
-    return r;
+int sandbox_await(struct sandbox **sandbox, struct error *error)
+{
+    return conclude(sandbox, finish(*sandbox, error), error);
 }
 
 const struct strings *sandbox_weaknesses(const struct sandbox *sandbox)

@@ -26,9 +26,11 @@ struct sandbox_request {
     bool shares_group; /* the first command stays in the caller's process group */
 };
 
-/* The caller has one thread. The sandbox dies with that thread. */
-int sandbox_open(struct sandbox **sandbox, const struct sandbox_request *request,
-                 struct error *error);
+/* Starts init on its work. The caller has one thread, and the sandbox dies with that thread. */
+int sandbox_begin(struct sandbox **sandbox, const struct sandbox_request *request,
+                  struct error *error);
+/* Returns once it is built. After a failure of either call there is no sandbox. */
+int sandbox_await(struct sandbox **sandbox, struct error *error);
 /* Kills init, if it is still there. */
 void sandbox_free(struct sandbox *sandbox);
 

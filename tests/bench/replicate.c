@@ -88,7 +88,7 @@ int main(int argc, char **argv)
     check(record_summary(record, &job, &error));
     if (record_last_seq(record) == 0)
         errx(EXIT_FAILURE, "%s has no events", argv[1]);
-    check(record_writer_open(&copier.writer, argv[2], job, UINT64_MAX, &error));
+    check(record_writer_open(&copier.writer, record_draft_start(argv[2]), job, UINT64_MAX, &error));
     copier.folder = json_get_text(job, "cwd");
     for (; copier.events < wanted; copier.round++) {
         check(record_events(record, &(struct event_filter){.until_usec = USEC_NEVER}, copy_event,

@@ -22,7 +22,8 @@ static struct record_writer *start_record(void)
     text_format(folder, sizeof(folder), "/tmp/halter-unit-XXXXXX");
     assert_non_null(mkdtemp(folder));
     text_format(path, sizeof(path), "%s/job.db", folder);
-    assert_int_equal(record_writer_open(&writer, path, summary, UINT64_MAX, &error), 0);
+    assert_int_equal(
+        record_writer_open(&writer, record_draft_start(path), summary, UINT64_MAX, &error), 0);
     return writer;
 }
 

@@ -308,7 +308,7 @@ int setup_job(struct supervisor *supervisor, struct error *error)
         supervisor->journal.marker_fd = live_claim(&plan->store, plan->id, &plan->store_error);
 
     /* Where it can, the loop comes after the forks, which its libraries would slow. */
-    int r = plan->briefing || plan->serves_mcp || cgroup_has_systemd()
+    int r = plan->briefing || plan->tier || plan->serves_mcp || cgroup_has_systemd()
                 ? setup_loop(supervisor, error)
                 : 0;
 

@@ -128,7 +128,7 @@ static void convert(const struct pids_result *row, struct reading *reading)
                     .written_bytes = UNMEASURED,
                     .rss_bytes = pages_to_bytes(row[RESIDENT_PAGES].result.ul_int)},
         .memory_tid = row[PID].result.s_int,
-        .state = row[STATE].result.s_ch,
+        .state = (char)row[STATE].result.s_ch,
         .forked = row[FLAGS].result.ul_int & PF_FORKNOEXEC,
         .exiting = row[FLAGS].result.ul_int & PF_EXITING && row[THREADS].result.s_int <= 1,
         .virtual_bytes = row[VIRTUAL].result.ul_int,

@@ -148,6 +148,14 @@ def host_lane(arguments: list[str]) -> Iterator[Outcome]:
     yield from pytest_outcomes(report, subprocess.run(command).returncode)
 
 
+def package_lane(arguments: list[str]) -> Iterator[Outcome]:
+    build("package")
+    report = fresh_file("package-report.xml")
+    paths = ["-o", "testpaths=tests/package", "-o", "pythonpath=tests tests/e2e"]
+    command = guest.as_root(*PYTEST, *paths, f"--junitxml={report}", *arguments)
+    yield from pytest_outcomes(report, subprocess.run(command).returncode)
+
+
 class Guest:
     """The lanes that share one boot. They can start early, and hold their output until asked."""
 
@@ -176,7 +184,7 @@ class Guest:
             for place in self.places:
                 fresh_file(f"{place}-report.xml")
             files = compile_tests(CHECKOUT / "tests/e2e", guest.CHECKOUT_IN_GUEST / "tests/e2e")
-            script = "\n".join(map(self._command, self.places))
+            script = "\n".join(["uname -sr", *map(self._command, self.places)])
             guest.run(script, dict(files), self.output.put, GUEST_TIMEOUT_SECONDS)
         except Exception as error:
             self.error = error
@@ -207,7 +215,7 @@ def never_run(outcomes: list[Outcome]) -> list[str]:
 def plan(lanes: list[str], arguments: list[str], serial: bool) -> dict[str, Runner]:
     """Starts what can run beside the host lane, which mostly waits."""
     in_guest = [lane for lane in lanes if lane in GUEST_LANES]
-    runners: dict[str, Runner] = {"host": host_lane, "unit": unit_lane}
+    runners: dict[str, Runner] = {"host": host_lane, "unit": unit_lane, "package": package_lane}
     runners = {lane: runner for lane, runner in runners.items() if lane in lanes}
     early: list[Guest | Lint] = []
     if in_guest:

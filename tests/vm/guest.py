@@ -23,6 +23,7 @@ CONSOLE_LOG = CHECKOUT / "build/guest-console.log"
 CHECKOUT_IN_GUEST = PurePath("/opt/halter")
 REPORTS_IN_GUEST = PurePath("/run/reports")
 SWAP_BYTES = 1 << 30
+KERNEL_PACKAGES = {"6.1": "linux-image-amd64", "6.12": "linux-image-6.12-amd64"}
 
 # In place of the initramfs's own scripts, which start udev only to find the disk.
 MOUNT_ROOT = (
@@ -64,17 +65,22 @@ def as_root(*command: str | Path) -> list[str]:
     return [*([] if os.geteuid() == 0 else ["sudo"]), *map(str, command)]
 
 
-def cached_image() -> Path:
+def cached_image(clean_with: str = "") -> Path:
+    kernel = os.environ.get("HALTER_GUEST_KERNEL", "6.1")
+    if kernel not in KERNEL_PACKAGES:
+        raise GuestError(f"the guest's kernel is {' or '.join(KERNEL_PACKAGES)}, not '{kernel}'")
     recipe = HERE / "image.sh"
+    arguments = [KERNEL_PACKAGES[kernel], clean_with]
+    key = hashlib.sha256(recipe.read_bytes() + " ".join(arguments).encode()).hexdigest()
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "halter"
-    image = cache / f"guest-{hashlib.sha256(recipe.read_bytes()).hexdigest()[:16]}"
+    image = cache / f"guest-{key[:16]}"
     cache.mkdir(parents=True, exist_ok=True)
-    with open(cache / "lock", "w") as lock:
+    with open(f"{image}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not image.exists():
             print(f"Building the guest image in {image}", file=sys.stderr, flush=True)
             partial = Path(tempfile.mkdtemp(prefix="partial-", dir=cache))
-            built = subprocess.run(as_root(recipe, partial), stdin=subprocess.DEVNULL)
+            built = subprocess.run(as_root(recipe, partial, *arguments), stdin=subprocess.DEVNULL)
             if built.returncode != 0:
                 shutil.rmtree(partial, ignore_errors=True)
                 raise GuestError("the guest image could not be built")
@@ -91,9 +97,9 @@ def _as_installed(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
     return member
 
 
-def _pack(archive: Path, contents: Mapping[PurePath, bytes]) -> None:
-    files = [(folder, folder.name) for folder in (HERE / "root").iterdir()]
-    files.append((CHECKOUT / "build/halter", "usr/bin/halter"))
+def _halter_and_its_tests() -> tuple[list[tuple[Path, str]], dict[str, str]]:
+    """The files to copy, and the links to make."""
+    files = [(CHECKOUT / "build/halter", "usr/bin/halter")]
     files.append((CHECKOUT / "units/halter.slice", "usr/lib/systemd/user/halter.slice"))
     files.append((CHECKOUT / "units/apparmor/halter", "usr/share/halter/halter.apparmor"))
     for unit in (CHECKOUT / "units").glob("halter*.*"):
@@ -106,6 +112,12 @@ def _pack(archive: Path, contents: Mapping[PurePath, bytes]) -> None:
             "/usr/lib/systemd/system/halter-tracer.socket"
         ),
     }
+    return files, links
+
+
+def _pack(archive: Path, contents: Mapping[PurePath, bytes], clean: bool) -> None:
+    files, links = ([], {}) if clean else _halter_and_its_tests()
+    files += [(folder, folder.name) for folder in (HERE / "root").iterdir()]
     masks = [f"system/{unit}" for unit in MASKED_UNITS]
     masks += [f"system-generators/systemd-{name}-generator" for name in MASKED_GENERATORS]
     links |= {f"etc/systemd/{mask}": "/dev/null" for mask in masks}
@@ -184,12 +196,17 @@ def run(
     files: Mapping[PurePath, bytes] = {},
     write: Callable[[bytes], None] = print_bytes,
     timeout_seconds: float | None = None,
+    clean_with: str = "",
 ) -> int:
-    """Returns the command's status, and copies what it left in REPORTS_IN_GUEST to build/."""
-    image = cached_image()
+    """Returns the command's status, and copies what it left in REPORTS_IN_GUEST to build/.
+
+    With `clean_with` the guest has nothing of halter's, but apt can satisfy those relations.
+    """
+    image = cached_image(clean_with)
     with tempfile.TemporaryDirectory(prefix="halter-guest-") as folder:
         scratch = Path(folder)
-        _pack(scratch / "payload", {**files, CHECKOUT_IN_GUEST / "command": command.encode()})
+        contents = {**files, CHECKOUT_IN_GUEST / "command": command.encode()}
+        _pack(scratch / "payload", contents, clean=bool(clean_with))
         _make_swap(scratch / "swap")
         (scratch / "status").touch()
         _stream(_qemu_command(image, scratch), write, timeout_seconds)

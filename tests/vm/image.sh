@@ -1,18 +1,31 @@
 #!/usr/bin/env bash
-# Builds the guest's disk, kernel and initramfs in the folder given. Needs root.
+# image.sh FOLDER KERNEL_PACKAGE [RELATIONS]
+#
+# Builds the guest's disk, kernel and initramfs in the folder. Needs root. With RELATIONS, as in a
+# package's Depends, the guest has none of the tests' tools, and its apt can install those offline.
 # The cache is keyed by this file's contents, so whatever changes often belongs in root/ instead.
 set -euo pipefail
 
-out=$1
+out=$1 kernel=$2 relations=${3-}
 tree=$out/tree
 trap 'rm -rf --one-file-system "$tree"' EXIT
 
-packages=(
-    linux-image-amd64 systemd systemd-sysv udev dbus dbus-user-session libpam-systemd
-    libproc2-0 libsystemd0 libncursesw6 libbpf1 libsqlite3-0 libjansson4 libseccomp2 libsodium23
-    python3 python3-pytest python3-pytest-timeout iproute2 procps sqlite3 strace tmux
-    podman crun catatonit uidmap bubblewrap apparmor
-)
+packages=("$kernel" systemd systemd-sysv udev dbus libpam-systemd)
+hooks=()
+if [[ $relations ]]; then
+    export relations
+    # shellcheck disable=SC2016 # As below.
+    hooks+=(--customize-hook='mkdir -p "$1/srv/packages/partial"
+        chroot "$1" apt-get -qq -o Dir::Cache::archives=/srv/packages satisfy --download-only "$relations"
+        cd "$1/srv/packages" && dpkg-scanpackages . >Packages')
+else
+    packages+=(
+        dbus-user-session
+        libproc2-0 libsystemd0 libncursesw6 libbpf1 libsqlite3-0 libjansson4 libseccomp2 libsodium23
+        python3 python3-pytest python3-pytest-timeout iproute2 procps sqlite3 strace tmux
+        podman crun catatonit uidmap bubblewrap apparmor
+    )
+fi
 
 unused=('/usr/share/'{doc,locale,man}'/*' '/lib/modules/*/kernel/sound/*')
 unused+=('/lib/modules/*/kernel/drivers/'{gpu,infiniband,media,net/ethernet,net/wireless,scsi}'/*')
@@ -29,11 +42,12 @@ mmdebstrap --variant=apt --include="${packages[*]}" \
         chroot "$1" useradd --create-home --uid 1001 nocpu
         chroot "$1" systemctl mask apparmor.service
         chroot "$1" systemd-machine-id-setup' \
-    bookworm "$tree"
+    "${hooks[@]}" bookworm "$tree"
 
 echo guest >"$tree/etc/hostname"
 echo '127.0.0.1 localhost guest' >"$tree/etc/hosts"
 : >"$tree/etc/resolv.conf"
+[[ -z $relations ]] || echo 'deb [trusted=yes] file:/srv/packages ./' >"$tree/etc/apt/sources.list"
 
 # Unpacking before systemd starts lets it find halter's units as it would on an installed system.
 cat >"$tree/usr/local/sbin/unpack-and-boot" <<'INIT'

@@ -1,7 +1,7 @@
 /* Opens, deletes, renames and failed execs, read when the system call returns. */
 #pragma once
 
-#include "scratch.h"
+#include "paths.h"
 
 /* The same on x86 and arm. */
 #define O_ACCMODE 03
@@ -21,9 +21,11 @@ __noinline int trace_open(struct scratch *scratch, int dir_fd, __u64 name, __u64
     if (!(flags & O_PATH) && (flags & (O_ACCMODE | O_CREAT | O_TRUNC)))
         scratch->header.flags |= TRACE_WRITE;
     if (file) {
-        if (BPF_CORE_READ(file, f_mode) & FMODE_WRITE)
+        glimpse_take(scratch, file);
+        if (glimpse_get(scratch, file, f_mode) & FMODE_WRITE)
             scratch->header.flags |= TRACE_WRITE;
-        walk_path(scratch, path_of(file));
+        walk_from(scratch, glimpse_get(scratch, file, f_path.mnt),
+                  glimpse_get(scratch, file, f_path.dentry));
         if (!scratch->walk_unrooted || !name) {
             part_end(scratch);
             __builtin_memcpy(record_end(scratch, PARTS_MAX), ".", 2);

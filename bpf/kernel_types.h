@@ -50,6 +50,7 @@ struct callback_head {
 };
 
 struct qstr {
+    __u32 len;
     const unsigned char *name;
 };
 

@@ -168,9 +168,11 @@ static __always_inline bool member_is_visible(const struct trace_member *member,
 
 static __always_inline void header_fill(struct trace_header *header, const struct task_struct *task)
 {
+    const struct task_struct *leader = task->group_leader;
+
     header->time_nsec = bpf_ktime_get_ns();
-    header->start_nsec = task->group_leader->start_time;
-    bpf_probe_read_kernel(header->comm, sizeof(header->comm), task->group_leader->comm);
+    header->start_nsec = leader->start_time;
+    __builtin_memcpy(header->comm, __builtin_assume_aligned(leader->comm, 4), sizeof(header->comm));
 }
 
 /* Returns whether the record is in the ring. */

@@ -36,6 +36,10 @@ struct judgement {
     char texts[TEXTS * TEXT_MAX];
 };
 
+/* See paths.h. */
+#define GLIMPSE_BYTES 96
+#define SHORT_NAME_MAX 40
+
 /*
  * Loop state lives here too, not on the stack: the verifier does not follow values in a map, so
  * it checks a loop's body once.
@@ -46,6 +50,7 @@ struct scratch {
     struct judgement judgement;
     __u64 root_dentry, root_mount;
     __u64 dentry, mount, mount_root;
+    __u64 glimpse[(GLIMPSE_BYTES + SHORT_NAME_MAX) / 8];
     __u32 walk_ended;
     __u32 walk_unrooted;
     __u32 length;
@@ -124,128 +129,5 @@ __noinline int record_emit(struct scratch *scratch)
     if (scratch)
         member_emit(&scratch->member, bpf_get_current_task_btf(), &scratch->header,
                     record_size(scratch));
-    return 0;
-}
-
-/* Stands for the components that are missing from a path. */
-static __always_inline void walk_give_up(struct scratch *scratch)
-{
-    __builtin_memcpy(record_end(scratch, PARTS_MAX), "...", 4);
-    scratch->length += 4;
-    scratch->header.flags |= TRACE_TRUNCATED;
-}
-
-static __always_inline void walk_enter_mount(struct scratch *scratch, struct vfsmount *mount)
-{
-    scratch->mount = (__u64)mount;
-    scratch->mount_root = (__u64)BPF_CORE_READ(mount, mnt_root);
-}
-
-static long walk_step(__u32 index, struct scratch **context)
-{
-    struct scratch *scratch = *context;
-    struct dentry *dentry = (struct dentry *)scratch->dentry;
-
-    if (scratch->dentry == scratch->root_dentry && scratch->mount == scratch->root_mount)
-        return scratch->walk_ended = 1;
-    if (scratch->dentry == scratch->mount_root) {
-        struct mount *mount = (void *)scratch->mount - bpf_core_field_offset(struct mount, mnt);
-        struct mount *parent = BPF_CORE_READ(mount, mnt_parent);
-
-        if (parent == mount)
-            return scratch->walk_ended = 1;
-        scratch->dentry = (__u64)BPF_CORE_READ(mount, mnt_mountpoint);
-        walk_enter_mount(scratch, (void *)parent + bpf_core_field_offset(struct mount, mnt));
-        return 0;
-    }
-    if (scratch->length - scratch->part_start > TRACE_PATH_MAX)
-        return 1;
-
-    long size = bpf_probe_read_kernel_str(record_end(scratch, PARTS_MAX), COMPONENT_MAX,
-                                          BPF_CORE_READ(dentry, d_name.name));
-    if (size <= 0)
-        return 1;
-    scratch->length += (__u32)size;
-    scratch->dentry = (__u64)BPF_CORE_READ(dentry, d_parent);
-    if (scratch->dentry != (__u64)dentry)
-        return 0;
-    /* Its own parent, yet no mount's root: a pipe, a memfd, a file found by handle. */
-    scratch->walk_unrooted = 1;
-    return scratch->walk_ended = 1;
-}
-
-/* Adds the components of a kernel path, from the file up to the root. The part stays open. */
-__noinline int walk_path(struct scratch *scratch, __u64 path_address)
-{
-    struct path *path = (struct path *)path_address;
-
-    if (!scratch)
-        return 0;
-    scratch->walk_ended = 0;
-    scratch->walk_unrooted = 0;
-    if (path) {
-        scratch->dentry = (__u64)BPF_CORE_READ(path, dentry);
-        walk_enter_mount(scratch, BPF_CORE_READ(path, mnt));
-        bpf_loop(TRACE_PATH_MAX, walk_step, &scratch, 0);
-    }
-    if (!scratch->walk_ended)
-        walk_give_up(scratch);
-    return 0;
-}
-
-static __always_inline struct file *file_of(int fd)
-{
-    struct task_struct *task = bpf_get_current_task_btf();
-    struct fdtable *table = task->files->fdt;
-    struct file *file = NULL;
-
-    if (fd >= 0 && (unsigned)fd < table->max_fds)
-        bpf_probe_read_kernel(&file, sizeof(void *), table->fd + fd);
-    return file;
-}
-
-static __always_inline __u64 path_of(struct file *file)
-{
-    return file ? (__u64)file + bpf_core_field_offset(struct file, f_path) : 0;
-}
-
-/* The folder that a name starts from, given the name's first character. */
-static __always_inline __u64 base_of(int dir_fd, char first)
-{
-    if (first != '/' && dir_fd != AT_FDCWD)
-        return path_of(file_of(dir_fd));
-
-    struct task_struct *task = (struct task_struct *)bpf_get_current_task();
-    __u64 fs = (__u64)BPF_CORE_READ(task, fs);
-
-    if (first == '/')
-        return fs + bpf_core_field_offset(struct fs_struct, root);
-    return fs + bpf_core_field_offset(struct fs_struct, pwd);
-}
-
-static __always_inline void part_add_path(struct scratch *scratch, __u64 path)
-{
-    walk_path(scratch, path);
-    part_end(scratch);
-}
-
-/* Adds two parts: the base, and the name that the program passed. */
-__noinline int parts_add_name(struct scratch *scratch, int dir_fd, __u64 name)
-{
-    char first = '/';
-
-    if (!scratch)
-        return 0;
-    bpf_probe_read_user(&first, 1, (void *)name);
-    part_add_path(scratch, base_of(dir_fd, first));
-
-    /* One byte more than the kernel takes, to tell a name that fits from one that was cut. */
-    long size =
-        read_user_string(record_end(scratch, PARTS_START_MAX), TRACE_PATH_MAX + 1, (void *)name);
-    if (size > TRACE_PATH_MAX)
-        scratch->header.flags |= TRACE_TRUNCATED;
-    if (size > 0)
-        scratch->length += (__u32)size;
-    part_end(scratch);
     return 0;
 }

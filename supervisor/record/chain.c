@@ -55,18 +55,25 @@ int values_insert(sqlite3_stmt *statement, const struct value *values, size_t co
 
 static void encode(struct buffer *out, const struct value *values, size_t count)
 {
+    size_t most = count * (1 + sizeof(uint64_t));
+
+    for (size_t i = 0; i < count; i++)
+        most += values[i].length;
+
+    char *at = buffer_reserve(out, most);
+
+    if (!at)
+        return;
     for (const struct value *value = values; value < values + count; value++) {
-        char *at = buffer_reserve(out, 1 + sizeof(uint64_t) + value->length);
         uint64_t number = htole64(value->number);
 
-        if (!at)
-            return;
-        *at = (char)value->type;
-        memcpy(at + 1, &number, sizeof(number));
+        *at++ = (char)value->type;
+        if (value->type != SQLITE_NULL)
+            at = mempcpy(at, &number, sizeof(number));
         if (value->length > 0)
-            memcpy(at + 1 + sizeof(number), value->bytes, value->length);
-        out->length += value->type == SQLITE_NULL ? 1 : 1 + sizeof(number) + value->length;
+            at = mempcpy(at, value->bytes, value->length);
     }
+    out->length = (size_t)(at - out->data);
 }
 
 /* A mark only points at the row. It is the link's hash that cannot be matched by chance. */

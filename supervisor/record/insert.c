@@ -6,8 +6,6 @@
 #include "util/text.h"
 
 #define ACTOR_SLOTS 1024
-/* Fills a table of 16 MiB. */
-#define TEXTS_MAX 786000
 #define SIZE_CHECK_BYTES (64 * KIB)
 #define EVENT_COLUMNS 8
 #define EVENT_VALUES "(NULL,?,?,?,?,?,?,?,?)"
@@ -29,7 +27,7 @@ struct inserter {
     sqlite3_stmt *group_statement;
     struct value group[GROUP_EVENTS * EVENT_COLUMNS]; /* events that are in the chain already */
     size_t group_length;
-    struct intern_table texts;
+    struct recall texts;
     /* By pid. An actor that is pushed out just gets a second row. */
     struct {
         struct actor actor;
@@ -53,7 +51,7 @@ struct inserter *inserter_new(sqlite3 *db, uint64_t max_bytes)
     if (inserter) {
         inserter->db = db;
         inserter->max_bytes = max_bytes;
-        inserter->texts.most = TEXTS_MAX;
+        inserter->texts.neighbour = sqlite3_db_filename(db, "main");
     }
     return inserter;
 }
@@ -65,7 +63,7 @@ void inserter_free(struct inserter *inserter)
     for (size_t table = 0; table < TABLE_COUNT; table++)
         statement_free(&inserter->statements[table]);
     statement_free(&inserter->group_statement);
-    intern_clear(&inserter->texts);
+    recall_clear(&inserter->texts);
     buffer_free(&inserter->encoded);
     chain_free(&inserter->chain);
     free(inserter);
@@ -175,7 +173,7 @@ static int64_t store_event(struct inserter *inserter, const char *data, size_t s
     struct value detail =
         detail_text(file + item.file_size, size - sizeof(item) - item.path_size - item.file_size);
     struct intern_entry *known =
-        item.path_size ? intern_get(&inserter->texts, path, item.path_size - 1) : NULL;
+        item.path_size ? recall_get(&inserter->texts, path, item.path_size - 1) : NULL;
     int64_t actor = item.actor.pid ? actor_row(inserter, &item.actor) : 0;
     int64_t string = item.path_size && actor >= 0 ? string_row(inserter, known, path) : 0;
 
@@ -343,7 +341,7 @@ int inserter_commit(struct inserter *inserter, const struct buffer *batch, const
         return 0;
     }
     sqlite3_exec(db, "ROLLBACK", NULL, NULL, NULL);
-    intern_clear(&inserter->texts);
+    recall_clear(&inserter->texts);
     memset(inserter->actors, 0, sizeof(inserter->actors));
     buffer_clear(&inserter->encoded);
     inserter->group_length = 0;

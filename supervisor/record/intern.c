@@ -16,14 +16,18 @@ static struct intern_entry entry_of(const struct intern_table *table, const void
     return (struct intern_entry){.hash_low = hash[0], .hash_high = (hash[1] | 1) & 0xFFFFFF};
 }
 
+bool intern_is_same(const struct intern_entry *a, const struct intern_entry *b)
+{
+    return a->hash_low == b->hash_low && a->hash_high == b->hash_high;
+}
+
 /* The slot that holds the entry, or else a free one. */
 static struct intern_entry *search(const struct intern_table *table, struct intern_entry wanted)
 {
     for (uint64_t at = wanted.hash_low;; at++) {
         struct intern_entry *slot = &table->slots[at & (table->slot_count - 1)];
 
-        if (!slot->hash_high ||
-            (slot->hash_low == wanted.hash_low && slot->hash_high == wanted.hash_high))
+        if (!slot->hash_high || intern_is_same(slot, &wanted))
             return slot;
     }
 }
@@ -48,8 +52,6 @@ static int grow(struct intern_table *table)
 
 struct intern_entry *intern_get(struct intern_table *table, const void *text, size_t length)
 {
-    if (table->most && table->count >= table->most)
-        intern_clear(table);
     if (table->count * 4 >= table->slot_count * 3 && grow(table) < 0)
         return NULL;
 
@@ -70,8 +72,14 @@ struct intern_entry *intern_find(const struct intern_table *table, const void *t
     return slot && slot->hash_high ? slot : NULL;
 }
 
+void intern_empty(struct intern_table *table)
+{
+    memset(table->slots, 0, table->slot_count * sizeof(*table->slots));
+    table->count = 0;
+}
+
 void intern_clear(struct intern_table *table)
 {
     free(table->slots);
-    *table = (struct intern_table){.most = table->most};
+    *table = (struct intern_table){0};
 }

@@ -10,8 +10,8 @@ struct intern_entry {
     uint32_t value;
 };
 
+/* An entry lies at its `hash_low` modulo the number of slots, or in the next that was free. */
 struct intern_table {
-    size_t most; /* with so many entries it forgets them all; 0 for no bound */
     struct intern_entry *slots;
     size_t slot_count;
     size_t count;
@@ -24,4 +24,7 @@ struct intern_table {
 struct intern_entry *intern_get(struct intern_table *table, const void *text, size_t length);
 /* NULL if there is none. */
 struct intern_entry *intern_find(const struct intern_table *table, const void *text, size_t length);
+bool intern_is_same(const struct intern_entry *a, const struct intern_entry *b);
+/* Keeps the memory, and the key: a text has the same hash as before. */
+void intern_empty(struct intern_table *table);
 void intern_clear(struct intern_table *table);

@@ -20,6 +20,7 @@ supervisor_sources += files(
   'prune.c',
   'query.c',
   'reader.c',
+  'recall.c',
   'revive.c',
   'samples.c',
   'schema.c',

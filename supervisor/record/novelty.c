@@ -18,13 +18,13 @@ static bool note_use(struct intern_entry *entry, unsigned use)
     return !(before & use);
 }
 
-bool event_is_novel(struct intern_table *texts, const struct event_item *item,
-                    struct intern_entry *path, const char *file, struct value detail)
+bool event_is_novel(struct recall *texts, const struct event_item *item, struct intern_entry *path,
+                    const char *file, struct value detail)
 {
     unsigned refused = errno_is_refusal(item->error);
 
     if (item->kind == EVENT_CONNECT)
-        return note_use(intern_get(texts, detail.bytes, detail.length),
+        return note_use(recall_get(texts, detail.bytes, detail.length),
                         item->error ? USE_DELETE << refused : USE_READ);
     /* A tool's name comes first in the detail, and has no bare quote in it. */
     if (item->kind == EVENT_TOOL) {
@@ -32,7 +32,7 @@ bool event_is_novel(struct intern_table *texts, const struct event_item *item,
             memmem(detail.bytes, detail.length, ",\"arguments\":", strlen(",\"arguments\":"));
 
         return !end ||
-               note_use(intern_get(texts, detail.bytes, (size_t)(end - (const char *)detail.bytes)),
+               note_use(recall_get(texts, detail.bytes, (size_t)(end - (const char *)detail.bytes)),
                         USE_RUN << refused);
     }
     if (!item->path_size || (item->error && !refused))
@@ -48,6 +48,6 @@ bool event_is_novel(struct intern_table *texts, const struct event_item *item,
     bool novel = item->kind == EVENT_RENAME || note_use(path, use);
 
     if (item->file_size)
-        novel |= note_use(intern_get(texts, file, item->file_size - 1), use);
+        novel |= note_use(recall_get(texts, file, item->file_size - 1), use);
     return novel;
 }

@@ -3,11 +3,11 @@
 
 #include "record/batch.h"
 #include "record/chain.h"
-#include "record/intern.h"
+#include "record/recall.h"
 
 /*
  * Keeps what it has seen in the flags of `texts`, of which `path` is the event's entry, or NULL.
  * What the table forgets is novel again.
  */
-bool event_is_novel(struct intern_table *texts, const struct event_item *item,
-                    struct intern_entry *path, const char *file, struct value detail);
+bool event_is_novel(struct recall *texts, const struct event_item *item, struct intern_entry *path,
+                    const char *file, struct value detail);

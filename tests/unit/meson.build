@@ -13,6 +13,7 @@ foreach name : [
   'proxy',
   'rates',
   'reach',
+  'recall',
   'record',
   'reference',
   'review',

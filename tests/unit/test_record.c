@@ -4,7 +4,6 @@
 #include <sys/resource.h>
 
 #include "halter/record.h"
-#include "record/intern.h"
 #include "record/samples.h"
 #include "record/verify.h"
 #include "record/writer.h"
@@ -181,21 +180,7 @@ static void every_sample_comes_back_with_all_its_processes(void **state)
     record_closep(&record);
 }
 
-static void a_bounded_table_forgets_rather_than_grows(void **state)
-{
-    cleanup_intern struct intern_table table = {.most = 1000};
-
-    for (uint32_t key = 1; key <= 1500; key++)
-        intern_get(&table, &key, sizeof(key))->value = key;
-    for (uint32_t key = 1; key <= 1500; key++) {
-        const struct intern_entry *entry = intern_find(&table, &key, sizeof(key));
-
-        assert_int_equal(entry ? entry->value : 0, key > 1000 ? key : 0);
-    }
-}
-
 RUN_TESTS(TEST(every_sample_comes_back_with_all_its_processes),
-          TEST(a_bounded_table_forgets_rather_than_grows),
           TEST(events_come_back_whole_when_paths_and_pids_recur),
           TEST(a_failed_write_is_reported_and_loses_nothing_once_it_works_again),
           TEST(a_running_job_without_a_supervisor_reads_as_lost),

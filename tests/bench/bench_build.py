@@ -1,0 +1,51 @@
+"""A real build, halter's own, bare and in a traced sandbox. It takes some minutes.
+
+BUILD_TARGETS names ninja's targets, for a part of it, and BUILD_ROUNDS the number of rounds.
+"""
+
+import os
+import shutil
+import subprocess
+
+from bench.compare import Command, in_turns, report_ratio, seconds_of
+from bench.measure import CHECKOUT
+from bench.tracing import EXEC, OPEN, Bench, own_tracer
+
+NOT_SOURCE = shutil.ignore_patterns("build", ".*", "node_modules")
+
+
+def compare_builds(bench: Bench) -> None:
+    source = bench.folder / "source"
+    output = source / "build"
+    ninja: Command = ["ninja", "-C", output]
+    build = [*ninja, *os.environ.get("BUILD_TARGETS", "halter").split()]
+    shutil.copytree(CHECKOUT, source, ignore=NOT_SOURCE, symlinks=True)
+    # Told the compiler, meson does not put ccache before it.
+    seconds_of(["env", "CC=/usr/bin/gcc", "meson", "setup", "-Dtests=disabled", output, source])
+
+    def clean() -> None:
+        subprocess.run([*ninja, "-t", "clean"], stdout=subprocess.DEVNULL, check=True)
+        os.sync()
+        bench.rest()
+
+    def bare() -> float:
+        clean()
+        return seconds_of(build)
+
+    def by_halter() -> float:
+        clean()
+        with bench.job(["--sandbox", "--write", source], build) as job:
+            objects = len(list(output.rglob("*.c.o")))
+            job.expect(EXEC, "*/cc1", objects)
+            if objects == 0 or job.count(OPEN) != job.result["events"]["open"]:
+                raise RuntimeError(f"opens are missing from the record: {job.result}")
+            return job.seconds
+
+    rounds = int(os.environ.get("BUILD_ROUNDS", "3"))
+    found = in_turns({"bare": bare, "traced and sandboxed": by_halter}, rounds, "s")
+    report_ratio(found, "traced and sandboxed", "bare", 1.03, 1.01)
+
+
+def main() -> None:
+    with own_tracer() as bench:
+        compare_builds(bench)

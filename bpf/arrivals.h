@@ -9,8 +9,6 @@
 
 #define CGROUP_LEVELS_MAX 32
 #define CLAIMS_MAX 4
-/* Keeps the place in a member's list of a job that it has left. */
-#define NO_SUCH_JOB 0xFFFFFFFF
 
 /* To job numbers. */
 struct {
@@ -66,7 +64,8 @@ __noinline int member_enter(__u64 task_address, __u32 number)
     if (!job || !pid || BPF_CORE_READ(task, signal, live.counter) == 0 ||
         (job->owner_uid != 0 && job->owner_uid != uid && job->owner_uid != fresh.namespace_uid))
         return 0;
-    bpf_map_update_elem(&members, &pid, &fresh, BPF_NOEXIST);
+    fresh.payer = (__u16)job->payer;
+    member_insert(pid, &fresh, BPF_NOEXIST);
 
     struct trace_member *member = bpf_map_lookup_elem(&members, &pid);
 
@@ -98,7 +97,7 @@ static __always_inline void trace_arrival(const struct task_struct *task, __u64 
 
         if (job && job->cgroup.id && job->cgroup.hierarchy == claims.hierarchy &&
             !is_listed(claims.jobs, CLAIMS_MAX, member->jobs[i])) {
-            member->jobs[i] = NO_SUCH_JOB;
+            member->jobs[i] = TRACE_NO_SUCH_JOB;
             job_deliver(job, task, &record, sizeof(record));
         }
     }

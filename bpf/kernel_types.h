@@ -159,9 +159,15 @@ struct user_namespace {
     kuid_t owner;
 };
 
+typedef struct {
+    __u32 val;
+} kgid_t;
+
 struct cred {
     kuid_t uid;
     kuid_t euid;
+    kgid_t gid;
+    kgid_t egid;
     struct user_namespace *user_ns;
 };
 

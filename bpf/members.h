@@ -38,10 +38,19 @@ const volatile __u32 tracer_pid_namespace = TRACE_INITIAL_PID_NAMESPACE;
 /* Preallocated, so that following a fork cannot fail for want of memory. */
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
-    __uint(max_entries, 65536);
+    __uint(max_entries, TRACE_MEMBERS_MAX);
     __type(key, __u32);
     __type(value, struct trace_member);
 } members SEC(".maps");
+
+/* So that no user can fill the map above. The tracer counts through a mapping. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(max_entries, TRACE_PAYERS_MAX);
+    __type(key, __u32);
+    __type(value, __s64);
+} headcounts SEC(".maps");
 
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
@@ -104,35 +113,6 @@ static __always_inline __u32 pid_within(const struct task_struct *task, __u32 na
     return pid_search(address_of(&task->group_leader), namespace_inode);
 }
 
-/* A process that the tracer enrolled is seen for the first time: note who it is and where its root
- * is. */
-static __always_inline void member_bind(struct trace_member *member, const struct task_struct *task)
-{
-    struct trace_job *job = job_find(member->jobs[0]);
-
-    member->start_nsec = task->group_leader->start_time;
-    if (job && !job->root_dentry && !(member->flags & TRACE_MEMBER_OTHER_ROOT)) {
-        job->root_mount = (__u64)BPF_CORE_READ(task, fs, root.mnt);
-        job->root_dentry = (__u64)BPF_CORE_READ(task, fs, root.dentry);
-    }
-}
-
-static __always_inline struct trace_member *member_find(const struct task_struct *task)
-{
-    __u32 pid = pid_within(task, tracer_pid_namespace);
-    struct trace_member *member = bpf_map_lookup_elem(&members, &pid);
-
-    if (!member)
-        return NULL;
-    if (!member->start_nsec)
-        member_bind(member, task);
-    if (member->start_nsec != task->group_leader->start_time)
-        member = NULL;
-    /* Else the compiler tests the times again in place of the pointer. */
-    barrier_var(member);
-    return member;
-}
-
 /* Who owns the task's outermost user namespace; `uid` if it is in none. */
 __noinline __u32 namespace_owner(__u64 task, __u32 uid)
 {
@@ -143,6 +123,81 @@ __noinline __u32 namespace_owner(__u64 task, __u32 uid)
         users = BPF_CORE_READ(users, parent);
     }
     return uid;
+}
+
+/*
+ * A process that the tracer enrolled is seen for the first time: note who it is and where its root
+ * is. It may have run a setuid program since the tracer looked.
+ */
+__noinline int member_bind(struct trace_member *member, __u64 leader)
+{
+    struct task_struct *task = (struct task_struct *)leader;
+    struct task_struct *current = (struct task_struct *)bpf_get_current_task();
+    __u64 start_nsec = BPF_CORE_READ(task, start_time);
+
+    /* A first thread that has exited has no root. */
+    if (BPF_CORE_READ(current, group_leader) == task)
+        task = current;
+
+    const struct cred *cred = BPF_CORE_READ(task, cred);
+
+    if (!member || start_nsec > (member->start_nsec & ~TRACE_UNBOUND))
+        return 0;
+
+    struct trace_job *job = job_find(member->jobs[0]);
+
+    member->uid = BPF_CORE_READ(cred, euid.val);
+    member->namespace_uid = namespace_owner(leader, member->uid);
+    if (member->namespace_uid == member->uid &&
+        BPF_CORE_READ(cred, egid.val) != BPF_CORE_READ(cred, gid.val))
+        member->flags |= TRACE_MEMBER_PRIVILEGED;
+    member->start_nsec = start_nsec;
+    if (job && !job->root_dentry && !(member->flags & TRACE_MEMBER_OTHER_ROOT)) {
+        job->root_mount = (__u64)BPF_CORE_READ(task, fs, root.mnt);
+        job->root_dentry = (__u64)BPF_CORE_READ(task, fs, root.dentry);
+    }
+    return 0;
+}
+
+/* Returns whether the process is followed now. */
+static __always_inline bool member_insert(__u32 pid, const struct trace_member *member, __u64 how)
+{
+    __u32 payer = member->payer;
+    __s64 *count = payer ? bpf_map_lookup_elem(&headcounts, &payer) : NULL;
+
+    if ((count && *count >= TRACE_MEMBERS_PER_PAYER) ||
+        bpf_map_update_elem(&members, &pid, member, how) < 0)
+        return false;
+    if (count)
+        __sync_fetch_and_add(count, 1);
+    return true;
+}
+
+static __always_inline bool member_delete(__u32 pid, __u32 payer)
+{
+    __s64 *count = payer ? bpf_map_lookup_elem(&headcounts, &payer) : NULL;
+
+    if (bpf_map_delete_elem(&members, &pid) < 0)
+        return false;
+    if (count)
+        __sync_fetch_and_add(count, -1);
+    return true;
+}
+
+static __always_inline struct trace_member *member_find(const struct task_struct *task)
+{
+    __u32 pid = pid_within(task, tracer_pid_namespace);
+    struct trace_member *member = bpf_map_lookup_elem(&members, &pid);
+
+    if (!member)
+        return NULL;
+    if (member->start_nsec & TRACE_UNBOUND)
+        member_bind(member, address_of(&task->group_leader));
+    if (member->start_nsec != task->group_leader->start_time)
+        member = NULL;
+    /* Else the compiler tests the times again in place of the pointer. */
+    barrier_var(member);
+    return member;
 }
 
 /* Notes, at an exec, what decides whether an ordinary user could ptrace the process. */

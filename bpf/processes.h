@@ -16,7 +16,7 @@ static __always_inline void trace_fork(const struct trace_member *parent,
     child.start_nsec = task->start_time;
     child.flags &= TRACE_MEMBER_PRIVILEGED;
     child.denied_by = 0;
-    if (bpf_map_update_elem(&members, &pid, &child, BPF_ANY) == 0) {
+    if (member_insert(pid, &child, BPF_ANY)) {
         member_emit(&child, task, &record, sizeof(record));
         return;
     }
@@ -225,7 +225,7 @@ static __always_inline void trace_exit(const struct trace_member *entry,
     __u32 pid = pid_within(task, tracer_pid_namespace);
 
     /* Two threads can each find themselves the last; only one can delete the entry. */
-    if (bpf_map_delete_elem(&members, &pid) < 0)
+    if (!member_delete(pid, member.payer))
         return;
     record.header.part_lengths[0] = sizeof(record.exit);
     record.exit.cpu_nsec = process_cpu_nsec();

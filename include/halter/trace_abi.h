@@ -4,11 +4,17 @@
 #include <linux/types.h>
 
 /* Raised with any change here or in the tracer's messages. */
-#define TRACE_VERSION 2
+#define TRACE_VERSION 3
 
 #define TRACE_PATH_MAX 4096
 #define TRACE_ARGUMENTS_MAX 65536
 #define TRACE_JOBS_MAX 4096
+#define TRACE_MEMBERS_MAX 65536
+/* Of those, for each ordinary user. A user is known by a number below TRACE_PAYERS_MAX. */
+#define TRACE_MEMBERS_PER_PAYER 16384
+#define TRACE_PAYERS_MAX 1024
+/* Keeps the place in a member's list of a job that it has left. */
+#define TRACE_NO_SUCH_JOB 0xFFFFFFFF
 /* How deep traced jobs nest. */
 #define TRACE_NESTING_MAX 8
 /* The inode of the first PID namespace is the same on every host. */
@@ -26,7 +32,7 @@ struct trace_job {
     __u32 ring_slot;
     __u32 owner_uid;
     __u32 pid_namespace; /* pids are reported as this namespace sees them */
-    __u32 unused;
+    __u32 payer;
     __u64 lost;        /* events that did not fit in the ring */
     __u64 lost_forks;  /* children that could not be followed */
     __u64 root_dentry; /* where paths end: the root that the job first ran under */
@@ -47,14 +53,21 @@ enum trace_member_flags {
     TRACE_MEMBER_OTHER_ROOT = 1 << 4,
 };
 
+/*
+ * In a member's `start_nsec` until the kernel first sees the process, with a time at which it was
+ * known to have its pid. One that started later is another.
+ */
+#define TRACE_UNBOUND (1ULL << 63)
+
 /* A value of the `members` map, whose key is a pid in the tracer's namespace. */
 struct trace_member {
-    __u64 start_nsec;  /* guards against a reused pid; 0 until the kernel first sees the process */
+    __u64 start_nsec;  /* guards against a reused pid */
     __u64 latest_exec; /* the kernel's count of its execs, at the last that was recorded */
     __u32 jobs[TRACE_NESTING_MAX];
     __u32 uid;           /* effective at the last exec */
     __u32 namespace_uid; /* who owns its outermost user namespace; `uid` if it is in none */
-    __u32 flags;
+    __u16 flags;
+    __u16 payer;     /* in whose count of the `headcounts` map it is; 0 for root's */
     __u32 denied_by; /* the job that refused the connect that it is returning from */
 };
 

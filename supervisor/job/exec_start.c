@@ -187,7 +187,7 @@ static int await_tracer(struct exec *exec, struct error *error)
     if (supervisor->trace && (needs_tracer(supervisor) || trace_client_is_fed(supervisor->trace)))
         return error_set(error, r,
                          "the tracer has gone away, so a new command would be outside the job's "
-                         "trace and rules; start a new job");
+                         "trace and rules; try again once a tracer runs");
     return 0;
 }
 

@@ -111,6 +111,7 @@ static void wind_up(struct supervisor *supervisor)
 
     control_close(supervisor);
     execs_close(supervisor);
+    tracing_finish(supervisor);
     network_close(supervisor);
     tools_close(supervisor);
     serving_stop(supervisor);

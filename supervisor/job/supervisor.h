@@ -119,11 +119,15 @@ void limits_reassert(struct supervisor *supervisor);
 
 /* tracing.c */
 int tracing_open(struct supervisor *supervisor, int pidfd, struct error *error);
+/* Sends its request ahead. The process must have its final root folder and credentials. */
+void tracing_request(struct supervisor *supervisor, int pidfd);
 /* Takes its result. With no tracer, the job gets the seccomp filter, no trace or an error. */
 int tracing_conclude(struct supervisor *supervisor, int r, struct error *error);
 /* Takes in the events so far, so that they come before what is about to be decided. */
 void tracing_catch_up(struct supervisor *supervisor);
 /* Takes in the last of them. */
+/* Sends word of the end ahead, so that the next has less to wait for. */
+void tracing_finish(struct supervisor *supervisor);
 void tracing_close(struct supervisor *supervisor);
 
 /* journal.c: what goes into the record. */

@@ -40,10 +40,10 @@ static void on_waiting(void *userdata, const struct event *event)
         process_signal(event->actor.pid, identity.start_ticks, SIGCONT);
 }
 
-static void on_unguarded(void *userdata)
+static void on_unguarded(void *userdata, const char *cause)
 {
-    ending_begin(userdata, VERDICT_ERROR, &(struct deed){.rule = "deny"},
-                 "The job was killed: the tracer died, and its deny rules could not outlive it.");
+    ending_begin(userdata, VERDICT_ERROR, &(struct deed){.rule = "deny"}, "The job was killed: %s.",
+                 cause);
 }
 
 static void on_drained(void *userdata)
@@ -56,6 +56,14 @@ static void on_added(void *userdata, const char *refusal)
     execs_take_tracer_answer(userdata, refusal);
 }
 
+static int on_list(void *userdata, struct tree *processes, struct pids *glimpsed)
+{
+    struct supervisor *supervisor = userdata;
+
+    cgroup_list(supervisor->cgroup, glimpsed);
+    return members_list(supervisor, processes);
+}
+
 static int refuse_tier(const struct plan *plan, struct error *error)
 {
     return error_set(error, -ENOTSUP,
@@ -63,21 +71,41 @@ static int refuse_tier(const struct plan *plan, struct error *error)
                      plan->tier->name);
 }
 
+void tracing_request(struct supervisor *supervisor, int pidfd)
+{
+    struct trace_handlers handlers = {.event = on_event,
+                                      .moved = on_moved,
+                                      .crossed = on_crossed,
+                                      .denied = on_denied,
+                                      .waiting = on_waiting,
+                                      .unguarded = on_unguarded,
+                                      .drained = on_drained,
+                                      .added = on_added,
+                                      .list = on_list,
+                                      .userdata = supervisor};
+    struct plan *plan = supervisor->plan;
+
+    if (plan->tracer_fd >= 0 && options_want_tracer(supervisor->options))
+        trace_client_begin(&supervisor->trace, fd_take(&plan->tracer_fd), pidfd, plan->outer_id,
+                           &handlers, &plan->tracer_error);
+}
+
 int tracing_open(struct supervisor *supervisor, int pidfd, struct error *error)
 {
-    struct trace_handlers handlers = {on_event,     on_moved,   on_crossed, on_denied, on_waiting,
-                                      on_unguarded, on_drained, supervisor, on_added};
-    struct plan *plan = supervisor->plan;
-    int r = -ENOTCONN;
+    const struct plan *plan = supervisor->plan;
 
     if (!options_want_tracer(supervisor->options))
         return 0;
     if (plan->tier)
         return refuse_tier(plan, error);
+    tracing_request(supervisor, pidfd);
     *error = plan->tracer_error;
-    if (plan->tracer_fd >= 0)
-        r = trace_client_open(&supervisor->trace, supervisor->loop, fd_take(&plan->tracer_fd),
-                              pidfd, &handlers, error);
+
+    int r = supervisor->trace ? trace_client_await(supervisor->trace, supervisor->loop, error)
+                              : -ENOTCONN;
+
+    if (r < 0)
+        trace_client_close(pointer_take(&supervisor->trace));
     supervisor->result.traced = r == 0;
     return r;
 }
@@ -156,6 +184,12 @@ void tracing_catch_up(struct supervisor *supervisor)
         trace_client_drain(supervisor->trace);
     if (supervisor->deny.intercept)
         intercept_drain(supervisor->deny.intercept);
+}
+
+void tracing_finish(struct supervisor *supervisor)
+{
+    if (supervisor->trace)
+        trace_client_finish(supervisor->trace);
 }
 
 void tracing_close(struct supervisor *supervisor)

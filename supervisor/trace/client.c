@@ -1,178 +1,57 @@
 #include "trace/client.h"
 
-#include <inttypes.h>
 #include <sys/mman.h>
 
-#include "halter/trace_protocol.h"
-#include "trace/decode.h"
-#include "trace/ring.h"
+#include "trace/reply.h"
+#include "trace/state.h"
+#include "util/clock.h"
 #include "util/file.h"
-#include "util/json.h"
-#include "util/loop.h"
 #include "util/message.h"
-#include "util/process.h"
-#include "util/text.h"
 
-/* A tracer that has just been started loads its programs first. */
-#define ENROL_TIMEOUT_USEC (20 * USEC_PER_SEC)
-#define REQUEST_TIMEOUT_USEC (5 * USEC_PER_SEC)
+/* These bound a silence. A tracer that is loading programs says so every second. */
+#define ENROL_PATIENCE_USEC (20 * USEC_PER_SEC)
+#define REQUEST_PATIENCE_USEC (5 * USEC_PER_SEC)
 #define FINISH_TIMEOUT_USEC (2 * USEC_PER_SEC)
-/* The rest between reads. Waking for each event would cost the job more than tracing it does. */
-#define REST_USEC (10 * USEC_PER_MSEC)
-#define HURRIED_REST_USEC USEC_PER_MSEC
-/* Some 2 ms of work, after which the loop gets a turn: a flood must not delay a timeout. */
-#define BATCH_RECORDS 4096
-/* More than a ring holds, so this empties it, yet ends even if it is being refilled. */
-#define DRAIN_RECORDS 65536
 
-struct trace_client {
-    struct trace_handlers handlers;
-    struct decoder decoder;
-    int tracer_fd;
-    int ring_fd;
-    struct ring_reader ring;
-    sd_event_source *ring_source;
-    sd_event_source *rest_timer;
-    sd_event_source *tracer_source;
-    uint64_t rest_usec;
-    struct gate_table *table;
-    int anchor_fd;
-    size_t budget;
-    size_t answers_due; /* to trace_client_add_soon */
-    bool reading;
-    struct trace_losses reported;
-};
-
-static void report_gap(struct trace_client *client, uint64_t time_usec, uint64_t lost,
-                       const char *reason)
+int client_send(const struct trace_client *client, enum trace_request_type type, int passed_fd)
 {
-    struct event gap = {.kind = EVENT_GAP, .time_usec = time_usec, .gap = {lost, reason}};
+    struct trace_request request = {.version = TRACE_VERSION,
+                                    .type = type,
+                                    .hierarchy = client->hierarchy,
+                                    .root = client->root};
+    int r = type == TRACE_REQUEST_ENROL || type == TRACE_REQUEST_RESUME
+                ? process_pid_namespace(&request.pid_namespace)
+                : 0;
 
-    client->handlers.event(client->handlers.userdata, &gap);
+    return r < 0 ? r : message_send(client->tracer_fd, &request, sizeof(request), passed_fd);
 }
 
-static uint64_t job_time(const struct trace_client *client)
+int client_ask_for_gate(const struct trace_client *client, bool for_connects)
 {
-    return clock_now_usec() - client->decoder.origin_usec;
+    return client_send(client, for_connects ? TRACE_REQUEST_GATE_WITH_CONNECT : TRACE_REQUEST_GATE,
+                       -1);
 }
 
-static void report_overflow(struct trace_client *client, uint64_t time_usec, uint64_t lost)
-{
-    client->reported.events += lost;
-    report_gap(client, time_usec, lost, "events came faster than they could be recorded");
-}
-
-static bool on_record(void *userdata, const void *data, size_t size)
-{
-    struct trace_client *client = userdata;
-    const struct trace_header *header = data;
-    struct event event;
-
-    if (decode_record(&client->decoder, header, size, &event) < 0) {
-        report_gap(client, job_time(client), 1, "an event could not be decoded");
-    } else {
-        /* Signed, since two CPUs can deliver their counts out of order. */
-        int32_t newly_lost = (int32_t)(header->lost - (uint32_t)client->reported.events);
-
-        if (newly_lost > 0)
-            report_overflow(client, event.time_usec, (uint64_t)newly_lost);
-        if (header->type == TRACE_MOVED)
-            client->handlers.moved(client->handlers.userdata, &event, header->hierarchy);
-        else if (header->type == TRACE_DENIED_EXEC || header->type == TRACE_DENIED_CONNECT)
-            client->handlers.denied(client->handlers.userdata, &event, header->rule,
-                                    header->flags & TRACE_HELD);
-        else if (header->type == TRACE_ENTERED || header->type == TRACE_LEFT)
-            client->handlers.crossed(client->handlers.userdata, &event,
-                                     header->type == TRACE_ENTERED);
-        else if (header->type == TRACE_WAITING)
-            client->handlers.waiting(client->handlers.userdata, &event);
-        else
-            client->handlers.event(client->handlers.userdata, &event);
-    }
-    return --client->budget > 0;
-}
-
-/* Returns how many records were read. */
-static size_t read_ring(struct trace_client *client, size_t budget)
-{
-    if (client->reading || !client->decoder.origin_usec)
-        return 0;
-    client->reading = true;
-    client->budget = budget;
-    ring_reader_consume(&client->ring, on_record, client);
-    client->handlers.drained(client->handlers.userdata);
-    client->reading = false;
-    return budget - client->budget;
-}
-
-static void read_and_rest(struct trace_client *client)
-{
-    size_t count = read_ring(client, BATCH_RECORDS);
-
-    sd_event_source_set_enabled(client->ring_source, count > 0 ? SD_EVENT_OFF : SD_EVENT_ON);
-    if (count > 0)
-        timer_set_in(client->rest_timer, count == BATCH_RECORDS ? 0 : client->rest_usec);
-}
-
-static int on_ring_ready(sd_event_source *source, int fd, uint32_t events, void *userdata)
-{
-    read_and_rest(userdata);
-    return 0;
-}
-
-static int on_rest_over(sd_event_source *source, uint64_t now, void *userdata)
-{
-    read_and_rest(userdata);
-    return 0;
-}
-
-void trace_client_drain(struct trace_client *client)
-{
-    read_ring(client, DRAIN_RECORDS);
-}
-
-static void report_losses(struct trace_client *client, const struct trace_losses *losses)
-{
-    struct trace_losses *reported = &client->reported;
-    char reason[160];
-
-    if (losses->events > reported->events)
-        report_overflow(client, job_time(client), losses->events - reported->events);
-    if (losses->forks > reported->forks) {
-        text_format(reason, sizeof(reason),
-                    "%" PRIu64 " new processes are not traced: the tracer follows too many",
-                    losses->forks - reported->forks);
-        report_gap(client, job_time(client), UNMEASURED, reason);
-    }
-    if (losses->skipped > reported->skipped) {
-        text_format(reason, sizeof(reason),
-                    "the kernel skipped the tracer %" PRIu64 " times, perhaps for this job",
-                    losses->skipped - reported->skipped);
-        report_gap(client, job_time(client), UNMEASURED, reason);
-    }
-    reported->forks = losses->forks;
-    reported->skipped = losses->skipped;
-}
-
-static void disconnect(struct trace_client *client)
+void client_disconnect(struct trace_client *client)
 {
     client->tracer_source = sd_event_source_disable_unref(client->tracer_source);
     fd_close(&client->tracer_fd);
 }
 
-static void report_departure(struct trace_client *client)
+void client_answer_all(struct trace_client *client, const char *refusal)
 {
-    report_gap(client, job_time(client), UNMEASURED,
-               client->anchor_fd >= 0
-                   ? "the tracer went away; deny rules and tracing go on, but the loss of the last "
-                     "events would not be counted"
-                   : "the tracer went away, so nothing is traced from here on");
-    if (client->table && client->anchor_fd < 0)
-        client->handlers.unguarded(client->handlers.userdata);
+    for (; client->answers_due > 0; client->answers_due--)
+        client->sink.handlers.added(client->sink.handlers.userdata, refusal);
+}
+
+void trace_client_drain(struct trace_client *client)
+{
+    feed_drain(client->old_feed);
+    feed_drain(client->feed);
 }
 
 /* Returns whether the reply was to trace_client_add_soon. */
-static bool take_answer(struct trace_client *client, struct trace_reply *reply)
+static bool take_answer(struct trace_client *client, const struct trace_reply *reply)
 {
     bool refused = reply->type == TRACE_REPLY_REFUSED;
 
@@ -180,33 +59,47 @@ static bool take_answer(struct trace_client *client, struct trace_reply *reply)
         (!refused && reply->type != TRACE_REPLY_ADDED && reply->type != TRACE_REPLY_KNOWN))
         return false;
     client->answers_due--;
-    reply->reason[sizeof(reply->reason) - 1] = '\0';
-    client->handlers.added(client->handlers.userdata, refused ? reply->reason : NULL);
+    client->sink.handlers.added(client->sink.handlers.userdata, refused ? reply->reason : NULL);
     return true;
+}
+
+static void take_losses(struct trace_client *client, const struct trace_losses *losses)
+{
+    const struct trace_handlers *handlers = &client->sink.handlers;
+
+    /* The counts are totals, so one that comes too early is made up for by the next. */
+    if (!client->sink.decoder.origin_usec)
+        return;
+    trace_client_drain(client);
+    feed_report_losses(client->feed, losses);
+    if (client->table && losses->forks > 0 && !client->finishing)
+        handlers->unguarded(handlers->userdata, "it has more processes than the tracer can follow, "
+                                                "and its deny rules would miss the rest");
+    handlers->drained(handlers->userdata);
 }
 
 /* Takes one message from the tracer, and disconnects after its last. */
 static void hear_tracer(struct trace_client *client)
 {
     struct trace_reply reply;
-    ssize_t length = message_receive(client->tracer_fd, &reply, sizeof(reply), NULL);
+    struct error error;
+    cleanup_close int fd = -1;
+    int r = reply_receive(client->tracer_fd, &reply, &fd, &error);
 
-    if (length == -EAGAIN || (length == sizeof(reply) && take_answer(client, &reply)))
+    if (r == -EAGAIN)
         return;
-    /* The late answer to a request that we gave up on. */
-    if (length == sizeof(reply) && reply.type != TRACE_REPLY_STATUS &&
-        reply.type != TRACE_REPLY_FINAL)
-        return;
-    trace_client_drain(client);
-    if (length == sizeof(reply))
-        report_losses(client, &reply.losses);
+    if (client->resumption && r < 0)
+        resume_take_failure(client, r, error.text);
+    else if (client->resumption)
+        resume_take_reply(client, &reply, &fd);
+    else if (r < 0)
+        resume_begin(client);
+    else if (reply.type == TRACE_REPLY_STATUS || reply.type == TRACE_REPLY_FINAL)
+        take_losses(client, &reply.losses);
     else
-        report_departure(client);
-    if (length != sizeof(reply) || reply.type == TRACE_REPLY_FINAL)
-        disconnect(client);
-    for (; client->tracer_fd < 0 && client->answers_due > 0; client->answers_due--)
-        client->handlers.added(client->handlers.userdata, "the tracer went away");
-    client->handlers.drained(client->handlers.userdata);
+        take_answer(client, &reply);
+    if (r == 0 && reply.type == TRACE_REPLY_FINAL)
+        client_disconnect(client);
 }
 
 static int on_tracer_message(sd_event_source *source, int fd, uint32_t events, void *userdata)
@@ -215,60 +108,57 @@ static int on_tracer_message(sd_event_source *source, int fd, uint32_t events, v
     return 0;
 }
 
-static int enrol(struct trace_client *client, int pidfd, struct error *error)
+int client_listen(struct trace_client *client)
 {
-    struct trace_request request = {.version = TRACE_VERSION, .type = TRACE_REQUEST_ENROL};
-    struct trace_reply reply = {0};
-    int r = process_pid_namespace(&request.pid_namespace);
-
-    if (r == 0)
-        r = message_send(client->tracer_fd, &request, sizeof(request), pidfd);
-    /* A tracer that has hung up may have said why first. */
-    if (r < 0 && r != -EPIPE && r != -ECONNRESET)
-        return error_system(error, r, "cannot reach the tracer");
-    if (fd_wait_readable(client->tracer_fd, clock_now_usec() + ENROL_TIMEOUT_USEC) <= 0)
-        return error_set(error, -ETIMEDOUT, "the tracer does not answer; restart it");
-
-    ssize_t length = message_receive(client->tracer_fd, &reply, sizeof(reply), &client->ring_fd);
-    if (length <= 0 && length != -EMSGSIZE)
-        return error_set(error, -ECONNRESET, "the tracer hung up; `halter tracer` shows why");
-    if (reply.version != TRACE_VERSION)
-        return error_set(error, -EPROTO,
-                         "the tracer is of another version of halter; restart it after an upgrade");
-    if (reply.type != TRACE_REPLY_RING)
-        return error_set(error, -EACCES, "%.*s", (int)sizeof(reply.reason), reply.reason);
-    return 0;
+    return sd_event_add_io(client->loop, &client->tracer_source, client->tracer_fd, EPOLLIN,
+                           on_tracer_message, client);
 }
 
-static int watch(struct trace_client *client, sd_event *loop)
+/* For a request whose sending gave `sent`. The descriptor that came along is put in *reply_fd. */
+static int await_reply(struct trace_client *client, int sent, uint64_t patience_usec,
+                       struct trace_reply *reply, int *reply_fd, struct error *error)
 {
-    int r = ring_reader_open(&client->ring, client->ring_fd);
+    /* A tracer that has hung up may have said why first. */
+    if (sent < 0 && !is_hang_up(sent))
+        return error_system(error, sent, "cannot reach the tracer");
+    while (fd_wait_readable(client->tracer_fd, clock_now_usec() + patience_usec) > 0) {
+        cleanup_close int fd = -1;
+        int r = reply_receive(client->tracer_fd, reply, &fd, error);
 
-    if (r >= 0)
-        r = timer_add(loop, &client->rest_timer, on_rest_over, client);
-    if (r >= 0)
-        r = sd_event_add_io(loop, &client->ring_source, client->ring_fd, EPOLLIN, on_ring_ready,
-                            client);
-    if (r >= 0)
-        r = sd_event_add_io(loop, &client->tracer_source, client->tracer_fd, EPOLLIN,
-                            on_tracer_message, client);
-    return r;
+        if (r < 0)
+            return r;
+        if (reply->type == TRACE_REPLY_LOADING || take_answer(client, reply))
+            continue;
+        if (reply->type == TRACE_REPLY_REFUSED)
+            return error_set(error, -EACCES, "%s", reply->reason);
+        if (reply->type == TRACE_REPLY_ANCHOR && client->anchor_fd < 0)
+            client->anchor_fd = fd_take(&fd);
+        if (reply->type == TRACE_REPLY_STATUS && client->feed)
+            take_losses(client, &reply->losses);
+        if (reply->type != TRACE_REPLY_ANCHOR && reply->type != TRACE_REPLY_STATUS) {
+            *reply_fd = fd_take(&fd);
+            return 0;
+        }
+    }
+    return error_set(error, -ETIMEDOUT, "the tracer does not answer; restart it");
 }
 
 static void client_free(struct trace_client *client)
 {
-    disconnect(client);
-    sd_event_source_disable_unref(client->ring_source);
-    sd_event_source_disable_unref(client->rest_timer);
-    ring_reader_close(&client->ring);
-    fd_close(&client->ring_fd);
+    resume_free(client);
+    client_disconnect(client);
+    feed_free(client->feed);
+    feed_free(client->old_feed);
+    sd_event_source_disable_unref(client->old_feed_timer);
     fd_close(&client->anchor_fd);
-    decoder_free(&client->decoder);
+    fd_close(&client->cgroup_fd);
+    decoder_free(&client->sink.decoder);
     free(client);
 }
 
-int trace_client_open(struct trace_client **result, sd_event *loop, int tracer_fd, int pidfd,
-                      const struct trace_handlers *handlers, struct error *error)
+int trace_client_begin(struct trace_client **result, int tracer_fd, int pidfd,
+                       const char *outer_job, const struct trace_handlers *handlers,
+                       struct error *error)
 {
     struct trace_client *client = malloc(sizeof(*client));
 
@@ -276,152 +166,178 @@ int trace_client_open(struct trace_client **result, sd_event *loop, int tracer_f
         close(tracer_fd);
         return error_memory(error);
     }
-    *client = (struct trace_client){.handlers = *handlers,
+    *client = (struct trace_client){.sink = {.handlers = *handlers},
+                                    .outer_job = outer_job,
                                     .tracer_fd = tracer_fd,
-                                    .ring_fd = -1,
-                                    .anchor_fd = -1,
-                                    .rest_usec = REST_USEC};
+                                    .cgroup_fd = -1,
+                                    .anchor_fd = -1};
 
-    int r = enrol(client, pidfd, error);
-    if (r == 0) {
-        r = watch(client, loop);
-        if (r < 0)
-            r = error_system(error, r, "cannot read the tracer's ring buffer");
-    }
-    if (r < 0) {
+    int r = client_send(client, TRACE_REQUEST_ENROL, pidfd);
+
+    /* The reason for a hang-up is read with the answer. */
+    if (r < 0 && !is_hang_up(r)) {
         client_free(client);
-        return r;
+        return error_system(error, r, "cannot reach the tracer");
     }
     *result = client;
     return 0;
 }
 
-static int map_table(struct trace_client *client, int fd, struct error *error)
+int trace_client_await(struct trace_client *client, sd_event *loop, struct error *error)
 {
-    void *table = client->table ? client->table
-                                : mmap(NULL, sizeof(struct gate_table), PROT_READ | PROT_WRITE,
-                                       MAP_SHARED, fd, 0);
+    struct trace_reply reply;
+    cleanup_close int ring_fd = -1;
+    int r = await_reply(client, 0, ENROL_PATIENCE_USEC, &reply, &ring_fd, error);
 
-    if (table == MAP_FAILED)
+    if (r < 0)
+        return r;
+    client->loop = loop;
+    client->root = reply.root;
+    client->tracer_is_on_demand = reply.flags & TRACE_ON_DEMAND;
+    r = client_listen(client);
+    return r < 0 ? error_system(error, r, "cannot listen to the tracer")
+                 : feed_open(&client->feed, &client->sink, loop, fd_take(&ring_fd), error);
+}
+
+int client_map_table(int fd, struct gate_table **table, struct error *error)
+{
+    void *map = mmap(NULL, sizeof(**table), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+
+    if (map == MAP_FAILED)
         return error_errno(error, "cannot map the table of deny rules");
-    client->table = table;
+    *table = map;
     return 0;
 }
 
-/* Returns the type of the reply, with the descriptor that came along in *reply_fd. */
-static int ask(struct trace_client *client, const struct trace_request *request, int passed_fd,
-               int *reply_fd, struct error *error)
+static int ask_for_gate(struct trace_client *client, bool for_connects, struct error *error)
 {
-    uint64_t deadline = clock_now_usec() + REQUEST_TIMEOUT_USEC;
-    struct trace_reply reply = {0};
-    int r = message_send(client->tracer_fd, request, sizeof(*request), passed_fd);
+    struct trace_reply reply;
+    cleanup_close int fd = -1;
 
-    while (r == 0 && fd_wait_readable(client->tracer_fd, deadline) > 0) {
-        cleanup_close int fd = -1;
+    if (client->resumption || client->tracer_fd < 0)
+        return error_set(error, -ENOTCONN,
+                         "the tracer has gone away, and deny rules need it; try again when the "
+                         "job's trace has resumed");
 
-        if (message_receive(client->tracer_fd, &reply, sizeof(reply), &fd) != sizeof(reply))
-            break;
-        if (take_answer(client, &reply))
-            continue;
-        if (reply.type == TRACE_REPLY_REFUSED)
-            return error_set(error, -EACCES, "%.*s", (int)sizeof(reply.reason), reply.reason);
-        if (reply.type == TRACE_REPLY_ANCHOR && client->anchor_fd < 0)
-            client->anchor_fd = fd_take(&fd);
-        /* The counts are totals, so one that comes too early is made up for by the next. */
-        if (reply.type == TRACE_REPLY_STATUS && client->decoder.origin_usec) {
-            trace_client_drain(client);
-            report_losses(client, &reply.losses);
-        }
-        if (reply.type != TRACE_REPLY_ANCHOR && reply.type != TRACE_REPLY_STATUS) {
-            *reply_fd = fd_take(&fd);
-            return (int)reply.type;
-        }
-    }
-    return error_set(error, -ETIMEDOUT, "the tracer does not answer");
+    int r = await_reply(client, client_ask_for_gate(client, for_connects), REQUEST_PATIENCE_USEC,
+                        &reply, &fd, error);
+
+    if (r == -ETIMEDOUT)
+        return error_set(error, r, "the tracer does not answer, and deny rules need it");
+    if (r == 0 && !client->table)
+        r = client_map_table(fd, &client->table, error);
+    client->denies_connects |= r == 0 && for_connects;
+    return r;
 }
 
 int trace_client_open_gate(struct trace_client *client, bool for_connects,
                            struct gate_table **table, struct error *error)
 {
-    struct trace_request request = {TRACE_VERSION, for_connects ? TRACE_REQUEST_GATE_WITH_CONNECT
-                                                                : TRACE_REQUEST_GATE};
-    cleanup_close int fd = -1;
-    int r = ask(client, &request, -1, &fd, error);
+    bool has_all = client->table && (client->denies_connects || !for_connects);
+    int r = has_all ? 0 : ask_for_gate(client, for_connects, error);
 
-    if (r == -ETIMEDOUT)
-        return error_set(error, r, "the tracer does not answer, and deny rules need it");
-    if (r >= 0)
-        r = map_table(client, fd, error);
     *table = client->table;
     return r;
 }
 
-int trace_client_add(struct trace_client *client, int pidfd, struct error *error)
+static int ask(struct trace_client *client, enum trace_request_type type, int passed_fd,
+               struct trace_reply *reply, struct error *error)
 {
     cleanup_close int unused = -1;
-    int r = ask(client, &(struct trace_request){TRACE_VERSION, TRACE_REQUEST_ADD}, pidfd, &unused,
-                error);
 
-    return r < 0 ? r : r == TRACE_REPLY_ADDED;
+    return await_reply(client, client_send(client, type, passed_fd), REQUEST_PATIENCE_USEC, reply,
+                       &unused, error);
+}
+
+int trace_client_add(struct trace_client *client, int pidfd, struct error *error)
+{
+    struct trace_reply reply;
+
+    if (client->resumption) {
+        resume_note_newcomer(client);
+        return 0;
+    }
+
+    int r = ask(client, TRACE_REQUEST_ADD, pidfd, &reply, error);
+
+    return r < 0 ? r : reply.type == TRACE_REPLY_ADDED;
 }
 
 int trace_client_add_soon(struct trace_client *client, int pidfd)
 {
-    struct trace_request request = {TRACE_VERSION, TRACE_REQUEST_ADD};
-
-    /* The tracer drops an answer that finds no room. */
-    while (client->answers_due > 0 && fd_wait_readable(client->tracer_fd, 0) > 0)
-        hear_tracer(client);
     if (client->tracer_fd < 0)
         return -ENOTCONN;
 
-    int r = message_send(client->tracer_fd, &request, sizeof(request), pidfd);
+    int r = client->resumption ? 0 : client_send(client, TRACE_REQUEST_ADD, pidfd);
 
-    client->answers_due += r == 0;
-    return r;
+    /* If the tracer has only just died, the answer comes with the resumption. */
+    if (r < 0 && !is_hang_up(r))
+        return r;
+    if (client->resumption)
+        resume_note_newcomer(client);
+    client->answers_due++;
+    return 0;
 }
 
 int trace_client_add_cgroup(struct trace_client *client, int dir_fd, unsigned hierarchy,
                             struct error *error)
 {
-    struct trace_request request = {TRACE_VERSION, TRACE_REQUEST_ADD_CGROUP,
-                                    .hierarchy = hierarchy};
-    cleanup_close int unused = -1;
-    int r = ask(client, &request, dir_fd, &unused, error);
+    struct trace_reply reply;
+    cleanup_close int copy = fcntl(dir_fd, F_DUPFD_CLOEXEC, 0);
 
-    return MIN(r, 0);
+    if (copy < 0)
+        return error_errno(error, "cannot keep the cgroup open");
+    client->hierarchy = hierarchy;
+
+    int r = ask(client, TRACE_REQUEST_ADD_CGROUP, dir_fd, &reply, error);
+
+    if (r == 0)
+        client->cgroup_fd = fd_take(&copy);
+    return r;
 }
 
 void trace_client_hurry(struct trace_client *client, bool keep_written_paths)
 {
-    client->rest_usec = HURRIED_REST_USEC;
-    client->decoder.keeps_written_paths = keep_written_paths;
+    client->sink.hurried = true;
+    client->sink.decoder.keeps_written_paths = keep_written_paths;
 }
 
 bool trace_client_is_fed(const struct trace_client *client)
 {
-    return client->tracer_fd >= 0 || client->anchor_fd >= 0;
+    return (client->tracer_fd >= 0 && !client->resumption) || client->anchor_fd >= 0;
 }
 
 void trace_client_set_origin(struct trace_client *client, uint64_t origin_usec)
 {
-    client->decoder.origin_usec = origin_usec;
+    client->sink.decoder.origin_usec = origin_usec;
+}
+
+void trace_client_finish(struct trace_client *client)
+{
+    if (client->finishing)
+        return;
+    client->finishing = true;
+    if (!client->feed || client->resumption)
+        client_disconnect(client);
+    else if (client->tracer_fd >= 0)
+        client_send(client, TRACE_REQUEST_FINISH, -1);
 }
 
 void trace_client_close(struct trace_client *client)
 {
-    struct trace_request request = {.version = TRACE_VERSION, .type = TRACE_REQUEST_FINISH};
     uint64_t deadline = clock_now_usec() + FINISH_TIMEOUT_USEC;
 
     if (!client)
         return;
-    if (client->tracer_fd >= 0)
-        message_send(client->tracer_fd, &request, sizeof(request), -1);
+    trace_client_finish(client);
+    /* While the tracer is at work on the answer. */
+    trace_client_drain(client);
     while (client->tracer_fd >= 0 && fd_wait_readable(client->tracer_fd, deadline) > 0)
         hear_tracer(client);
-    trace_client_drain(client);
-    if (client->tracer_fd >= 0)
-        report_gap(client, job_time(client), UNMEASURED,
-                   "the tracer did not confirm that the last events were all delivered");
+    if (client->tracer_fd >= 0) {
+        trace_client_drain(client);
+        sink_report_gap(&client->sink,
+                        "the tracer did not confirm that the last events were all delivered");
+    }
     client_free(client);
 }

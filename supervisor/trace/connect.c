@@ -1,11 +1,14 @@
 #include "trace/connect.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <systemd/sd-daemon.h>
 
 #include "halter/trace_protocol.h"
+#include "util/clock.h"
 #include "util/enclosure.h"
 #include "util/file.h"
 #include "util/listener.h"
@@ -16,6 +19,9 @@
 #define IDLE_EXIT "30s"
 /* Each try fails only if a tracer comes or goes in that very instant. */
 #define START_TRIES 20
+/* For a socket whose queue is full, as when someone floods it. */
+#define QUEUE_PATIENCE_USEC (10 * USEC_PER_SEC)
+#define QUEUE_RETRY_USEC 200
 #define START_REMEDY \
     "start one with `sudo systemctl enable --now halter-tracer.socket` or `sudo halter tracer`"
 
@@ -92,35 +98,77 @@ static int start_and_connect(const char *address, const char *idle_exit)
     return r;
 }
 
+/* Where a tracer that is started from here would listen. */
+struct place {
+    char local[64];
+    const char *address;
+    const char *idle_exit;
+    bool in_first_namespace;
+};
+
+/*
+ * A tracer started here may see only this PID namespace, or die with the outer job. It must not
+ * pose as the host's then, so it gets a name of its own.
+ */
+static void find_place(const char *outer_job, struct place *place)
+{
+    uint32_t pid_namespace = TRACE_INITIAL_PID_NAMESPACE;
+
+    process_pid_namespace(&pid_namespace);
+    text_format(place->local, sizeof(place->local), "@halter/tracer/%u/%s", pid_namespace,
+                outer_job);
+    place->in_first_namespace = pid_namespace == TRACE_INITIAL_PID_NAMESPACE;
+    place->address = place->in_first_namespace && !*outer_job ? tracer_address() : place->local;
+    place->idle_exit = *outer_job ? "0" : IDLE_EXIT;
+}
+
+int tracer_reach(const char *outer_job)
+{
+    struct place place;
+    int fd = connect_to(tracer_address());
+
+    if (fd >= 0 || fd == -EAGAIN)
+        return fd;
+    find_place(outer_job, &place);
+
+    int local_fd = place.address == place.local ? connect_to(place.local) : fd;
+
+    return local_fd >= 0 ? local_fd : fd;
+}
+
 int tracer_connect(const char *outer_job, struct error *error)
 {
-    const char *address = tracer_address();
-    uint32_t pid_namespace = TRACE_INITIAL_PID_NAMESPACE;
-    char local[64];
-    int fd = connect_to(address);
+    uint64_t deadline = clock_now_usec() + QUEUE_PATIENCE_USEC;
+    struct place place;
+    int fd;
 
+    while ((fd = tracer_reach(outer_job)) == -EAGAIN && clock_now_usec() < deadline)
+        usleep(QUEUE_RETRY_USEC);
     if (fd >= 0)
         return fd;
-
-    /*
-     * A tracer started here would see only this PID namespace, or die with the outer job. It must
-     * not pose as the host's, so it gets a name of its own.
-     */
-    process_pid_namespace(&pid_namespace);
-    if (pid_namespace != TRACE_INITIAL_PID_NAMESPACE || *outer_job) {
-        text_format(local, sizeof(local), "@halter/tracer/%u/%s", pid_namespace, outer_job);
-        address = local;
-
-        int local_fd = connect_to(address);
-        if (local_fd >= 0)
-            return local_fd;
-    }
+    if (fd == -EAGAIN)
+        return error_set(error, fd, "the tracer at %s takes no connection; restart it",
+                         tracer_address());
+    find_place(outer_job, &place);
     if (geteuid() != 0)
         return error_set(error, fd, "no tracer answers at %s; %s", tracer_address(),
-                         pid_namespace == TRACE_INITIAL_PID_NAMESPACE
-                             ? START_REMEDY
-                             : enclosure_remedy(WANT_TRACER, START_REMEDY));
+                         place.in_first_namespace ? START_REMEDY
+                                                  : enclosure_remedy(WANT_TRACER, START_REMEDY));
 
-    fd = start_and_connect(address, *outer_job ? "0" : IDLE_EXIT);
-    return fd < 0 ? error_system(error, fd, "cannot start a tracer at %s", address) : fd;
+    fd = start_and_connect(place.address, place.idle_exit);
+    return fd < 0 ? error_system(error, fd, "cannot start a tracer at %s", place.address) : fd;
+}
+
+void tracer_start(const char *outer_job)
+{
+    struct place place;
+
+    find_place(outer_job, &place);
+
+    cleanup_close int listen_fd = listener_open(place.address);
+
+    if (listen_fd >= 0 && syscall(SYS_clone, CLONE_PARENT | SIGCHLD, 0, 0, 0, 0) == 0) {
+        setsid();
+        become_tracer(listen_fd, place.address, place.idle_exit);
+    }
 }

@@ -12,3 +12,7 @@ const char *tracer_address(void);
  * runs in, or "".
  */
 int tracer_connect(const char *outer_job, struct error *error);
+/* Neither starts one nor waits. */
+int tracer_reach(const char *outer_job);
+/* Starts one, unless there is one, as the caller's sibling: the caller may be a subreaper. */
+void tracer_start(const char *outer_job);

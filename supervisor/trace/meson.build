@@ -2,5 +2,9 @@ supervisor_sources += files(
   'client.c',
   'connect.c',
   'decode.c',
+  'feed.c',
+  'muster.c',
+  'reply.c',
+  'resume.c',
   'ring.c',
 )

@@ -1,11 +1,16 @@
 #include "tracer/access.h"
 
+#include <linux/magic.h>
 #include <linux/nsfs.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 
 #include "util/file.h"
+#include "util/process.h"
 #include "util/text.h"
+
+#define NO_USER ((uid_t)-1)
 
 struct credentials {
     bool plain; /* every user and group id is the client's, and the process is dumpable */
@@ -61,27 +66,34 @@ static struct credentials read_credentials(pid_t pid, const struct ucred *client
     };
 }
 
+/* Of the process's outermost user namespace: 0 if it is in none, and -1 if that cannot be told. */
+static uid_t namespace_owner(pid_t pid)
+{
+    char path[32];
+
+    text_format(path, sizeof(path), "/proc/%d/ns/user", pid);
+
+    cleanup_close int fd = open(path, O_RDONLY | O_CLOEXEC);
+    uid_t owner = fd < 0 ? NO_USER : 0;
+
+    for (int parent; fd >= 0 && (parent = ioctl(fd, NS_GET_PARENT)) >= 0; fd = parent) {
+        if (ioctl(fd, NS_GET_OWNER_UID, &owner) < 0)
+            owner = NO_USER;
+        close(fd);
+    }
+    /* Any other failure has ended the climb too soon. */
+    return errno == EPERM ? owner : NO_USER;
+}
+
 /* A user has every power in a namespace of their own making, such as a rootless container's. */
 static bool owns_namespace_of(const struct ucred *client, pid_t pid)
 {
     char path[32];
-    uid_t owner = 0;
     struct stat status;
 
     /* Root's files mark one that came in from outside, or runs a file that its user cannot read. */
     text_format(path, sizeof(path), "/proc/%d/status", pid);
-    if (stat(path, &status) < 0 || status.st_uid == 0)
-        return false;
-    text_format(path, sizeof(path), "/proc/%d/ns/user", pid);
-
-    cleanup_close int fd = open(path, O_RDONLY | O_CLOEXEC);
-
-    for (int parent; fd >= 0 && (parent = ioctl(fd, NS_GET_PARENT)) >= 0; fd = parent) {
-        if (ioctl(fd, NS_GET_OWNER_UID, &owner) < 0)
-            owner = 0;
-        close(fd);
-    }
-    return owner == client->uid;
+    return stat(path, &status) == 0 && status.st_uid != 0 && namespace_owner(pid) == client->uid;
 }
 
 static bool could_ptrace(const struct ucred *client, pid_t pid)
@@ -112,14 +124,32 @@ int access_check(const struct ucred *client, int pidfd, struct error *error)
     return pid;
 }
 
-int access_check_cgroup(const struct ucred *client, int dir_fd, __u64 *id, struct error *error)
+int access_check_cgroup(const struct ucred *client, int dir_fd, struct trace_cgroup *cgroup,
+                        struct error *error)
 {
+    struct statfs file_system;
     struct stat status;
 
-    if (!fd_is_cgroup(dir_fd) || fstat(dir_fd, &status) < 0)
+    if (fstat(dir_fd, &status) < 0 || !S_ISDIR(status.st_mode) || fstatfs(dir_fd, &file_system) < 0)
         return error_set(error, -EINVAL, "that is not a cgroup");
     if (client->uid != 0 && status.st_uid != client->uid)
         return error_set(error, -EPERM, "user %u may follow only their own cgroups", client->uid);
-    *id = status.st_ino;
+    /* Nothing tells which v1 hierarchy a directory is in, and its id is another's in the next. */
+    if (client->uid != 0 && (file_system.f_type != CGROUP2_SUPER_MAGIC || cgroup->hierarchy != 0))
+        return error_set(error, -EPERM, "only root may follow a cgroup of v1");
+    cgroup->id = status.st_ino;
     return 0;
+}
+
+uid_t access_find_payer(const struct ucred *client)
+{
+    if (client->uid == 0)
+        return 0;
+
+    uid_t owner = namespace_owner(client->pid);
+
+    /* The pid may be another's by now. */
+    if (process_user(client->pid) != client->uid)
+        return NO_USER;
+    return owner == 0 ? client->uid : owner;
 }

@@ -6,12 +6,15 @@
 
 #include "tracer/programs.h"
 #include "tracer/rings.h"
-#include "util/process.h"
+#include "tracer/roll.h"
 #include "util/text.h"
+
+/* So that even many users together cannot keep root out. */
+#define JOBS_KEPT_FOR_ROOT 256
 
 struct kernel {
     struct programs *programs;
-    int members_fd;
+    struct roll roll;
     int jobs_fd;
     int cgroups_fd;
     uint32_t last_number;
@@ -32,7 +35,9 @@ int kernel_load(struct kernel **result, struct error *error)
 
     if (r < 0)
         return r;
-    kernel->members_fd = maps.members;
+    r = roll_open(&kernel->roll, maps.members, maps.jobs, maps.headcounts);
+    if (r < 0)
+        return error_system(error, r, "cannot map the counts of traced processes");
     kernel->jobs_fd = maps.jobs;
     kernel->cgroups_fd = maps.cgroups;
     rings_init(&kernel->rings, maps.rings, maps.gates);
@@ -40,97 +45,48 @@ int kernel_load(struct kernel **result, struct error *error)
     return 0;
 }
 
+void kernel_wake(struct kernel *kernel)
+{
+    /* A failure comes up again, with someone to tell, when they are needed. */
+    programs_attach(kernel->programs, PURPOSE_TRACE, &(struct error){0});
+}
+
 void kernel_rest(struct kernel *kernel)
 {
-    uint32_t pid;
-
-    if (kernel->job_count > 0 || !programs_detach(kernel->programs))
-        return;
     /* Processes that outlived their jobs would now exit unseen. */
-    while (bpf_map_get_next_key(kernel->members_fd, NULL, &pid) == 0 &&
-           bpf_map_delete_elem(kernel->members_fd, &pid) == 0)
-        continue;
+    if (kernel->job_count == 0 && programs_detach(kernel->programs))
+        roll_clear(&kernel->roll);
 }
 
-/* Had it passed the exit hook before its entry was made, that would wait for the pid's next owner.
- */
-static int check_enrolled(struct kernel *kernel, pid_t pid, struct error *error)
-{
-    struct process_identity identity;
-    struct trace_member member;
-
-    if (process_identify(pid, &identity) == 0 && !identity.dying)
-        return 1;
-    if (bpf_map_lookup_elem(kernel->members_fd, &pid, &member) == 0 && !member.start_nsec)
-        bpf_map_delete_elem(kernel->members_fd, &pid);
-    return error_set(error, -ESRCH, "the process is gone");
-}
-
-/* A process that is in a job already stays in it: that is how jobs nest. */
-static int enrol(struct kernel *kernel, const struct enrolment *enrolment, uint32_t number,
-                 bool shares_root, struct error *error)
-{
-    struct trace_member member = {0};
-    struct trace_job outer;
-    size_t depth = 0;
-    bool known = false;
-
-    bpf_map_lookup_elem(kernel->members_fd, &enrolment->pid, &member);
-    for (size_t i = 0; i < TRACE_NESTING_MAX; i++) {
-        uint32_t outer_number = member.jobs[i];
-
-        member.jobs[i] = 0;
-        known |= outer_number == number;
-        if (outer_number != number &&
-            bpf_map_lookup_elem(kernel->jobs_fd, &outer_number, &outer) == 0)
-            member.jobs[depth++] = outer_number;
-    }
-    if (known && (enrolment->owner_uid == 0 || !(member.flags & TRACE_MEMBER_PRIVILEGED)))
-        return 0;
-    if (depth == TRACE_NESTING_MAX)
-        return error_set(error, -ELOOP, "traced jobs nest at most %d deep", TRACE_NESTING_MAX);
-    member.jobs[depth] = number;
-    member.start_nsec = member.latest_exec = 0;
-    member.flags = shares_root ? member.flags & ~(uint32_t)TRACE_MEMBER_OTHER_ROOT
-                               : member.flags | TRACE_MEMBER_OTHER_ROOT;
-    /* The caller has checked that this user could ptrace it. */
-    if (enrolment->owner_uid != 0) {
-        member.uid = member.namespace_uid = enrolment->owner_uid;
-        member.flags &= ~(uint32_t)TRACE_MEMBER_PRIVILEGED;
-    }
-    if (bpf_map_update_elem(kernel->members_fd, &enrolment->pid, &member, BPF_ANY) < 0)
-        return error_errno(error, "cannot follow one more process");
-    return check_enrolled(kernel, enrolment->pid, error);
-}
-
-/* A folder can be the root of several mount namespaces, with other files beneath it in each. */
-static struct process_root find_root(pid_t pid)
+/* From what the kernel has at hand: the root may be on a file system that a user serves. */
+static struct trace_root find_root(pid_t pid)
 {
     struct statx status = {0};
     char path[32];
 
     text_format(path, sizeof(path), "/proc/%d/root", pid);
-    statx(AT_FDCWD, path, 0, STATX_INO | STATX_MNT_ID, &status);
-    return (struct process_root){status.stx_mnt_id, status.stx_ino};
+    statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_INO | STATX_MNT_ID, &status);
+    return (struct trace_root){status.stx_mnt_id, status.stx_ino};
 }
 
-int kernel_add_process(struct kernel *kernel, const struct enrolment *enrolment,
-                       const struct traced_job *job, struct error *error)
+int kernel_add_process(struct kernel *kernel, pid_t pid, uint64_t held_usec, struct traced_job *job,
+                       struct error *error)
 {
-    struct process_root root = find_root(enrolment->pid);
+    struct trace_root root = find_root(pid);
 
-    return enrol(kernel, enrolment, job->number,
-                 root.mount == job->root.mount && root.inode == job->root.inode, error);
+    if (!job->has_root)
+        job->root = root;
+    job->has_root = true;
+
+    struct enrolment enrolment = {pid, held_usec,
+                                  root.mount == job->root.mount && root.inode == job->root.inode};
+
+    return roll_enrol(&kernel->roll, &enrolment, job->number, error);
 }
 
-void kernel_withhold(struct kernel *kernel, pid_t pid)
+void kernel_remove_process(struct kernel *kernel, pid_t pid, const struct traced_job *job)
 {
-    struct trace_member member;
-
-    if (bpf_map_lookup_elem(kernel->members_fd, &pid, &member) < 0)
-        return;
-    member.flags |= TRACE_MEMBER_PRIVILEGED;
-    bpf_map_update_elem(kernel->members_fd, &pid, &member, BPF_EXIST);
+    roll_expel(&kernel->roll, pid, job->number);
 }
 
 int kernel_add_cgroup(struct kernel *kernel, struct traced_job *job, struct trace_cgroup cgroup,
@@ -170,10 +126,14 @@ static void remove_cgroup(struct kernel *kernel, const struct traced_job *job)
         programs_detach_arrivals(kernel->programs);
 }
 
-int kernel_add_job(struct kernel *kernel, const struct enrolment *enrolment, struct traced_job *job,
+int kernel_add_job(struct kernel *kernel, const struct owner *owner, struct traced_job *job,
                    struct error *error)
 {
     struct ring ring;
+
+    if (owner->uid != 0 && kernel->job_count >= TRACE_JOBS_MAX - JOBS_KEPT_FOR_ROOT)
+        return error_set(error, -EUSERS, "the host has as many traced jobs as the tracer can take");
+
     int r = programs_attach(kernel->programs, PURPOSE_TRACE, error);
 
     if (r >= 0)
@@ -183,17 +143,14 @@ int kernel_add_job(struct kernel *kernel, const struct enrolment *enrolment, str
 
     cleanup_close int ring_fd = ring.fd;
     struct trace_job entry = {.ring_slot = ring.slot,
-                              .owner_uid = enrolment->owner_uid,
-                              .pid_namespace = enrolment->pid_namespace};
+                              .owner_uid = owner->uid,
+                              .pid_namespace = owner->pid_namespace,
+                              .payer = roll_find_payer(&kernel->roll, owner->payer)};
 
     *job = (struct traced_job){++kernel->last_number, ring.slot, kernel_skipped_runs(kernel)};
-    job->root = find_root(enrolment->pid);
     kernel->job_count++;
-    if (bpf_map_update_elem(kernel->jobs_fd, &job->number, &entry, BPF_NOEXIST) < 0)
+    if (bpf_map_update_elem(kernel->jobs_fd, &job->number, &entry, BPF_NOEXIST) < 0) {
         r = error_errno(error, "cannot trace one more job");
-    else
-        r = enrol(kernel, enrolment, job->number, true, error);
-    if (r < 0) {
         kernel_remove_job(kernel, job);
         return r;
     }

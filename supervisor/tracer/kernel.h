@@ -1,4 +1,4 @@
-/* The eBPF programs and their maps: the only copy on the host. */
+/* The jobs in the kernel's maps. */
 #pragma once
 
 #include <sys/types.h>
@@ -8,14 +8,10 @@
 
 struct kernel;
 
-struct enrolment {
-    pid_t pid; /* in the tracer's namespace */
-    uid_t owner_uid;
+struct owner {
+    uid_t uid;
+    uid_t payer; /* whose quota its processes count against */
     uint32_t pid_namespace;
-};
-
-struct process_root {
-    uint64_t mount, inode;
 };
 
 struct traced_job {
@@ -23,20 +19,23 @@ struct traced_job {
     uint32_t ring_slot;
     uint64_t skipped_before;
     bool has_gate;
-    struct process_root root; /* of its first process */
+    bool has_root;
+    struct trace_root root; /* of its first process, unless the caller has set it */
     struct trace_cgroup cgroup;
 };
 
 int kernel_load(struct kernel **kernel, struct error *error);
 
-/* Starts to trace a process and all that it forks from now on. Returns the ring's descriptor. */
-int kernel_add_job(struct kernel *kernel, const struct enrolment *enrolment, struct traced_job *job,
+/* Makes a job that has no process yet. Returns the ring's descriptor. */
+int kernel_add_job(struct kernel *kernel, const struct owner *owner, struct traced_job *job,
                    struct error *error);
-/* Adds a running process to a job. Returns 1, or 0 if it was in the job already. */
-int kernel_add_process(struct kernel *kernel, const struct enrolment *enrolment,
-                       const struct traced_job *job, struct error *error);
-/* Hides the details of a process from ordinary users, until its next exec. */
-void kernel_withhold(struct kernel *kernel, pid_t pid);
+/*
+ * Starts to trace the process that had `pid` at `held_usec`, and all that it forks from now on.
+ * Returns as roll_enrol does.
+ */
+int kernel_add_process(struct kernel *kernel, pid_t pid, uint64_t held_usec, struct traced_job *job,
+                       struct error *error);
+void kernel_remove_process(struct kernel *kernel, pid_t pid, const struct traced_job *job);
 /* From now on, what enters or leaves the cgroup does the same to the job. */
 int kernel_add_cgroup(struct kernel *kernel, struct traced_job *job, struct trace_cgroup cgroup,
                       uid_t owner_uid, struct error *error);
@@ -47,8 +46,9 @@ int kernel_add_cgroup(struct kernel *kernel, struct traced_job *job, struct trac
 int kernel_add_gate(struct kernel *kernel, struct traced_job *job, bool for_connects, int *table_fd,
                     int *anchor_fd, struct error *error);
 void kernel_remove_job(struct kernel *kernel, struct traced_job *job);
-/* Does ahead of time what the next job would wait for. */
+/* These do ahead of time what the next job would wait for: its ring, and attaching the programs. */
 void kernel_prepare(struct kernel *kernel);
+void kernel_wake(struct kernel *kernel);
 /* Takes the programs off their tracepoints, if no job needs them. */
 void kernel_rest(struct kernel *kernel);
 

@@ -3,7 +3,13 @@ supervisor_sources += files(
   'anchor.c',
   'kernel.c',
   'kernel_btf.c',
+  'passed.c',
   'programs.c',
+  'quota.c',
+  'request.c',
   'rings.c',
+  'roll.c',
   'server.c',
+  'session.c',
+  'vigil.c',
 )

@@ -238,7 +238,7 @@ int programs_load(struct programs **result, struct program_maps *maps, struct er
     *maps = (struct program_maps){
         bpf_map__fd(programs->maps->maps.members), bpf_map__fd(programs->maps->maps.jobs),
         bpf_map__fd(programs->maps->maps.cgroups), bpf_map__fd(programs->maps->maps.rings),
-        bpf_map__fd(programs->maps->maps.gates)};
+        bpf_map__fd(programs->maps->maps.gates),   bpf_map__fd(programs->maps->maps.headcounts)};
     *result = programs;
     return 0;
 }

@@ -15,7 +15,7 @@ enum purpose {
 
 /* The descriptors of what all the programs share. */
 struct program_maps {
-    int members, jobs, cgroups, rings, gates;
+    int members, jobs, cgroups, rings, gates, headcounts;
 };
 
 struct programs;

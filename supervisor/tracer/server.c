@@ -1,87 +1,86 @@
 #include "tracer/server.h"
 
+#include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
-#include <sys/queue.h>
 #include <systemd/sd-daemon.h>
 
 #include "tracer/access.h"
-#include "tracer/kernel.h"
+#include "tracer/passed.h"
+#include "tracer/session.h"
+#include "tracer/vigil.h"
 #include "util/clock.h"
 #include "util/file.h"
 #include "util/listener.h"
 #include "util/log.h"
 #include "util/loop.h"
 #include "util/message.h"
-#include "util/text.h"
 
-/* Each can pin a ring in the kernel's memory. Root has no quota. */
-#define CONNECTIONS_PER_USER 256
 #define STATUS_INTERVAL_USEC USEC_PER_SEC
 /* Attaching patches the kernel's text, so jobs that follow each other closely share one. */
 #define REST_AFTER_USEC (500 * USEC_PER_MSEC)
+/* The next ring is made once a job's supervisor has had time to leave. */
+#define PREPARE_AFTER_USEC USEC_PER_MSEC
+/* Longer than any job takes from connecting to enrolling. */
+#define RETIRE_AFTER_USEC (10 * USEC_PER_SEC)
+/* Each client gets one request a turn. With one connection a turn, a flood would keep others out.
+ */
+#define ACCEPTS_PER_TURN 256
 
 struct client {
     LIST_ENTRY(client) link;
     struct server *server;
-    int fd;
     sd_event_source *source;
-    struct ucred peer;
-    struct traced_job job;
-    struct trace_losses reported;
+    struct session session;
 };
 
 struct server {
+    struct service service; /* first, for on_beat */
     const struct server_options *options;
     sd_event *loop;
     int listen_fd;
     bool owns_address;
+    bool retiring;
     sd_event_source *listen_source;
     sd_event_source *status_timer;
+    sd_event_source *prepare_timer;
     sd_event_source *rest_timer;
     sd_event_source *idle_timer;
-    struct kernel *kernel; /* NULL if it could not be loaded */
-    struct error load_error;
     LIST_HEAD(, client) clients;
+    struct accounts accounts;
 };
 
-static int send_reply(int fd, enum trace_reply_type type, const struct trace_losses *losses,
-                      int ring_fd)
+static bool has_job(const struct server *server)
 {
-    struct trace_reply reply = {.version = TRACE_VERSION, .type = type, .losses = *losses};
+    const struct client *client = LIST_FIRST(&server->clients);
 
-    return message_send(fd, &reply, sizeof(reply), ring_fd);
-}
-
-static void refuse(int fd, const struct error *error)
-{
-    struct trace_reply reply = {.version = TRACE_VERSION, .type = TRACE_REPLY_REFUSED};
-
-    text_format(reply.reason, sizeof(reply.reason), "%s", error->text);
-    message_send(fd, &reply, sizeof(reply), -1);
+    while (client && !client->session.job.number)
+        client = LIST_NEXT(client, link);
+    return client != NULL;
 }
 
 static void arm_idle_timer(struct server *server)
 {
-    bool useful = server->kernel && server->listen_fd >= 0;
+    bool useful = server->service.kernel && server->listen_fd >= 0 && !server->retiring;
 
     if (LIST_EMPTY(&server->clients))
         timer_set_in(server->idle_timer, useful ? server->options->idle_exit_usec : 0);
     else
-        timer_set(server->idle_timer, USEC_NEVER);
+        timer_set_in(server->idle_timer,
+                     server->retiring && !has_job(server) ? RETIRE_AFTER_USEC : USEC_NEVER);
 }
 
 static void drop_client(struct client *client)
 {
     struct server *server = client->server;
 
-    if (server->kernel) {
-        kernel_remove_job(server->kernel, &client->job);
-        timer_set_in(server->rest_timer, REST_AFTER_USEC);
-    }
+    session_end_job(&client->session);
+    timer_hasten(server->prepare_timer, PREPARE_AFTER_USEC);
+    timer_set_in(server->rest_timer, REST_AFTER_USEC);
     LIST_REMOVE(client, link);
     sd_event_source_disable_unref(client->source);
-    close(client->fd);
+    passed_hang_up(client->session.fd);
+    quota_disconnect(client->session.account);
     free(client);
     arm_idle_timer(server);
     /* A descriptor has come free, in case accepting had stopped for want of one. */
@@ -89,211 +88,128 @@ static void drop_client(struct client *client)
         sd_event_source_set_enabled(server->listen_source, SD_EVENT_ON);
 }
 
-static int enrol_client(struct client *client, const struct trace_request *request, int pidfd,
-                        struct error *error)
-{
-    struct server *server = client->server;
-    struct enrolment enrolment = {.owner_uid = client->peer.uid,
-                                  .pid_namespace = request->pid_namespace};
-
-    if (!server->kernel)
-        return error_set(error, -ENOTSUP, "%s", server->load_error.text);
-    enrolment.pid = access_check(&client->peer, pidfd, error);
-    if (enrolment.pid < 0)
-        return enrolment.pid;
-
-    cleanup_close int ring_fd = kernel_add_job(server->kernel, &enrolment, &client->job, error);
-    if (ring_fd < 0)
-        return ring_fd;
-
-    /* Checked again: the process may have run a setuid program before the kernel followed it. */
-    int r = access_check(&client->peer, pidfd, error);
-    if (r < 0)
-        return r;
-    r = send_reply(client->fd, TRACE_REPLY_RING, &client->reported, ring_fd);
-    if (r < 0)
-        return error_system(error, r, "cannot pass the ring");
-    if (!timer_is_set(server->status_timer))
-        timer_set_in(server->status_timer, STATUS_INTERVAL_USEC);
-    kernel_prepare(server->kernel);
-    return 0;
-}
-
-/* A refusal here leaves the job's trace as it is. */
-static void open_gate(struct client *client, bool for_connects)
-{
-    cleanup_close int table_fd = -1;
-    int anchor_fd = -1;
-    struct error error;
-
-    if (kernel_add_gate(client->server->kernel, &client->job, for_connects, &table_fd, &anchor_fd,
-                        &error) < 0) {
-        refuse(client->fd, &error);
-        return;
-    }
-    if (anchor_fd >= 0)
-        send_reply(client->fd, TRACE_REPLY_ANCHOR, &client->reported, anchor_fd);
-    send_reply(client->fd, TRACE_REPLY_GATE, &client->reported, table_fd);
-}
-
-static int add_process(struct client *client, int pidfd, struct error *error)
-{
-    struct kernel *kernel = client->server->kernel;
-    struct enrolment enrolment = {access_check(&client->peer, pidfd, error), client->peer.uid};
-    int r = enrolment.pid < 0 ? enrolment.pid
-                              : kernel_add_process(kernel, &enrolment, &client->job, error);
-
-    /* As for the first process. One that has gained privileges meanwhile must not stay in view. */
-    if (r > 0 && access_check(&client->peer, pidfd, error) == -EPERM) {
-        kernel_withhold(kernel, enrolment.pid);
-        return -EPERM;
-    }
-    return r;
-}
-
-static int add_cgroup(struct client *client, int dir_fd, uint32_t hierarchy, struct error *error)
-{
-    struct trace_cgroup cgroup = {.hierarchy = hierarchy};
-    int r = access_check_cgroup(&client->peer, dir_fd, &cgroup.id, error);
-
-    return r < 0 ? r
-                 : kernel_add_cgroup(client->server->kernel, &client->job, cgroup, client->peer.uid,
-                                     error);
-}
-
-/* Nor does a refusal here change what is traced already. */
-static void extend_job(struct client *client, const struct trace_request *request, int fd)
-{
-    struct error error;
-    int r = request->type == TRACE_REQUEST_ADD ? add_process(client, fd, &error)
-                                               : add_cgroup(client, fd, request->hierarchy, &error);
-
-    if (r < 0)
-        refuse(client->fd, &error);
-    else
-        send_reply(client->fd, r > 0 ? TRACE_REPLY_ADDED : TRACE_REPLY_KNOWN, &client->reported,
-                   -1);
-}
-
-/* Returns 0 to go on with the client, 1 when it is done, or a refusal. */
-static int serve_request(struct client *client, struct error *error)
-{
-    struct kernel *kernel = client->server->kernel;
-    struct trace_request request = {0};
-    cleanup_close int pidfd = -1;
-    ssize_t length = message_receive(client->fd, &request, sizeof(request), &pidfd);
-
-    if (length == -EAGAIN)
-        return 0;
-    if (length == 0)
-        return 1;
-    if (request.version != TRACE_VERSION)
-        return error_set(error, -EPROTO,
-                         "the tracer speaks version %d, not %u; restart it after an upgrade",
-                         TRACE_VERSION, request.version);
-    if (length == sizeof(request) && request.type == TRACE_REQUEST_ENROL && !client->job.number)
-        return enrol_client(client, &request, pidfd, error);
-    if (length == sizeof(request) && client->job.number &&
-        (request.type == TRACE_REQUEST_GATE || request.type == TRACE_REQUEST_GATE_WITH_CONNECT)) {
-        open_gate(client, request.type == TRACE_REQUEST_GATE_WITH_CONNECT);
-        return 0;
-    }
-    if (length == sizeof(request) && client->job.number &&
-        (request.type == TRACE_REQUEST_ADD || request.type == TRACE_REQUEST_ADD_CGROUP)) {
-        extend_job(client, &request, pidfd);
-        return 0;
-    }
-    if (length != sizeof(request) || request.type != TRACE_REQUEST_FINISH || !client->job.number)
-        return error_set(error, -EPROTO, "the tracer did not understand the request");
-
-    struct trace_losses losses = kernel_losses(kernel, &client->job, kernel_skipped_runs(kernel));
-
-    /* First, or a process that lives on could be stopped for a denial that nobody reads of. */
-    kernel_remove_job(kernel, &client->job);
-    send_reply(client->fd, TRACE_REPLY_FINAL, &losses, -1);
-    return 1;
-}
-
+/* A client that does not read its answers is not listened to, so that none has to be dropped. */
 static int on_request(sd_event_source *source, int fd, uint32_t events, void *userdata)
 {
-    struct error error;
-    int r = serve_request(userdata, &error);
+    struct client *client = userdata;
+    struct server *server = client->server;
+    struct pollfd state = {.fd = fd, .events = POLLOUT};
 
-    if (r < 0)
-        refuse(fd, &error);
-    if (r != 0)
-        drop_client(userdata);
+    poll(&state, 1, 0);
+    sd_event_source_set_io_events(source, state.revents & POLLOUT ? EPOLLIN : EPOLLOUT);
+    if (state.revents & POLLHUP || (state.revents & POLLOUT && !session_serve(&client->session)))
+        drop_client(client);
+    else if (!timer_is_set(server->status_timer))
+        timer_set_in(server->status_timer, STATUS_INTERVAL_USEC);
     return 0;
 }
 
-static int admit(struct server *server, struct client *client, struct error *error)
+static int admit(struct server *server, int fd, struct error *error)
 {
-    size_t held = 0;
-    int r = message_peer(client->fd, &client->peer);
-
-    for (struct client *other = LIST_FIRST(&server->clients); other; other = LIST_NEXT(other, link))
-        held += other->peer.uid == client->peer.uid;
-    if (r == 0 && client->peer.uid != 0 && held >= CONNECTIONS_PER_USER)
-        return error_set(error, -EDQUOT, "a user may have %d traced jobs at once",
-                         CONNECTIONS_PER_USER);
-    if (r == 0)
-        r = sd_event_add_io(server->loop, &client->source, client->fd, EPOLLIN, on_request, client);
-    return r < 0 ? error_system(error, r, "the tracer cannot take another connection") : 0;
-}
-
-static int accept_client(struct server *server)
-{
-    struct error error;
-    cleanup_close int fd = accept4(server->listen_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-
-    if (fd < 0)
-        return negative_errno();
-
     cleanup_free struct client *client = malloc(sizeof(*client));
+
     if (!client)
-        return -ENOMEM;
-    *client = (struct client){.server = server, .fd = fd};
-    if (admit(server, client, &error) < 0) {
-        refuse(fd, &error);
-        return 0;
+        return error_memory(error);
+    *client =
+        (struct client){.server = server, .session = {&server->service, fd, .lent_fds = {-1, -1}}};
+
+    struct session *session = &client->session;
+    int r = message_peer(fd, &session->peer);
+
+    if (r < 0)
+        return error_system(error, r, "the tracer cannot tell who is asking");
+    r = quota_connect(&server->accounts, access_find_payer(&session->peer), &session->account,
+                      error);
+    if (r < 0)
+        return r;
+    r = sd_event_add_io(server->loop, &client->source, fd, EPOLLIN, on_request, client);
+    if (r < 0) {
+        quota_disconnect(session->account);
+        return error_system(error, r, "the tracer cannot take another connection");
     }
     LIST_INSERT_HEAD(&server->clients, client, link);
     pointer_take(&client);
-    fd_take(&fd);
     arm_idle_timer(server);
     return 0;
 }
 
+/* Returns why it stopped, or 0 if more may be waiting. */
+static int accept_clients(struct server *server)
+{
+    for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
+        struct error error;
+        int fd = accept4(server->listen_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+
+        if (fd < 0)
+            return negative_errno();
+        if (admit(server, fd, &error) < 0) {
+            session_refuse(fd, &error);
+            passed_hang_up(fd);
+        }
+    }
+    return 0;
+}
+
+/* A job connects well before it has a process to be followed, and need not wait for this. */
 static int on_connection(sd_event_source *source, int fd, uint32_t events, void *userdata)
 {
-    if (accept_client(userdata) == -EMFILE)
+    struct server *server = userdata;
+
+    if (accept_clients(server) == -EMFILE)
         sd_event_source_set_enabled(source, SD_EVENT_OFF);
+    if (server->service.kernel) {
+        kernel_wake(server->service.kernel);
+        kernel_prepare(server->service.kernel);
+        timer_set_in(server->rest_timer, REST_AFTER_USEC);
+    }
     return 0;
+}
+
+/* In another thread, while this one waits for the verifier and touches nothing of the server's. */
+static void on_beat(void *service)
+{
+    struct server *server = service;
+
+    if (server->listen_fd >= 0)
+        accept_clients(server);
+    for (struct client *c = LIST_FIRST(&server->clients); c; c = LIST_NEXT(c, link))
+        session_say_loading(&c->session);
+    sd_notify(false, "EXTEND_TIMEOUT_USEC=20000000");
 }
 
 /* A job that falls silent after a loss sends no record that could carry the count. */
 static int on_status_timer(sd_event_source *source, uint64_t now, void *userdata)
 {
     struct server *server = userdata;
-    uint64_t skipped_runs = kernel_skipped_runs(server->kernel);
 
-    for (struct client *c = LIST_FIRST(&server->clients); c; c = LIST_NEXT(c, link)) {
-        if (!c->job.number)
-            continue;
+    if (!has_job(server))
+        return 0;
 
-        struct trace_losses losses = kernel_losses(server->kernel, &c->job, skipped_runs);
+    uint64_t skipped_runs = kernel_skipped_runs(server->service.kernel);
 
-        if (memcmp(&losses, &c->reported, sizeof(losses)) != 0 &&
-            send_reply(c->fd, TRACE_REPLY_STATUS, &losses, -1) == 0)
-            c->reported = losses;
-        timer_set_in(source, STATUS_INTERVAL_USEC);
-    }
+    for (struct client *c = LIST_FIRST(&server->clients); c; c = LIST_NEXT(c, link))
+        if (c->session.job.number)
+            session_report(&c->session, skipped_runs);
+    timer_set_in(source, STATUS_INTERVAL_USEC);
+    return 0;
+}
+
+static int on_prepare_timer(sd_event_source *source, uint64_t now, void *userdata)
+{
+    struct server *server = userdata;
+
+    if (server->service.kernel)
+        kernel_prepare(server->service.kernel);
     return 0;
 }
 
 static int on_rest_timer(sd_event_source *source, uint64_t now, void *userdata)
 {
-    kernel_rest(((struct server *)userdata)->kernel);
+    struct server *server = userdata;
+
+    if (server->service.kernel)
+        kernel_rest(server->service.kernel);
+    quota_tidy(&server->accounts);
     return 0;
 }
 
@@ -302,9 +218,14 @@ static int on_idle_timer(sd_event_source *source, uint64_t now, void *userdata)
 {
     struct server *server = userdata;
 
+    if (has_job(server))
+        return 0;
+    /* A connection that has asked for nothing, such as a watch's, is no reason to stay. */
+    if (server->retiring && !LIST_EMPTY(&server->clients))
+        return sd_event_exit(server->loop, 0);
     if (server->listen_fd >= 0 && server->owns_address) {
         listener_withdraw(server->listen_fd, server->options->address);
-        while (accept_client(server) == 0)
+        while (accept_clients(server) == 0)
             continue;
         server->listen_source = sd_event_source_disable_unref(server->listen_source);
         fd_close(&server->listen_fd);
@@ -312,19 +233,32 @@ static int on_idle_timer(sd_event_source *source, uint64_t now, void *userdata)
     return LIST_EMPTY(&server->clients) ? sd_event_exit(server->loop, 0) : 0;
 }
 
-static int start_loop(struct server *server)
+static int on_hang_up(sd_event_source *source, const struct signalfd_siginfo *info, void *userdata)
+{
+    struct server *server = userdata;
+
+    server->retiring = true;
+    arm_idle_timer(server);
+    return 0;
+}
+
+static int make_loop(struct server *server)
 {
     int r = sd_event_new(&server->loop);
 
+    if (r >= 0)
+        r = passed_init();
     if (r >= 0)
         r = sd_event_add_signal(server->loop, NULL, SIGTERM | SD_EVENT_SIGNAL_PROCMASK, NULL, NULL);
     if (r >= 0)
         r = sd_event_add_signal(server->loop, NULL, SIGINT | SD_EVENT_SIGNAL_PROCMASK, NULL, NULL);
     if (r >= 0)
-        r = sd_event_add_io(server->loop, &server->listen_source, server->listen_fd, EPOLLIN,
-                            on_connection, server);
+        r = sd_event_add_signal(server->loop, NULL, SIGHUP | SD_EVENT_SIGNAL_PROCMASK, on_hang_up,
+                                server);
     if (r >= 0)
         r = timer_add(server->loop, &server->status_timer, on_status_timer, server);
+    if (r >= 0)
+        r = timer_add(server->loop, &server->prepare_timer, on_prepare_timer, server);
     if (r >= 0)
         r = timer_add(server->loop, &server->rest_timer, on_rest_timer, server);
     if (r >= 0)
@@ -332,20 +266,35 @@ static int start_loop(struct server *server)
     return r;
 }
 
+/* Someone is waiting on this socket, and should hear why there is no trace yet, or none at all. */
+static void take_passed_socket(struct server *server)
+{
+    struct service *service = &server->service;
+    struct vigil vigil;
+
+    server->listen_fd = SD_LISTEN_FDS_START;
+    service->on_demand = server->owns_address = server->options->owns_passed_socket;
+    /* systemd passes one that blocks. */
+    fcntl(server->listen_fd, F_SETFL, O_NONBLOCK);
+    vigil_begin(&vigil, on_beat, server);
+
+    int r = kernel_load(&service->kernel, &service->load_error);
+
+    vigil_end(&vigil);
+    if (r < 0)
+        log_error("%s", service->load_error.text);
+}
+
 static int open_door(struct server *server, struct error *error)
 {
     const char *address = server->options->address;
 
     if (sd_listen_fds(true) == 1) {
-        server->listen_fd = SD_LISTEN_FDS_START;
-        server->owns_address = server->options->owns_passed_socket;
-        /* Someone is waiting on this socket, and should hear why there is no trace. */
-        if (kernel_load(&server->kernel, &server->load_error) < 0)
-            log_error("%s", server->load_error.text);
+        take_passed_socket(server);
         return 0;
     }
 
-    int r = kernel_load(&server->kernel, error);
+    int r = kernel_load(&server->service.kernel, error);
     if (r < 0)
         return r;
     server->listen_fd = listener_open(address);
@@ -360,19 +309,24 @@ static int open_door(struct server *server, struct error *error)
 int server_run(const struct server_options *options, struct error *error)
 {
     /* Static, because the threads of rings.c may still be at work when this returns. */
-    static struct server server;
+    static struct server server = {.service.beat = on_beat};
 
     server.options = options;
     prctl(PR_SET_NAME, TRACER_COMM);
     fd_raise_limit();
 
-    int r = open_door(&server, error);
+    int r = make_loop(&server);
+    if (r < 0)
+        return error_system(error, r, "cannot start the tracer");
+    r = open_door(&server, error);
     if (r < 0)
         return r;
-    r = start_loop(&server);
+    r = sd_event_add_io(server.loop, &server.listen_source, server.listen_fd, EPOLLIN,
+                        on_connection, &server);
     if (r >= 0) {
         /* Time for the client that started us to be accepted, whatever the idle time. */
-        timer_set_in(server.idle_timer, MAX(options->idle_exit_usec, USEC_PER_SEC));
+        if (LIST_EMPTY(&server.clients))
+            timer_set_in(server.idle_timer, MAX(options->idle_exit_usec, USEC_PER_SEC));
         sd_notify(false, "READY=1");
         r = sd_event_loop(server.loop);
     }

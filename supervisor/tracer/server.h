@@ -9,5 +9,5 @@ struct server_options {
     uint64_t idle_exit_usec; /* USEC_NEVER to stay */
 };
 
-/* Returns on SIGTERM or SIGINT, or once idle for long enough. */
+/* Returns on SIGTERM or SIGINT, once idle for long enough, or after SIGHUP once it has no job. */
 int server_run(const struct server_options *options, struct error *error);

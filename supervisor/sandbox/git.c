@@ -16,35 +16,38 @@ static bool join(char path[PATH_MAX], const char *folder, const char *name)
     return text_format(path, PATH_MAX, "%s/%s", folder, name);
 }
 
-static bool has(const char *folder, const char *name)
+static bool has(struct layout *layout, const char *folder, const char *name)
 {
     char path[PATH_MAX];
     struct stat status;
 
-    return join(path, folder, name) && lstat(path, &status) == 0;
+    return join(path, folder, name) && places_found(layout, lstat(path, &status) == 0);
 }
 
-static bool is_real_folder(const char *path)
+static bool is_real_folder(struct layout *layout, const char *path)
 {
     struct stat status;
 
-    return lstat(path, &status) == 0 && S_ISDIR(status.st_mode);
+    return places_found(layout, lstat(path, &status) == 0) && S_ISDIR(status.st_mode);
 }
 
 /* Where the one line of a file in `folder` points. */
-static bool follow(const char *folder, const char *name, const char *prefix, char real[PATH_MAX])
+static bool follow(struct layout *layout, const char *folder, const char *name, const char *prefix,
+                   char real[PATH_MAX])
 {
     char path[PATH_MAX], line[PATH_MAX];
     struct stat status;
 
-    if (!join(path, folder, name) || lstat(path, &status) < 0 || !S_ISREG(status.st_mode) ||
-        file_read_text(AT_FDCWD, path, line, sizeof(line)) < 0)
+    if (!join(path, folder, name) || !places_found(layout, lstat(path, &status) == 0) ||
+        !S_ISREG(status.st_mode) ||
+        !places_found(layout, file_read_text(AT_FDCWD, path, line, sizeof(line)) == 0))
         return false;
     line[strcspn(line, "\r\n")] = '\0';
 
     const char *target = text_after(line, prefix);
 
-    return target && join(path, *target == '/' ? "" : folder, target) && realpath(path, real);
+    return target && join(path, *target == '/' ? "" : folder, target) &&
+           places_found(layout, realpath(path, real));
 }
 
 static int protect(struct layout *layout, const char *folder, const char *name)
@@ -56,12 +59,12 @@ static int protect(struct layout *layout, const char *folder, const char *name)
 }
 
 /* What is not there cannot be made read-only, and git would have made this folder itself. */
-static void supply_hooks(const char *repository)
+static void supply_hooks(struct layout *layout, const char *repository)
 {
     cleanup_close int fd = open(repository, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    struct stat status;
+    struct stat status = {0};
 
-    if (fd >= 0 && fstat(fd, &status) == 0 && mkdirat(fd, "hooks", 0777) == 0)
+    if (places_found(layout, fd >= 0 && fstat(fd, &status) == 0 && mkdirat(fd, "hooks", 0777) == 0))
         (void)!fchownat(fd, "hooks", status.st_uid, status.st_gid, AT_SYMLINK_NOFOLLOW);
 }
 
@@ -69,23 +72,26 @@ static void supply_hooks(const char *repository)
 static int protect_tree(struct layout *layout, const char *folder, unsigned depth)
 {
     static const char *const obeyed[] = {"commondir", "config.worktree", "config", "hooks"};
-    bool is_repository = has(folder, "objects") && has(folder, "HEAD");
-    size_t count = is_repository ? ARRAY_SIZE(obeyed) : has(folder, "commondir") ? 2 : 0;
+    bool is_repository = has(layout, folder, "objects") && has(layout, folder, "HEAD");
+    size_t count = is_repository ? ARRAY_SIZE(obeyed) : has(layout, folder, "commondir") ? 2 : 0;
     char path[PATH_MAX];
     int r = 0;
 
     if (is_repository)
-        supply_hooks(folder);
+        supply_hooks(layout, folder);
     for (size_t i = 0; r == 0 && i < count; i++)
         r = protect(layout, folder, obeyed[i]);
 
-    cleanup_closedir DIR *dir = depth < MODULE_DEPTH_MAX ? opendir(folder) : NULL;
+    if (depth == MODULE_DEPTH_MAX)
+        return r;
+
+    cleanup_closedir DIR *dir = opendir(folder);
 
     /* A submodule's name may have slashes, so its repository can be some folders down. */
-    for (const struct dirent *entry; r == 0 && dir && (entry = readdir(dir));)
+    for (const struct dirent *entry; r == 0 && (entry = places_next(layout, dir));)
         if ((count > 0 ? word_listed("modules worktrees", entry->d_name)
                        : !word_listed(". ..", entry->d_name)) &&
-            join(path, folder, entry->d_name) && is_real_folder(path))
+            join(path, folder, entry->d_name) && is_real_folder(layout, path))
             r = protect_tree(layout, path, depth + 1);
     return r;
 }
@@ -97,20 +103,23 @@ static int open_repository(struct layout *layout, const char *repository)
                : -ENOMEM;
 }
 
-static bool find_linked(const char *folder, const char *own, char common[PATH_MAX])
+static bool find_linked(struct layout *layout, const char *folder, const char *own,
+                        char common[PATH_MAX])
 {
     char named[PATH_MAX], path[PATH_MAX];
 
-    return follow(own, "gitdir", "", named) && join(path, folder, ".git") &&
-           text_equal(named, path) && follow(own, "commondir", "", common) &&
-           join(path, common, "worktrees") && path_within(own, path) && has(common, "objects");
+    return follow(layout, own, "gitdir", "", named) && join(path, folder, ".git") &&
+           text_equal(named, path) && follow(layout, own, "commondir", "", common) &&
+           join(path, common, "worktrees") && path_within(own, path) &&
+           has(layout, common, "objects");
 }
 
-static bool is_submodule(const char *folder, const char *own)
+static bool is_submodule(struct layout *layout, const char *folder, const char *own)
 {
     const char *modules = strstr(own, "/.git/modules/");
 
-    return modules && strncmp(folder, own, (size_t)(modules - own) + 1) == 0 && has(own, "objects");
+    return modules && strncmp(folder, own, (size_t)(modules - own) + 1) == 0 &&
+           has(layout, own, "objects");
 }
 
 /* An entry ends with the low byte of its name's length, the name, and a zero. */
@@ -152,15 +161,15 @@ static int note_hidden_files(struct layout *layout, const char *folder, const ch
 int git_add_places(struct layout *layout, const char *folder)
 {
     char own[PATH_MAX], common[PATH_MAX];
-    bool is_plain = join(own, folder, ".git") && is_real_folder(own);
+    bool is_plain = join(own, folder, ".git") && is_real_folder(layout, own);
 
-    if (!is_plain && !follow(folder, ".git", "gitdir: ", own))
+    if (!is_plain && !follow(layout, folder, ".git", "gitdir: ", own))
         return 0;
 
-    bool is_linked = !is_plain && find_linked(folder, own, common);
+    bool is_linked = !is_plain && find_linked(layout, folder, own, common);
     int r = is_plain ? 0 : protect(layout, folder, ".git");
 
-    if (r < 0 || !(is_plain || is_linked || is_submodule(folder, own)))
+    if (r < 0 || !(is_plain || is_linked || is_submodule(layout, folder, own)))
         return r;
     r = open_repository(layout, is_linked ? common : own);
     return r < 0 ? r : note_hidden_files(layout, folder, own);

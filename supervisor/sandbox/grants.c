@@ -55,9 +55,9 @@ static bool is_left_by(const char *folder, const struct layout *layout, const ch
 }
 
 /* Root opens a way to what it names, but must not do so for a link that the user has made. */
-static bool is_beyond_user(const struct identity *identity, const struct place *link,
-                           const char *target)
+static bool is_beyond_user(struct layout *layout, const struct place *link, const char *target)
 {
+    const struct identity *identity = &layout->identity;
     char path[PATH_MAX];
     struct stat status;
 
@@ -66,21 +66,22 @@ static bool is_beyond_user(const struct identity *identity, const struct place *
     text_format(path, sizeof(path), "%s", target);
     for (char *slash; (slash = strrchr(path, '/')) && slash > path;) {
         *slash = '\0';
-        if (stat(path, &status) == 0 && !identity_may(identity, &status, S_IXOTH))
+        if (places_found(layout, stat(path, &status) == 0) &&
+            !identity_may(identity, &status, S_IXOTH))
             return true;
     }
     return false;
 }
 
 /* An earlier job, or a repository, may have made `out` a link to ~/.ssh. */
-static int check_links(const struct layout *layout, const struct layout_request *request,
-                       size_t first, const char *target, struct error *error)
+static int check_links(struct layout *layout, const struct layout_request *request, size_t first,
+                       const char *target, struct error *error)
 {
     for (size_t i = first; i < layout->count; i++) {
         const char *link = layout->places[i].path;
         bool leaves = request->folder && is_left_by(request->folder, layout, link, target);
 
-        leaves |= is_beyond_user(&layout->identity, &layout->places[i], target);
+        leaves |= is_beyond_user(layout, &layout->places[i], target);
         for (size_t j = 0; j < first; j++)
             leaves |= layout->places[j].kind == PLACE_WRITE &&
                       is_left_by(layout->places[j].path, layout, link, target);
@@ -237,7 +238,7 @@ static int add_grant(struct layout *layout, const struct layout_request *request
     if (kind == PLACE_HIDE)
         return add_hidden(layout, request, written + has_mark(written), path.data, error);
 
-    bool missing = access(path.data, F_OK) < 0;
+    bool missing = !places_found(layout, access(path.data, F_OK) == 0);
 
     if (!missing || (*written == '+' && errno == ENOENT))
         return add_shown(layout, request, kind, path.data, missing, error);

@@ -41,7 +41,11 @@ static int pin(struct guards *guards, int fd)
     struct stat status;
     char key[48];
 
-    if (is_mounted(fd) || !is_writable(fd) || fstat(fd, &status) < 0 || !S_ISDIR(status.st_mode))
+    if (is_mounted(fd) || !is_writable(fd))
+        return 0;
+    if (fstat(fd, &status) < 0)
+        return negative_errno();
+    if (!S_ISDIR(status.st_mode))
         return 0;
     if (guards->sandbox->request.nests)
         return mounts_bind(fd, fd, 0);

@@ -76,8 +76,8 @@ static int build(struct init *init, struct error *error)
     if (init->signal_fd < 0 || chdir("/") < 0)
         return error_errno(error, "cannot start its first process");
     r = guards_open(&init->guards, sandbox, error);
-    if (r == 0 && sandbox->sockets_fd >= 0)
-        sockets_mask(sandbox, false);
+    if (r == 0 && sandbox->sockets_fd >= 0 && (r = sockets_mask(sandbox, false)) < 0)
+        return error_system(error, r, "cannot cover the host's sockets");
     return r;
 }
 
@@ -114,7 +114,8 @@ static void serve(const struct init *init)
 
     cleanup_close int fd = socket(order.domain, order.type, order.protocol);
 
-    message_send(init->channel_fd, &(int){fd < 0 ? negative_errno() : 0}, sizeof(int), fd);
+    if (message_send(init->channel_fd, &(int){fd < 0 ? negative_errno() : 0}, sizeof(int), fd) < 0)
+        _exit(EXIT_FAILURE);
 }
 
 static int keep_watch(struct init *init, struct error *error)
@@ -162,7 +163,8 @@ _Noreturn void init_main(struct sandbox *sandbox, int channel_fd)
     int r = build(&init, &shared->failure);
 
     setsid();
-    message_send(channel_fd, &r, sizeof(r), -1);
+    if (message_send(channel_fd, &r, sizeof(r), -1) < 0)
+        _exit(EXIT_FAILURE);
     /* Our end is the end of all that is inside, which is better than a path that is not hidden. */
     if (r == 0)
         keep_watch(&init, &shared->failure);

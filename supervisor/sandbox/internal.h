@@ -92,7 +92,7 @@ int guards_renew(struct guards *guards, struct error *error);
 bool guards_take_changes(struct guards *guards);
 
 /* sockets.c: init's, to mask the host's Unix sockets where Landlock cannot refuse them. */
-void sockets_mask(const struct sandbox *sandbox, bool job_has_run);
+int sockets_mask(const struct sandbox *sandbox, bool job_has_run);
 
 /* landlock.c */
 struct landlock landlock_choose(const struct sandbox_request *request, struct strings *weaknesses);

@@ -49,12 +49,13 @@ static int hide_homes(struct layout *layout, const char *home)
     char path[PATH_MAX];
     int r = 0;
 
-    for (const struct passwd *user; r == 0 && accounts && (user = fgetpwent(accounts));)
+    for (const struct passwd *user = NULL;
+         r == 0 && places_found(layout, accounts && (user = fgetpwent(accounts)));)
         if ((user->pw_uid == 0 ||
              (user->pw_uid >= FIRST_PERSON_UID && user->pw_uid != NOBODY_UID)) &&
-            realpath(user->pw_dir, path) && !is_system_folder(path))
+            places_found(layout, realpath(user->pw_dir, path)) && !is_system_folder(path))
             r = places_add(layout, PLACE_EMPTY, RANK_BUILT_IN, path) ? 0 : -ENOMEM;
-    if (r < 0 || !home || *home != '/' || access(home, F_OK) < 0)
+    if (r < 0 || !home || *home != '/' || !places_found(layout, access(home, F_OK) == 0))
         return r;
     r = places_resolve(layout, home, &real);
     if (r < 0 || is_system_folder(real.data))
@@ -73,6 +74,7 @@ static int hide_kernel_mounts(struct layout *layout)
             !path_within(mount->mnt_dir, "/proc") &&
             !places_add(layout, PLACE_EMPTY, RANK_BUILT_IN, mount->mnt_dir))
             return -ENOMEM;
+    places_found(layout, mounts && feof(mounts));
     return 0;
 }
 
@@ -82,7 +84,8 @@ static int add_own_program(struct layout *layout)
     char path[PATH_MAX];
     struct stat status;
 
-    if (!link_read(AT_FDCWD, "/proc/self/exe", path) || stat(path, &status) < 0)
+    if (!places_found(layout,
+                      link_read(AT_FDCWD, "/proc/self/exe", path) && stat(path, &status) == 0))
         return 0;
 
     struct place *place = places_add(layout, PLACE_READ, RANK_BUILT_IN, SANDBOX_PROGRAMS "/halter");
@@ -123,7 +126,8 @@ static int add_built_in(struct layout *layout, const struct layout_request *requ
     if (r == 0 && request->runtime_files)
         r = stage_add_places(layout, request->runtime_files);
     /* It is often a link into /run. */
-    if (r == 0 && request->host_network && access("/etc/resolv.conf", F_OK) == 0)
+    if (r == 0 && request->host_network &&
+        places_found(layout, access("/etc/resolv.conf", F_OK) == 0))
         r = add_resolved(layout, PLACE_READ, RANK_BUILT_IN, "/etc/resolv.conf");
     return r;
 }
@@ -144,7 +148,7 @@ static int hide_dot_files(struct layout *layout, const char *home, bool is_own)
     cleanup_closedir DIR *dir = opendir(home);
     char text[PATH_MAX];
 
-    for (const struct dirent *entry; dir && (entry = readdir(dir));) {
+    for (const struct dirent *entry; (entry = places_next(layout, dir));) {
         if (*entry->d_name != '.' || word_listed(". ..", entry->d_name))
             continue;
         text_format(text, sizeof(text), "%s/%s", home, entry->d_name);
@@ -266,6 +270,8 @@ int layout_make(struct layout *layout, const struct layout_request *request, str
         r = root_add_places(layout, request);
     if (r == 0)
         r = places_settle(layout);
+    if (r == 0)
+        r = layout->shortage;
     if (r < 0)
         return error_system(error, r, "cannot lay out the sandbox");
     r = copies_add(layout, request, error);

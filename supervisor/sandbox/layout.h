@@ -64,6 +64,7 @@ struct layout {
     bool lends_root;   /* root's job is to be the owner of its files */
     bool makes_folder; /* the root lacks `folder` */
     bool staged;       /* commands are a runtime's, and start outside that root */
+    int shortage;      /* why some look at the host's files told nothing, or 0 */
     struct strings notices;
 };
 

@@ -6,6 +6,7 @@
 #include <sys/un.h>
 
 #include "sandbox/internal.h"
+#include "sandbox/places.h"
 #include "util/file.h"
 #include "util/path.h"
 #include "util/text.h"
@@ -193,7 +194,7 @@ static int fill_devices(int dev_fd, const int *node_fds)
     if (r == 0)
         r = attach(terminals_fd, point_fd);
     for (size_t i = 0; r == 0 && i <= ARRAY_SIZE(devices); i++)
-        if (node_fds[i] >= 0)
+        if (node_fds[i] >= 0 || is_shortage(node_fds[i]))
             r = add_device(dev_fd, node_fds[i], i < ARRAY_SIZE(devices) ? devices[i] : "console");
     for (size_t i = 0; r == 0 && i < ARRAY_SIZE(device_links); i++)
         r = symlinkat(device_links[i][1], dev_fd, device_links[i][0]) < 0 ? negative_errno() : 0;
@@ -203,15 +204,17 @@ static int fill_devices(int dev_fd, const int *node_fds)
 /* The last is the caller's terminal, for which ttyname has to find some name. */
 static void copy_devices(int *node_fds)
 {
-    cleanup_close int dev_fd = open("/dev", O_PATH | O_CLOEXEC);
+    cleanup_close int dev_fd = mounts_open("/dev");
     const char *terminal = NULL;
 
     for (int fd = 0; !terminal && fd <= STDERR_FILENO; fd++)
         terminal = ttyname(fd);
     for (size_t i = 0; i <= ARRAY_SIZE(devices); i++) {
         const char *name = i < ARRAY_SIZE(devices) ? devices[i] : terminal;
-        cleanup_close int fd = name ? openat(dev_fd, name, O_PATH | O_CLOEXEC) : -1;
+        cleanup_close int fd = name && dev_fd >= 0 ? openat(dev_fd, name, O_PATH | O_CLOEXEC) : -1;
 
+        if (fd < 0 && name)
+            fd = dev_fd < 0 ? dev_fd : negative_errno();
         node_fds[i] = copy_tree(fd, MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY);
     }
 }

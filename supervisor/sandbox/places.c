@@ -23,6 +23,17 @@ void layout_free(struct layout *layout)
     strings_free(&layout->notices);
 }
 
+const struct dirent *places_next(struct layout *layout, DIR *dir)
+{
+    if (dir)
+        errno = 0;
+
+    const struct dirent *entry = dir ? readdir(dir) : NULL;
+
+    places_found(layout, entry);
+    return entry;
+}
+
 struct place *places_add(struct layout *layout, enum place_kind kind, enum place_rank rank,
                          const char *path)
 {
@@ -35,7 +46,7 @@ struct place *places_add(struct layout *layout, enum place_kind kind, enum place
     *place = (struct place){.path = strdup(path), .kind = kind, .rank = rank};
     if (!place->path)
         return NULL;
-    lstat(path, &place->status);
+    places_found(layout, lstat(path, &place->status) == 0);
     layout->count++;
     return place;
 }
@@ -54,7 +65,7 @@ int places_resolve(struct layout *layout, const char *path, struct buffer *real)
 
         path_extend(real, name, length);
         name += length;
-        if (!link_read(AT_FDCWD, buffer_text(real), target))
+        if (!places_found(layout, link_read(AT_FDCWD, buffer_text(real), target)))
             continue;
         if (++links > LINKS_MAX)
             return -ELOOP;
@@ -179,7 +190,8 @@ static int open_way_to(struct layout *layout, size_t position)
     text_format(path, sizeof(path), "%s", layout->places[position].path);
     for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
         *slash = '\0';
-        if (stat(path, &status) < 0 || identity_may(&layout->identity, &status, S_IXOTH))
+        if (!places_found(layout, stat(path, &status) == 0) ||
+            identity_may(&layout->identity, &status, S_IXOTH))
             continue;
 
         bool granted = false;

@@ -6,6 +6,26 @@
 /* In an image, what halter's own program needs. */
 #define ROOT_LIBRARIES "/run/halter/lib"
 
+/* Whether a call failed for want of memory or descriptors, which says nothing about its file. */
+static inline bool is_shortage(int code)
+{
+    return code == -ENOMEM || code == -EMFILE || code == -ENFILE;
+}
+
+/*
+ * Wraps a look at the host's files, and returns `found`. What is taken for missing gets no cover,
+ * so a shortage is noted, and fails the layout.
+ */
+static inline bool places_found(struct layout *layout, bool found)
+{
+    if (!found && is_shortage(-errno))
+        layout->shortage = -errno;
+    return found;
+}
+
+/* readdir, likewise, of what opendir has just returned. */
+const struct dirent *places_next(struct layout *layout, DIR *dir);
+
 /* `path` is real already. Returns the place, valid until the next is added, or NULL. */
 struct place *places_add(struct layout *layout, enum place_kind kind, enum place_rank rank,
                          const char *path);

@@ -43,29 +43,29 @@ static void share_pipe(const struct sandbox *sandbox, int fd)
 }
 
 /* A pipe is kept for make's job server and a shell's <(...). Anything else may be a leak. */
-static void close_strays(const struct sandbox *sandbox)
+static int close_strays(const struct sandbox *sandbox)
 {
     cleanup_closedir DIR *dir = opendir("/proc/self/fd");
     struct stat status;
     uint64_t fd;
 
-    if (!dir)
-        close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC);
-    for (const struct dirent *entry; dir && (entry = readdir(dir));) {
-        if (text_to_number(entry->d_name, &fd) < 0 || fcntl((int)fd, F_GETFD) != 0)
+    for (const struct dirent *entry; dir && (errno = 0, entry = readdir(dir));) {
+        if (text_to_number(entry->d_name, &fd) < 0 || fcntl((int)fd, F_GETFD) > 0)
             continue;
         if (fstat((int)fd, &status) == 0 && S_ISFIFO(status.st_mode))
             share_pipe(sandbox, (int)fd);
-        else if (fd > STDERR_FILENO)
-            fcntl((int)fd, F_SETFD, FD_CLOEXEC);
+        else if (fd > STDERR_FILENO && fcntl((int)fd, F_SETFD, FD_CLOEXEC) < 0)
+            break;
     }
+    return errno ? close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC) : 0;
 }
 
 int streams_secure(const struct sandbox *sandbox, struct error *error)
 {
     struct stat status;
 
-    close_strays(sandbox);
+    if (close_strays(sandbox) < 0)
+        return error_errno(error, "cannot close the caller's descriptors");
     for (int fd = 0; fd <= STDERR_FILENO; fd++) {
         if (fstat(fd, &status) < 0)
             continue;

@@ -112,10 +112,13 @@ int cgroup_create(struct cgroup **result, const struct cgroup_request *request, 
     return 0;
 }
 
-void cgroup_announce(struct cgroup *cgroup, const struct cgroup_request *request, const char *path)
+int cgroup_announce(struct cgroup *cgroup, const struct cgroup_request *request, const char *path)
 {
     buffer_printf(&cgroup->location, "%s\n", path);
+    if (cgroup->location.failed)
+        return -ENOMEM;
     request->announce(request->userdata, buffer_text(&cgroup->location));
+    return 0;
 }
 
 void cgroup_assign_roles(struct cgroup *cgroup, const struct directory *directory, unsigned roles)

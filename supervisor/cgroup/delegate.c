@@ -39,8 +39,8 @@ static int take_refuge(struct cgroup *cgroup, const struct cgroup_request *reque
     if (!text_format(path, sizeof(path), "%s/%s" REFUGE_SUFFIX, parent, cgroup->name))
         return -ENAMETOOLONG;
     /* In a scope there is nothing to put back: systemd removes it whole. */
-    if (!cgroup->in_scope)
-        cgroup_announce(cgroup, request, path);
+    if (!cgroup->in_scope && cgroup_announce(cgroup, request, path) < 0)
+        return -ENOMEM;
     if (mkdir(path, 0755) < 0)
         return negative_errno();
 

@@ -1,6 +1,7 @@
 /* Making a job's directories in the cgroup file system, on v2, v1 or a hybrid of the two. */
 #include "cgroup/internal.h"
 
+#include <sched.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
@@ -139,10 +140,10 @@ static int add_directory(struct cgroup *cgroup, const struct cgroup_request *req
                          "this user may not move a process from %s to %s; start halter inside the "
                          "delegated cgroup",
                          hierarchy->own, parent);
-    if (r == 0) {
-        cgroup_announce(cgroup, request, path);
+    if (r == 0)
+        r = cgroup_announce(cgroup, request, path);
+    if (r == 0)
         r = open_directory(directory, path, controlled != 0);
-    }
     if (r < 0) {
         fd_close(&directory->fd);
         fd_close(&directory->leaf_fd);
@@ -166,6 +167,27 @@ static int add_directory(struct cgroup *cgroup, const struct cgroup_request *req
     return 0;
 }
 
+static bool is_real_time(pid_t pid)
+{
+    int policy = sched_getscheduler(pid);
+
+    /* An adopted process has the policy itself, whatever its children get. */
+    if (pid && policy > 0)
+        policy &= ~SCHED_RESET_ON_FORK;
+    return policy == SCHED_FIFO || policy == SCHED_RR;
+}
+
+/* With real-time group scheduling, a new CPU cgroup has no time to give, and takes no such task. */
+static void pass_over_real_time_groups(struct hierarchies *all)
+{
+    char path[PATH_MAX];
+
+    for (size_t i = 0; i < all->count; i++)
+        if (text_format(path, sizeof(path), "%s/cpu.rt_runtime_us", all->items[i].own) &&
+            access(path, F_OK) == 0)
+            hierarchies_remove(all, i--);
+}
+
 int direct_create(struct cgroup *cgroup, const struct cgroup_request *request, struct error *error)
 {
     CLEANUP(hierarchies_free) struct hierarchies all = {0};
@@ -177,6 +199,11 @@ int direct_create(struct cgroup *cgroup, const struct cgroup_request *request, s
     for (enum role role = ROLE_PIDS; role < ROLE_COUNT; role++)
         error_format(&cgroup->missing[role], 0, "this host has no %s cgroup controller mounted",
                      role_controller(role, false));
+
+    bool real_time = is_real_time(request->adoptee);
+
+    if (real_time)
+        pass_over_real_time_groups(&all);
 
     const char *wanted = request->parent ? within_hierarchies(&all, request->parent) : NULL;
     bool found = !wanted;
@@ -192,6 +219,13 @@ int direct_create(struct cgroup *cgroup, const struct cgroup_request *request, s
                     ? error_memory(error)
                     : add_directory(cgroup, request, &all.items[i], parents[i].data, error);
         buffer_free(&parents[i]);
+    }
+    if (real_time) {
+        cgroup->roles[ROLE_CPU] = NULL;
+        cgroup->intake.awaited_roles &= ~(1U << ROLE_CPU);
+        error_format(&cgroup->missing[ROLE_CPU], 0,
+                     "a cgroup does not limit the CPU of real-time processes; run the job under "
+                     "`chrt --other 0`");
     }
     return cgroup->directory_count > 0 ? 0 : r;
 }

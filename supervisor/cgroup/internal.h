@@ -87,7 +87,8 @@ int controllers_switch(int dir_fd, bool on);
 /* Takes back what delegate_controllers did for a refuge. */
 int refuge_leave(const char *path, void *unused);
 
-void cgroup_announce(struct cgroup *cgroup, const struct cgroup_request *request, const char *path);
+/* Before the directory is made: one that is not in the location would never be removed. */
+int cgroup_announce(struct cgroup *cgroup, const struct cgroup_request *request, const char *path);
 void cgroup_assign_roles(struct cgroup *cgroup, const struct directory *directory, unsigned roles);
 void cgroup_excuse_roles(struct cgroup *cgroup, unsigned roles, const struct error *cause);
 

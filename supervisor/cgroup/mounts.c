@@ -153,11 +153,17 @@ int hierarchies_read(pid_t pid, struct hierarchies *result)
     return r < 0 ? r : hierarchies_parse(buffer_text(&mountinfo), buffer_text(&membership), result);
 }
 
+void hierarchies_remove(struct hierarchies *hierarchies, size_t position)
+{
+    struct hierarchy *item = &hierarchies->items[position];
+
+    free(item->mount);
+    free(item->own);
+    memmove(item, item + 1, (--hierarchies->count - position) * sizeof(*item));
+}
+
 void hierarchies_free(struct hierarchies *hierarchies)
 {
-    for (size_t i = 0; i < hierarchies->count; i++) {
-        free(hierarchies->items[i].mount);
-        free(hierarchies->items[i].own);
-    }
-    hierarchies->count = 0;
+    while (hierarchies->count > 0)
+        hierarchies_remove(hierarchies, hierarchies->count - 1);
 }

@@ -32,6 +32,7 @@ struct hierarchies {
 int hierarchies_parse(const char *mountinfo, const char *membership, struct hierarchies *result);
 /* Pid 0 is the caller. */
 int hierarchies_read(pid_t pid, struct hierarchies *result);
+void hierarchies_remove(struct hierarchies *hierarchies, size_t position);
 void hierarchies_free(struct hierarchies *hierarchies);
 
 const char *role_controller(enum role role, bool unified);

@@ -1,4 +1,5 @@
 /* From a plan to a running command. The command executes only once limits and tracing hold. */
+#include <sched.h>
 #include <sys/resource.h>
 
 #include "job/briefing.h"
@@ -204,12 +205,22 @@ static int on_spawn_outcome(sd_event_source *source, int fd, uint32_t events, vo
     return 0;
 }
 
+/* Among equals, real-time processes that never sleep would keep us from running at all. */
+static void outrank_real_time_job(void)
+{
+    struct sched_param rank;
+
+    if (sched_getparam(0, &rank) == 0 && rank.sched_priority++ > 0)
+        sched_setscheduler(0, SCHED_FIFO | SCHED_RESET_ON_FORK, &rank);
+}
+
 void setup_stand_apart(struct supervisor *supervisor)
 {
     if (!group_begin(supervisor))
         setsid();
     if (getpriority(PRIO_PROCESS, 0) > SUPERVISOR_NICE)
         setpriority(PRIO_PROCESS, 0, SUPERVISOR_NICE);
+    outrank_real_time_job();
     plan_release_descriptors(supervisor->plan);
 }
 

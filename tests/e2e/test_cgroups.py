@@ -1,5 +1,6 @@
 """Where each driver puts a job, and how jobs nest."""
 
+import dataclasses
 import re
 from pathlib import Path
 
@@ -225,4 +226,18 @@ def test_a_process_that_leaves_through_systemd_run_is_reported_traced_and_killed
     assert "left the job" in job.events("gap")[0]["reason"]
     assert job.degraded
     assert job.events("open", comm="cat", path="/etc/hostname")
+    job.assert_nothing_left()
+
+
+@kernel_drivers
+def test_a_real_time_job_gets_its_cgroup_and_its_cpu_limit_is_sampled(halter, driver):
+    if processes.call(halter.as_account("chrt", "--rr", 1, "true")).returncode != 0:
+        pytest.skip("this account may not have real-time priority here")
+    halter.driver = dataclasses.replace(driver, prefix=(*driver.prefix, "chrt", "--rr", "1"))
+
+    job = halter.sh("--cpu 20% --memory 64M", "chrt -p $$; spin 500").ok()
+
+    assert "SCHED_RR" in job.stdout and job["enforced"]["cgroup"] == driver.cgroup
+    assert re.fullmatch(r"cpu: held by sampling.*real-time.*chrt.*", job.degraded)
+    assert job["cpu_seconds"] / job["wall_seconds"] < 0.6
     job.assert_nothing_left()

@@ -4,6 +4,7 @@
 #include "job/job.h"
 #include "tier/gvisor/gvisor.h"
 #include "util/library.h"
+#include "util/log.h"
 #include "util/text.h"
 #include "util/title.h"
 
@@ -29,5 +30,7 @@ int main(int argc, char **argv)
     char **words = title_init(argc, argv);
     if (words && argc > 1 && text_equal(words[1], GVISOR_DRIVER))
         return gvisor_drive(words + 2);
+    if (!words)
+        log_error("out of memory");
     return words ? cli_main(words + 1) : EXIT_ERROR;
 }

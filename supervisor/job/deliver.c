@@ -6,6 +6,7 @@
 #include "record/lost.h"
 #include "util/log.h"
 #include "util/path.h"
+#include "util/text.h"
 
 /* Whether the file is one that the caller has open for us, and so is the caller's to empty. */
 static bool is_inherited(int fd, const char *path)
@@ -86,15 +87,7 @@ json_t *result_json_bare(const struct plan *plan, enum verdict verdict, const ch
     return result_json(plan, &result);
 }
 
-static void deliver_bare(const struct plan *plan, enum verdict verdict, const char *reason,
-                         json_t *output)
-{
-    cleanup_json json_t *summary = result_json_bare(plan, verdict, reason);
-
-    result_deliver(plan, summary, output);
-}
-
-void result_deliver_lost(const struct plan *plan)
+int result_deliver_lost(const struct plan *plan)
 {
     cleanup_record struct record *record = NULL;
     cleanup_json json_t *summary = NULL;
@@ -102,17 +95,29 @@ void result_deliver_lost(const struct plan *plan)
     cleanup_json json_t *output = json_pack("{sn sn sb}", "stdout", "stderr", "truncated", true);
     struct error ignored;
 
-    if (store_open(&plan->store, plan->id, &record, &ignored) == 0 &&
-        record_summary(record, &summary, &ignored) == 0)
-        result_deliver(plan, summary, output);
-    else
-        deliver_bare(plan, VERDICT_LOST, LOST_REASON, output);
+    if (store_open(&plan->store, plan->id, &record, &ignored) < 0 ||
+        record_summary(record, &summary, &ignored) < 0)
+        summary = result_json_bare(plan, VERDICT_LOST, LOST_REASON);
+
+    /* It may have died after it had recorded the verdict, or even delivered it. */
+    bool lost = !summary || text_equal(json_get_text(summary, "verdict"), "lost");
+
+    if (plan->result_fd >= 0 && !is_inherited(plan->result_fd, plan->options->result))
+        (void)!ftruncate(plan->result_fd, 0);
+    if (lost)
+        log_error("the supervisor of job %s died, so the job was %s", plan->id,
+                  plan->target ? "let go" : "killed");
+    return result_deliver(plan, summary, output) < 0 || lost
+               ? EXIT_ERROR
+               : (int)json_get_quantity(summary, "exit_status");
 }
 
 int result_deliver_error(const struct plan *plan, const struct error *error)
 {
+    cleanup_json json_t *summary = result_json_bare(plan, VERDICT_ERROR, error->text);
+
     log_error("%s", error->text);
-    deliver_bare(plan, VERDICT_ERROR, error->text, NULL);
+    result_deliver(plan, summary, NULL);
     return EXIT_ERROR;
 }
 

@@ -170,10 +170,7 @@ static int conclude(struct front *front)
         /* The keeper has done this already, unless it was killed too. */
         job_recover(&plan->store, plan->id, plan->target ? NULL : board->location);
         restore_terminal(front, true);
-        log_error("the supervisor of job %s died, so the job was %s", plan->id,
-                  plan->target ? "let go" : "killed");
-        result_deliver_lost(plan);
-        return EXIT_ERROR;
+        return result_deliver_lost(plan);
     }
     if (!front->may_leave && !board->scope_stays)
         cgroup_await_scope_end(plan->id, board->location);
@@ -194,6 +191,7 @@ int job_run(const struct launch *launch)
     struct front front = {.signal_fd = -1, .news_fd = -1, .relay_fd = -1, .terminal_fd = -1};
     struct error error;
 
+    log_wait_briefly();
     if (plan_make(&front.plan, launch, &error) < 0)
         return result_deliver_error(&front.plan, &error);
     /* The modes are read before the command can change them. */

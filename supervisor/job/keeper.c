@@ -12,6 +12,7 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
+#include "cgroup/cgroup.h"
 #include "job/result.h"
 #include "util/clock.h"
 #include "util/file.h"
@@ -128,13 +129,16 @@ static void clean_up(struct keeper *keeper)
     cleanup_tree struct tree tree = {0};
 
     /* The cgroup goes first: it stops a fork loop faster than a walk of the tree can. */
-    job_recover(&plan->store, plan->id, plan->target ? NULL : plan->board->location);
+    if (plan->target)
+        job_recover(&plan->store, plan->id, NULL);
+    else
+        cgroup_destroy(plan->id, plan->board->location);
     while (reap(keeper) && clock_now_usec() < deadline) {
         tree_signal(getpid(), SIGKILL, &tree);
         fd_wait_readable(keeper->signal_fd, clock_now_usec() + KILL_RETRY_USEC);
         take_signals(keeper);
     }
-    /* For nested jobs, and for ours if a command that had not yet executed was holding its lock. */
+    /* Our record, and those of nested jobs, come last: a disk or a reader can hold them up. */
     jobs_recover(&plan->store);
     if (!plan->board->finished &&
         (keeper->front_fd < 0 || fd_wait_readable(keeper->front_fd, 0) > 0))

@@ -153,7 +153,8 @@ int plan_make(struct plan *plan, const struct launch *launch, struct error *erro
         sigemptyset(&plan->signal_mask);
     }
     plan->niceness = getpriority(PRIO_PROCESS, 0);
-    getrlimit(RLIMIT_NOFILE, &plan->open_files);
+    if (getrlimit(RLIMIT_NOFILE, &plan->open_files) < 0)
+        return error_errno(error, "cannot read the limit on open files");
     if (options_want_tracer(plan->options) && !plan->tier)
         plan->tracer_fd = tracer_connect(plan->outer_id, &plan->tracer_error);
     return 0;
@@ -183,7 +184,7 @@ bool plan_relays_file(const struct plan *plan, int fd)
     struct stat status;
 
     return plan->layout.identity.stands_in && plan->options->leftovers != LEFTOVERS_KEEP &&
-           fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
+           (fstat(fd, &status) < 0 || S_ISREG(status.st_mode));
 }
 
 /* Else the other end of a pipe would not learn when the command closes it. */

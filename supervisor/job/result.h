@@ -75,7 +75,7 @@ const char *result_mask(const struct plan *plan, const char *text, struct buffer
 int result_open_file(struct plan *plan, struct error *error);
 /* Writes --result and, for --json, prints the result with `output`'s keys added. */
 int result_deliver(const struct plan *plan, json_t *summary, json_t *output);
-/* Delivers the result of a job whose supervisor has died. */
-void result_deliver_lost(const struct plan *plan);
+/* Delivers the result of a job whose supervisor has died, and returns its exit status. */
+int result_deliver_lost(const struct plan *plan);
 /* Reports a job that did not start, and returns the exit status. */
 int result_deliver_error(const struct plan *plan, const struct error *error);

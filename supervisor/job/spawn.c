@@ -18,6 +18,7 @@ enum step {
     STEP_JOIN,
     STEP_DESCRIPTORS,
     STEP_SANDBOX,
+    STEP_RELEASE,
     STEP_TERMINAL,
     STEP_FILTER,
     STEP_LIMIT,
@@ -145,7 +146,7 @@ static _Noreturn void run_child(const struct child *child)
     else
         check(child, STEP_DESCRIPTORS, connect_descriptors(child));
     if (TEMP_FAILURE_RETRY(read(child->channel_fd, &filter, sizeof(filter))) != sizeof(filter))
-        _exit(EXIT_ERROR);
+        check(child, STEP_RELEASE, -ECONNRESET);
 
     if (child->request->own_session)
         setsid();
@@ -233,7 +234,9 @@ int spawn_start(struct spawn *spawn, const struct plan *plan, const struct cgrou
 
 void spawn_release(const struct spawn *spawn, const struct filter *filter)
 {
-    message_send(spawn->channel_fd, filter, sizeof(*filter), -1);
+    /* The child then reports the failure, instead of waiting for ever. */
+    if (message_send(spawn->channel_fd, filter, sizeof(*filter), -1) < 0)
+        shutdown(spawn->channel_fd, SHUT_WR);
 }
 
 int spawn_take_listener(const struct spawn *spawn)
@@ -276,6 +279,7 @@ int spawn_outcome(struct spawn *spawn, const struct plan *plan, struct error *er
         [STEP_JOIN] = "cannot move the command into its cgroup",
         [STEP_DESCRIPTORS] = "cannot connect the command's output",
         [STEP_SANDBOX] = "--sandbox: cannot confine the command",
+        [STEP_RELEASE] = "cannot tell the command to start",
         [STEP_TERMINAL] = "cannot give the command its terminal",
         [STEP_FILTER] = "cannot set up the seccomp filter",
         [STEP_LIMIT] = "cannot set the command's resource limits",

@@ -46,7 +46,7 @@ static bool is_linked(int fd)
 {
     struct stat status;
 
-    return fstat(fd, &status) == 0 && status.st_nlink > 0;
+    return fstat(fd, &status) < 0 || status.st_nlink > 0;
 }
 
 int live_claim(const struct store *store, const char *id, struct error *error)
@@ -68,10 +68,13 @@ int live_claim(const struct store *store, const char *id, struct error *error)
         r = fd < 0 ? negative_errno() : lock(fd, CLEANING);
         if (r == 0)
             r = lock(fd, LIFE);
+        unlock.l_type = F_UNLCK;
+        if (r == 0 && fcntl(fd, F_OFD_SETLK, &unlock) < 0)
+            r = negative_errno();
+        if (r < 0 && fd >= 0)
+            unlink(path);
         if (r < 0)
             return error_system(error, r, "cannot write in %s", store->path);
-        unlock.l_type = F_UNLCK;
-        fcntl(fd, F_OFD_SETLK, &unlock);
         if (is_linked(fd))
             return fd_take(&fd);
     }

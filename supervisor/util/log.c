@@ -1,5 +1,6 @@
 #include "util/log.h"
 
+#include <poll.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <time.h>
@@ -12,6 +13,7 @@
 
 static struct {
     bool quiet;
+    bool waits_briefly;
     bool never_block;
     bool thread_started;
     bool writing;
@@ -63,6 +65,13 @@ void log_format_line(struct buffer *line, const char *text)
     buffer_add_text(line, "\n");
 }
 
+static bool has_room(void)
+{
+    struct pollfd watched = {.fd = STDERR_FILENO, .events = POLLOUT};
+
+    return state.backlog.length == 0 && poll(&watched, 1, FLUSH_SECONDS * 1000) != 0;
+}
+
 __attribute__((format(printf, 1, 0))) static void log_line(const char *format, va_list arguments)
 {
     cleanup_buffer struct buffer line = {0};
@@ -72,6 +81,8 @@ __attribute__((format(printf, 1, 0))) static void log_line(const char *format, v
     log_format_line(&line, text);
     if (state.never_block)
         queue_line(&line);
+    else if (state.waits_briefly && !has_room())
+        buffer_add(&state.backlog, line.data, line.length);
     else
         fd_write_all(STDERR_FILENO, line.data, line.length);
 }
@@ -101,9 +112,16 @@ void log_set_quiet(bool quiet)
     state.quiet = quiet;
 }
 
+void log_wait_briefly(void)
+{
+    state.waits_briefly = true;
+}
+
 void log_never_block(void)
 {
     state.never_block = true;
+    if (state.backlog.length > 0)
+        queue_line(&(struct buffer){0});
 }
 
 void log_flush(void)

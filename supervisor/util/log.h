@@ -10,6 +10,8 @@ void log_set_quiet(bool quiet);
 /* Appends the line that would be written for this text. */
 void log_format_line(struct buffer *line, const char *text);
 
+/* From here on a line that finds no room within a second is kept for that thread, if one comes. */
+void log_wait_briefly(void);
 /*
  * From here on a thread writes the lines, so that a full pipe or a stopped terminal cannot hold
  * the caller up. The process must not log in a forked child afterwards.

@@ -3,6 +3,7 @@
 import contextlib
 import shutil
 import sqlite3
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,15 @@ READERS = [
 def execute(record: str | Path, sql: str, *values: object) -> list[Any]:
     with contextlib.closing(sqlite3.connect(record, isolation_level=None)) as database:
         return database.execute(sql, values).fetchall()
+
+
+@contextlib.contextmanager
+def locked(record: str | Path, begin: str) -> Iterator[None]:
+    """Holds a transaction open."""
+    with contextlib.closing(sqlite3.connect(record, isolation_level=None, timeout=30)) as database:
+        database.execute(begin)
+        database.execute("SELECT * FROM job").fetchall()
+        yield
 
 
 def altered(record: str | Path, copy: Path, script: str) -> Path:

@@ -14,6 +14,9 @@
 /* A job's summary, with the most rules and the longest command line, is far smaller. */
 #define VALUE_MAX_BYTES (256 << 20)
 
+/* The record's own file goes last: a log without it would be left for ever. */
+const char *const database_suffixes[DATABASE_PARTS] = {"-shm", "-wal", ""};
+
 int database_failure(sqlite3 *db, struct error *error)
 {
     const char *path = db ? sqlite3_db_filename(db, "main") : NULL;
@@ -123,18 +126,18 @@ int database_create(sqlite3 **db, const char *path, struct error *error)
         r = schema_create(*db, error);
     if (r < 0) {
         database_close(db);
-        unlink(path);
+        database_remove(path, &(struct error){0});
     }
     return r;
 }
 
 void database_discard(sqlite3 **db)
 {
-    cleanup_free char *path = strdup(sqlite3_db_filename(*db, "main"));
+    char path[PATH_MAX];
 
+    text_format(path, sizeof(path), "%s", sqlite3_db_filename(*db, "main"));
     database_close(db);
-    if (path)
-        unlink(path);
+    database_remove(path, &(struct error){0});
 }
 
 static bool has_log(const char *path)
@@ -296,6 +299,17 @@ void database_settle_new(sqlite3 *db)
     }
     sqlite3_exec(db, "PRAGMA synchronous = NORMAL", NULL, NULL, NULL);
     database_settle(db);
+}
+
+int database_remove(const char *path, struct error *error)
+{
+    char file[PATH_MAX];
+
+    for (size_t part = 0; part < DATABASE_PARTS; part++)
+        if (text_format(file, sizeof(file), "%s%s", path, database_suffixes[part]) &&
+            unlink(file) < 0 && errno != ENOENT)
+            return error_errno(error, "cannot remove %s", file);
+    return 0;
 }
 
 void database_close(sqlite3 **db)

@@ -40,6 +40,10 @@ void database_settle(sqlite3 *db);
 void database_settle_new(sqlite3 *db);
 /* Closes a new file, and removes it. */
 void database_discard(sqlite3 **db);
+/* The files of a database are its path with each of these. */
+#define DATABASE_PARTS 3
+extern const char *const database_suffixes[DATABASE_PARTS];
+int database_remove(const char *path, struct error *error);
 void database_close(sqlite3 **db);
 
 /* The connection of an open record, for queries of this folder. */

@@ -100,9 +100,7 @@ int record_mark_lost(const char *path, struct error *error)
     if (r == 0)
         database_settle(db);
     /* The supervisor died while making the file, before the command could start. */
-    if (r == -ENODATA) {
-        database_settle(db);
-        unlink(path);
-    }
+    if (r == -ENODATA)
+        database_discard(&db);
     return r;
 }

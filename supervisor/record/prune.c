@@ -1,14 +1,12 @@
 #include "record/prune.h"
 
+#include "record/database.h"
 #include "record/index.h"
 #include "record/live.h"
 #include "record/store.h"
 #include "util/clock.h"
 #include "util/process.h"
 #include "util/text.h"
-
-/* The record's own file goes last: a log without it would be left for ever. */
-static const char *const suffixes[] = {"-shm", "-wal", ""};
 
 struct holding {
     char id[JOB_ID_SIZE];
@@ -19,7 +17,7 @@ struct holding {
 static void part_path(const struct store *store, const char *id, size_t part, char path[PATH_MAX])
 {
     store_record_path(store, id, path);
-    text_append(path, PATH_MAX, "%s", suffixes[part]);
+    text_append(path, PATH_MAX, "%s", database_suffixes[part]);
 }
 
 static int compare_ages(const void *first, const void *second)
@@ -43,7 +41,7 @@ static int list_holdings(const struct store *store, struct holding **holdings,
         struct holding *holding = &(*holdings)[i];
 
         memcpy(holding->id, ids.items[i], JOB_ID_SIZE);
-        for (size_t part = 0; part < ARRAY_SIZE(suffixes); part++) {
+        for (size_t part = 0; part < DATABASE_PARTS; part++) {
             char path[PATH_MAX];
             struct stat file;
 
@@ -52,7 +50,7 @@ static int list_holdings(const struct store *store, struct holding **holdings,
                 continue;
             holding->bytes += (uint64_t)file.st_size;
             /* A mere reader touches the other two. */
-            if (!*suffixes[part])
+            if (!*database_suffixes[part])
                 holding->written_usec = record_written_usec(&file);
         }
         usage->bytes += holding->bytes;
@@ -106,14 +104,10 @@ static bool may_go(const struct store *store, const char *id, const struct reten
 
 static int remove_record(const struct store *store, const char *id, struct error *error)
 {
-    for (size_t part = 0; part < ARRAY_SIZE(suffixes); part++) {
-        char path[PATH_MAX];
+    char path[PATH_MAX];
 
-        part_path(store, id, part, path);
-        if (unlink(path) < 0 && errno != ENOENT)
-            return error_errno(error, "cannot remove %s", path);
-    }
-    return 0;
+    store_record_path(store, id, path);
+    return database_remove(path, error);
 }
 
 int store_prune(const struct store *store, const struct retention *retention,

@@ -277,6 +277,18 @@ static void write_out(struct supervisor *supervisor)
     report_overflow(supervisor, true);
 }
 
+/* The result has been made by now, and only a verdict that was written gives it a digest. */
+static void check_verdict_kept(json_t *summary)
+{
+    static const char text[] = "record: the verdict could not be written, so it reads as lost";
+
+    if (!*json_get_text(summary, "record") || *json_get_text(summary, "digest"))
+        return;
+    json_array_append_new(json_object_get(json_object_get(summary, "enforced"), "degraded"),
+                          json_string(text));
+    log_error("%s", text);
+}
+
 json_t *journal_close(struct supervisor *supervisor)
 {
     const struct plan *plan = supervisor->plan;
@@ -292,6 +304,7 @@ json_t *journal_close(struct supervisor *supervisor)
     json_t *summary = result_json(plan, &supervisor->result);
 
     record_writer_close(pointer_take(&supervisor->journal.writer), summary);
+    check_verdict_kept(summary);
     index_add(&plan->store, summary);
     if (supervisor->result.pid) {
         announce_once(supervisor);

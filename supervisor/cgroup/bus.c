@@ -17,8 +17,19 @@ static int open_by_path(sd_bus **bus)
     return r < 0 ? r : sd_bus_start(*bus);
 }
 
+int bus_step(sd_bus *bus, uint64_t deadline_usec)
+{
+    int r = sd_bus_process(bus, NULL);
+    uint64_t now = clock_now_usec();
+
+    if (r == 0)
+        r = now < deadline_usec ? sd_bus_wait(bus, deadline_usec - now) : -ETIMEDOUT;
+    return MIN(r, 0);
+}
+
 int bus_open(sd_bus **bus, bool user)
 {
+    uint64_t deadline = clock_now_usec() + BUS_TIMEOUT_USEC;
     int r;
 
     if (!user)
@@ -27,5 +38,8 @@ int bus_open(sd_bus **bus, bool user)
         r = sd_bus_open_user(bus);
     else
         r = open_by_path(bus);
+    /* A call's own timeout leaves out the greeting, for which sd-bus would wait 90 s. */
+    while (r >= 0 && (r = sd_bus_is_ready(*bus)) == 0)
+        r = bus_step(*bus, deadline);
     return r < 0 ? r : sd_bus_set_method_call_timeout(*bus, BUS_TIMEOUT_USEC);
 }

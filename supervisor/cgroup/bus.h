@@ -18,6 +18,8 @@
 
 /* The caller's user manager, or the system's. */
 int bus_open(sd_bus **bus, bool user);
+/* Handles one message, or waits for one. Gives -ETIMEDOUT once the deadline has passed. */
+int bus_step(sd_bus *bus, uint64_t deadline_usec);
 
 static inline const char *bus_complaint(const sd_bus_error *bus_error, int code)
 {

@@ -8,6 +8,8 @@
 #include "util/message.h"
 #include "util/text.h"
 
+#define LOOK_USEC (500 * USEC_PER_MSEC)
+
 struct start {
     char unit[64];
     char result[32]; /* empty until systemd has finished the job */
@@ -66,17 +68,41 @@ static int call_start(sd_bus *bus, const struct cgroup_request *request, const c
     return r < 0 ? r : sd_bus_call(bus, call, BUS_TIMEOUT_USEC, bus_error, NULL);
 }
 
-static int await_start(sd_bus *bus, const struct start *start)
+static int request_start(sd_bus *bus, const struct cgroup_request *request, const char *unit,
+                         sd_bus_error *bus_error)
+{
+    int r = call_start(bus, request, unit, true, bus_error);
+
+    /* Scopes have OOMPolicy since systemd 253, and an unknown property fails the whole call. */
+    if (!sd_bus_error_has_names(bus_error, SD_BUS_ERROR_PROPERTY_READ_ONLY,
+                                SD_BUS_ERROR_UNKNOWN_PROPERTY))
+        return r;
+    sd_bus_error_free(bus_error);
+    return call_start(bus, request, unit, false, bus_error);
+}
+
+static bool is_inside(const char *unit)
+{
+    cleanup_buffer struct buffer membership = {0};
+
+    return process_read_cgroups(getpid(), &membership) == 0 &&
+           strstr(buffer_text(&membership), unit);
+}
+
+/* A manager that executes itself again may finish the job while it is off the bus, unheard. */
+static int await_start(sd_bus *bus, struct start *start)
 {
     uint64_t deadline = clock_now_usec() + BUS_TIMEOUT_USEC;
+    uint64_t next_look = clock_now_usec() + LOOK_USEC;
 
     while (!start->result[0]) {
-        int r = sd_bus_process(bus, NULL);
-        uint64_t now = clock_now_usec();
+        int r = bus_step(bus, next_look);
 
-        if (r == 0)
-            r = now < deadline ? sd_bus_wait(bus, deadline - now) : -ETIMEDOUT;
-        if (r < 0)
+        if (r == -ETIMEDOUT && is_inside(start->unit))
+            text_format(start->result, sizeof(start->result), "done");
+        else if (r == -ETIMEDOUT && next_look < deadline)
+            next_look += LOOK_USEC;
+        else if (r < 0)
             return r;
     }
     return 0;
@@ -107,12 +133,12 @@ int scope_enter(const struct cgroup_request *request, struct error *error)
     if (r < 0)
         return explain_no_manager(r, error);
 
-    r = call_start(bus, request, start.unit, true, &bus_error);
-    /* Scopes have OOMPolicy since systemd 253, and an unknown property fails the whole call. */
-    if (sd_bus_error_has_names(&bus_error, SD_BUS_ERROR_PROPERTY_READ_ONLY,
-                               SD_BUS_ERROR_UNKNOWN_PROPERTY)) {
+    r = request_start(bus, request, start.unit, &bus_error);
+    /* It left the bus, before or after it had acted. The bus keeps a new call for its return. */
+    if (sd_bus_error_has_name(&bus_error, SD_BUS_ERROR_NO_REPLY)) {
         sd_bus_error_free(&bus_error);
-        r = call_start(bus, request, start.unit, false, &bus_error);
+        r = request_start(bus, request, start.unit, &bus_error);
+        r = sd_bus_error_has_name(&bus_error, MANAGER ".UnitExists") ? 0 : r;
     }
     if (r < 0)
         return error_set(error, r, "systemd did not make the scope %s: %s", start.unit,

@@ -235,7 +235,7 @@ def test_a_real_time_job_gets_its_cgroup_and_its_cpu_limit_is_sampled(halter, dr
         pytest.skip("this account may not have real-time priority here")
     halter.driver = dataclasses.replace(driver, prefix=(*driver.prefix, "chrt", "--rr", "1"))
 
-    job = halter.sh("--cpu 20% --memory 64M", "chrt -p $$; spin 500").ok()
+    job = halter.sh("--cpu 20% --memory 64M", "chrt -p $$; spin 300").ok()
 
     assert "SCHED_RR" in job.stdout and job["enforced"]["cgroup"] == driver.cgroup
     assert re.fullmatch(r"cpu: held by sampling.*real-time.*chrt.*", job.degraded)

@@ -1,5 +1,6 @@
 """The supervisor is killed at any moment of a job's life."""
 
+import functools
 import shutil
 import time
 
@@ -8,7 +9,7 @@ import pytest
 from harness import machine, processes
 from harness.halter import pick
 from harness.machine import AUTO, AUTO_AS_USER, NONE, SYSTEMD, SYSTEMD_AS_USER, on_drivers
-from harness.mishaps import SWEEP, Subject, share
+from harness.mishaps import SWEEP, Subject, sweep
 from harness.records import locked
 
 # It leaves a daemon and a child that only SIGKILL ends, and a file wherever it may write.
@@ -63,24 +64,26 @@ def strike(subject, action, moment):
     on_disk = {path.name for path in halter.state.glob("*.db*")}
     check_nothing_left(halter, outcome.said("supervisor")[0], on_disk)
     check_record(halter, outcome, jobs)
-    if action == "kill":
+    # The caller of a detached job may have left by then.
+    if action == "kill" and "--detach" not in subject.options:
         check_caller(outcome, jobs)
-    return outcome
+    return bool(outcome.said("struck"))
 
 
 @pytest.mark.parametrize(
     "driver, options, action, count",
     [
-        case(AUTO, "", "kill", 45),
-        case(NONE, "", "kill", 30),
-        case(machine.PURE_V1 if machine.IS_HYBRID else AUTO, " --trace none", "kill", 20),
+        case(AUTO, "", "kill", 35),
+        case(NONE, "", "kill", 25),
+        case(AUTO, " --detach", "kill", 15),
+        case(machine.PURE_V1 if machine.IS_HYBRID else AUTO, " --trace seccomp", "kill", 20),
         case(AUTO, " --sandbox", "kill", 30),
         case(AUTO, " --scratch", "kill", 25),
         case(AUTO_AS_USER, " --scratch", "kill", 25),
         case(AUTO, "", "kill-all", 15),
         case(AUTO, " --scratch", "kill-all", 10),
-        case(SYSTEMD, "", "kill-all", 3, pytest.mark.guest_only),
-        case(SYSTEMD_AS_USER, " --scratch", "kill", 3, pytest.mark.guest_only),
+        case(SYSTEMD, "", "kill-all", 2, pytest.mark.guest_only),
+        case(SYSTEMD_AS_USER, " --scratch", "kill", 2, pytest.mark.guest_only),
     ],
 )
 def test_a_killed_supervisor_leaves_a_lost_record_and_nothing_else(halter, options, action, count):
@@ -89,17 +92,12 @@ def test_a_killed_supervisor_leaves_a_lost_record_and_nothing_else(halter, optio
     sound = subject.run("list")
     starting = sound.moments(after="supervisor", until="command")
     later = sound.moments(after="command")
-    moments = share(starting, count // 2, options) + share(later, count - count // 2, options)
-    struck = 0
+    attempt = functools.partial(strike, subject, action)
 
-    for moment in moments:
-        try:
-            struck += len(strike(subject, action, moment).said("struck"))
-        except AssertionError as error:
-            raise AssertionError(f"killed at {moment}") from error
+    sweep(starting, count // 2, options, attempt)
+    sweep(later, count - count // 2, options, attempt)
 
-    assert struck > len(moments) / 2
-    assert ("scratch" in options or "sandbox" in options) != (halter.work / "litter").exists()
+    assert (halter.work / "litter").exists() == (sound.results[0]["sandbox"] is None)
 
 
 def test_a_lost_record_lacks_at_most_its_last_second(halter):

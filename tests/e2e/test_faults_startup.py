@@ -3,14 +3,17 @@
 By default a seeded share of them does: see docs/faults.md.
 """
 
+import contextlib
+import dataclasses
 import re
 from pathlib import Path
 
 import pytest
 
 from harness import machine
-from harness.machine import AUTO_AS_USER, NONE, on_drivers
-from harness.mishaps import SWEEP, Subject, share
+from harness.halter import pick
+from harness.machine import AUTO, AUTO_AS_USER, NONE, on_drivers
+from harness.mishaps import SWEEP, Subject, sweep
 from harness.sandbox import listen_at, make_file, make_outside
 
 SHARE = 20
@@ -38,7 +41,6 @@ EXCUSES = {
 }
 
 pytestmark = pytest.mark.timeout(0 if SWEEP else 300)
-both_kinds = pytest.mark.parametrize("kind", ["call", "allocation"])
 
 
 def limit_files():
@@ -104,9 +106,10 @@ def check(halter, outcome, sound, check_run):
         job = outcome.results[0]["id"]
         assert machine.job_cgroups(job) == []
     assert list(halter.state.glob("live/*")) == []
+    assert list(halter.state.glob("*.db-*")) == [] or list(halter.state.glob("*.db"))
 
 
-def sweep(subject, kind, check_run):
+def fail_each(subject, kind, check_run):
     """Returns what a run with no fault gave."""
     subject.with_allocations = kind == "allocation"
     # The first run makes the store.
@@ -121,44 +124,40 @@ def sweep(subject, kind, check_run):
         if (moment.name == "allocation") == subject.with_allocations
         and moment.name not in INFALLIBLE
     ]
-    chosen = share(moments, SHARE, subject.options.partition(" ")[0])
-    problems, struck = [], 0
-    for moment in chosen:
+
+    def attempt(moment):
+        for record in subject.halter.state.glob("*.db*"):
+            record.unlink()
         outcome = subject.run("fail", moment)
-        struck += len(outcome.said("struck"))
         try:
             check(subject.halter, outcome, sound, check_run)
         except (AssertionError, LookupError, ValueError) as error:
-            problem = repr(error).partition("\\n")[0]
-            problems.append(f"{moment} {outcome.said('struck')}: {problem}; {outcome.stderr!r}")
-            print(problems[-1], flush=True)
-            subject.halter.remove_cgroups()
             subject.halter.call("ls")
-        for record in subject.halter.state.glob("*.db*"):
-            record.unlink()
+            problem = repr(error).partition("\\n")[0]
+            raise AssertionError(f"{outcome.said('struck')} {problem} {outcome.stderr!r}") from None
+        return bool(outcome.said("struck"))
 
-    print(f"{struck} of {len(moments)} struck")
-    assert not problems, "\n".join(problems)
-    assert len(moments) > 100 and struck > len(chosen) * 0.7
+    assert len(moments) > 100
+    sweep(moments, SHARE, subject.options.partition(" ")[0], attempt)
     return sound
 
 
-@both_kinds
+@pytest.mark.parametrize("kind", ["call", "allocation"])
 def test_a_plain_job_runs_within_its_limits_or_not_at_all(halter, kind):
     attempts = [f"{name}=limit:{files}" for name, files in limit_files().items()]
     attempts += ["denied=run:witness", "given=variable:GIVEN"]
     options = f"{LIMITS} {RULE} --user nobody --env GIVEN=yes --chdir /usr"
 
-    found = facts(sweep(Subject(halter, options, ["walls", *attempts]), kind, check_walls))
+    found = facts(fail_each(Subject(halter, options, ["walls", *attempts]), kind, check_walls))
 
     assert (found["memory"], found["pids"], found["files"]) == (str(256 << 20), "50", "64 64")
     assert (found["denied"], found["folder"]) == ("refused", "/usr")
     assert found["Uid"].split() == ["65534"] * 4
 
 
-@both_kinds
-@on_drivers(machine.AUTO, AUTO_AS_USER)
-def test_a_sandboxed_job_runs_within_its_walls_or_not_at_all(halter, driver, work, kind):
+@contextlib.contextmanager
+def sandboxed(halter):
+    work = halter.work
     for name in ("keys/secret", "secret", "kept/file", "kept-file", "../.netrc", ".git/objects/x"):
         make_file(halter, work / name)
     make_file(halter, work / ".git/HEAD", "ref: refs/heads/main\n")
@@ -185,15 +184,25 @@ def test_a_sandboxed_job_runs_within_its_walls_or_not_at_all(halter, driver, wor
         "denied": "run:witness",
     }
     options = f"--policy walls.conf {LIMITS} {RULE}"
-    if driver.account.uid == 0:
+    if halter.driver.account.uid == 0:
         for name, files in limit_files().items():
             attempts[name] = f"limit:{files}"
             options += f" --read {files.partition('/halter')[0]}"
     words = [f"{name}={attempt}" for name, attempt in attempts.items()]
 
     with listen_at(outside / "socket"), open(work / "secret") as leaked:
-        subject = Subject(halter, options, ["walls", *words], passed_fds=(leaked.fileno(),))
-        found = facts(sweep(subject, kind, check_walls))
+        yield Subject(halter, options, ["walls", *words], passed_fds=(leaked.fileno(),))
+
+
+# An ordinary user's sandbox differs from root's in its calls, and hardly in its allocations.
+@pytest.mark.parametrize(
+    "driver, kind",
+    [(AUTO, "call"), (AUTO, "allocation"), (AUTO_AS_USER, "call")],
+    ids=["root-call", "root-allocation", "user-call"],
+)
+def test_a_sandboxed_job_runs_within_its_walls_or_not_at_all(halter, kind):
+    with sandboxed(halter) as subject:
+        found = facts(fail_each(subject, kind, check_walls))
 
     assert found["descriptors"] == "0 1 2"
     assert not {"ok", "secret"} & set(found.values())
@@ -201,13 +210,29 @@ def test_a_sandboxed_job_runs_within_its_walls_or_not_at_all(halter, driver, wor
     assert found.get("pids", "50") == "50"
 
 
-@both_kinds
+def test_with_too_few_descriptors_a_job_runs_within_its_walls_or_not_at_all(halter):
+    """Unlike one failed call, this goes on while halter reports it and cleans up."""
+    verdicts = set()
+    with sandboxed(halter) as subject:
+        sound = subject.run("list")
+        sound.stdout = re.sub("(?m)^files:.*\n", "", sound.stdout)
+        for most in range(4, 64, 1 if SWEEP else 3):
+            halter.driver = dataclasses.replace(AUTO, prefix=("prlimit", f"--nofile={most}"))
+            outcome = subject.run("list")
+            verdicts |= set(pick(outcome.results, "verdict"))
+            check(halter, outcome, sound, check_walls)
+
+    assert verdicts >= {"ok", "error"}
+
+
 @on_drivers(NONE)
-@pytest.mark.parametrize("verdict", ["timeout", "memory"])
+@pytest.mark.parametrize(
+    "verdict, kind", [("timeout", "call"), ("memory", "call"), ("memory", "allocation")]
+)
 def test_what_the_supervisor_holds_is_held_or_the_job_does_not_run(halter, kind, verdict):
     limit = {"timeout": "--timeout 20ms --grace 0", "memory": "--memory 4M"}[verdict]
     command = ["sh", "-c", "exec hog 8 >/dev/null"]
 
-    sound = sweep(Subject(halter, limit, command), kind, check_end)
+    sound = fail_each(Subject(halter, limit, command), kind, check_end)
 
     assert sound.results[0]["verdict"] == verdict

@@ -6,6 +6,7 @@ import itertools
 import os
 import random
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -102,13 +103,30 @@ class Subject:
         return Outcome(report.read_text().splitlines(), streams[0], streams[1], results)
 
 
-def share(moments: list[Moment], count: int, salt: str) -> list[Moment]:
-    """A seeded choice that takes each task's kinds of call in turn, so that rare ones are in it."""
-    if SWEEP:
-        count = len(moments) if SWEEP == "whole" else int(SWEEP)
+def shuffled(moments: list[Moment], salt: str) -> list[Moment]:
+    """Takes each task's kinds of call in turn, so that the rare ones come early too."""
     chance = random.Random(f"{SEED} {salt}")
     kinds = defaultdict(list)
     for moment in chance.sample(sorted(moments), len(moments)):
         kinds[moment.task, moment.call].append(moment)
     turns = itertools.chain.from_iterable(itertools.zip_longest(*kinds.values()))
-    return [moment for moment in turns if moment][:count]
+    return [moment for moment in turns if moment]
+
+
+def sweep(moments: list[Moment], count: int, salt: str, attempt: Callable[[Moment], bool]) -> None:
+    """Goes on until `count` moments have come, as `attempt` tells: no two runs are quite alike."""
+    if SWEEP:
+        count = len(moments) if SWEEP == "whole" else int(SWEEP)
+    problems: list[str] = []
+    struck = 0
+    for moment in shuffled(moments, salt):
+        try:
+            struck += attempt(moment)
+        except AssertionError as error:
+            problems.append(f"at {moment}: {error}")
+            print(problems[-1], flush=True)
+        if struck >= count or (problems and not SWEEP):
+            break
+    print(f"{struck + len(problems)} of {len(moments)} moments came")
+    assert not problems, "\n".join(problems)
+    assert struck >= min(count, len(moments) // 2) > 0

@@ -56,6 +56,13 @@ static const char *limit(const char *pattern)
     return "none";
 }
 
+static const char *try_write(const char *path)
+{
+    int fd = open(path, O_WRONLY | O_CREAT, 0666);
+
+    return outcome(fd < 0 ? fd : close(fd));
+}
+
 static const char *try_rename(const char *path)
 {
     char other[PATH_MAX];
@@ -91,7 +98,7 @@ static const char *attempt(const char *verb, const char *operand)
     if (same(verb, "read"))
         return first_line(operand);
     if (same(verb, "write"))
-        return outcome(open(operand, O_WRONLY | O_CREAT, 0666));
+        return try_write(operand);
     if (same(verb, "rename"))
         return try_rename(operand);
     if (same(verb, "connect"))

@@ -103,6 +103,7 @@ static int fork_command(struct exec *exec, struct error *error)
     };
     int r = spawn_start(&exec->spawn, supervisor->plan, supervisor->cgroup, &request, error);
 
+    roll_forget(supervisor);
     for (size_t i = 0; i < ARRAY_SIZE(exec->fds); i++)
         fd_close(&exec->fds[i]);
     return r;

@@ -142,6 +142,8 @@ static uint64_t hold_rates(struct supervisor *supervisor, const struct sample *s
     /* A job that has been told to end needs to run in order to do so. */
     if (pause == 0 || supervisor->ending.over || supervisor->ending.phase != ENDING_NONE) {
         pause_end(supervisor);
+        if (supervisor->monitor.dozes && !held[LIMIT_IO_READ] && !held[LIMIT_IO_WRITE])
+            return USEC_NEVER;
         return MAX(PACE_USEC, sampler_rest(supervisor->monitor.sampler));
     }
     pause_begin(supervisor);

@@ -53,6 +53,7 @@ supervisor_sources += files(
   'respond.c',
   'restraint.c',
   'result.c',
+  'roll.c',
   'rules.c',
   'runtime.c',
   'sandboxing.c',

@@ -8,37 +8,11 @@
 /* For rules on what cannot be foreseen, and for any that is waiting out its `for`. */
 #define RULE_DELAY_USEC (50 * USEC_PER_MSEC)
 #define RETRY_USEC (100 * USEC_PER_MSEC)
-#define BLOCK_BYTES 512
 
 static void raise_to(uint64_t *peak, uint64_t value)
 {
     if (value != UNMEASURED && (*peak == UNMEASURED || value > *peak))
         *peak = value;
-}
-
-/* The cgroup's list is cheaper, but only the tree has strays, and an order that totals need. */
-static int list_processes(struct supervisor *supervisor, bool needs_order, struct pids *pids,
-                          struct sampler_input *input)
-{
-    cleanup_tree struct tree tree = {0};
-    struct rusage reaped = {0};
-
-    if (!needs_order && input->cgroup_cpu_usec != UNMEASURED &&
-        supervisor->monitor.strays.count == 0 &&
-        !(supervisor->adoption && supervisor->adoption->has_headless))
-        return cgroup_list(supervisor->cgroup, pids);
-
-    getrusage(RUSAGE_CHILDREN, &reaped);
-    sandbox_add_usage(supervisor->sandbox, &reaped);
-    input->reaped_cpu_usec = timeval_usec(reaped.ru_utime) + timeval_usec(reaped.ru_stime);
-    input->reaped_read_bytes = (uint64_t)reaped.ru_inblock * BLOCK_BYTES;
-    input->reaped_written_bytes = (uint64_t)reaped.ru_oublock * BLOCK_BYTES;
-    input->parents_first = true;
-
-    int r = members_list(supervisor, &tree);
-    for (size_t i = 0; r == 0 && i < tree.count; i++)
-        r = pids_add(pids, tree.members[i].pid);
-    return r;
 }
 
 static struct sampler_watch current_watch(const struct supervisor *supervisor)
@@ -51,11 +25,18 @@ static struct sampler_watch current_watch(const struct supervisor *supervisor)
     return watch;
 }
 
+/* Whether the CPU time that the sampler goes by is that of the whole job. */
+static bool may_know_all(const struct supervisor *supervisor)
+{
+    return supervisor->monitor.strays.count == 0 && !supervisor->monitor.roll.has_grown &&
+           !supervisor->monitor.alarmed &&
+           !(supervisor->adoption && cgroup_absence(supervisor->cgroup));
+}
+
 static int take_sample(struct supervisor *supervisor, const struct sampler_watch *watch,
                        struct sample **sample)
 {
     struct monitor *monitor = &supervisor->monitor;
-    cleanup_pids struct pids pids = {0};
     struct sampler_input input = {.time_usec = job_time_usec(supervisor),
                                   .cgroup_cpu_usec = cgroup_cpu_usec(supervisor->cgroup),
                                   .cgroup_memory_bytes = cgroup_memory_bytes(supervisor->cgroup),
@@ -63,12 +44,12 @@ static int take_sample(struct supervisor *supervisor, const struct sampler_watch
                                   .paused = supervisor->pause.active};
 
     strays_watch(supervisor, &input);
-    *sample = monitor->strays.count == 0 ? sampler_repeat(monitor->sampler, &input) : NULL;
+    *sample = may_know_all(supervisor) ? sampler_repeat(monitor->sampler, &input) : NULL;
     if (!*sample) {
-        int r = list_processes(supervisor, watch->extras & READ_IO, &pids, &input);
+        int r = roll_call(supervisor, watch->extras & READ_IO, &input);
 
         if (r >= 0)
-            r = sampler_take(monitor->sampler, watch, &input, &pids, sample);
+            r = sampler_take(monitor->sampler, watch, &input, sample);
         if (r < 0)
             return r;
     }
@@ -161,6 +142,34 @@ static void note_failure(struct supervisor *supervisor, int code)
         log_error("cannot sample the job, so rules may act late: %s", strerror(-code));
 }
 
+/* An idle job needs no watching, if we are told when one of its processes runs or forks. */
+static void consider_dozing(struct supervisor *supervisor, const struct sampler_watch *watch)
+{
+    struct monitor *monitor = &supervisor->monitor;
+    bool worth_it = monitor->polls || supervisor->hold.limits[LIMIT_CPU] ||
+                    watch_lowest_bytes(watch) != UINT64_MAX;
+
+    bool covered = sampler_set_alarms(monitor->sampler, worth_it && roll_is_told(supervisor));
+
+    monitor->alarmed = false;
+    monitor->dozes = covered && !monitor->polls_idle_job && may_know_all(supervisor);
+}
+
+void monitor_rouse(struct supervisor *supervisor)
+{
+    struct monitor *monitor = &supervisor->monitor;
+
+    if (monitor->dozes)
+        timer_hasten(monitor->timer, 0);
+    monitor->dozes = false;
+}
+
+void monitor_take_alarm(struct supervisor *supervisor)
+{
+    supervisor->monitor.alarmed = true;
+    monitor_rouse(supervisor);
+}
+
 void monitor_sample(struct supervisor *supervisor)
 {
     struct monitor *monitor = &supervisor->monitor;
@@ -171,6 +180,7 @@ void monitor_sample(struct supervisor *supervisor)
 
     if (r < 0) {
         note_failure(supervisor, r);
+        roll_forget(supervisor);
         timer_set_in(monitor->timer, RETRY_USEC);
         return;
     }
@@ -188,6 +198,7 @@ void monitor_sample(struct supervisor *supervisor)
     r = engine_sample(monitor->engine, shown);
     if (r < 0)
         note_failure(supervisor, r);
+    consider_dozing(supervisor, &watch);
     sooner(&delay, check_cpu_time(supervisor, sample));
     sooner(&delay, hold_apply(supervisor, sample));
     sooner(&delay, restraints_pace(supervisor, sample));
@@ -198,21 +209,49 @@ void monitor_sample(struct supervisor *supervisor)
 
     uint64_t routine = MIN(monitor->record_due_usec - sample->time_usec, USEC_PER_SEC);
 
-    if (monitor->polls || engine_is_waiting(monitor->engine) || by_descent)
+    if ((monitor->polls && !monitor->dozes) || engine_is_waiting(monitor->engine) || by_descent)
         sooner(&routine, RULE_DELAY_USEC);
     sooner(&delay, MAX(routine, sampler_rest(monitor->sampler)));
-    sooner(&delay, sampler_delay(monitor->sampler, &watch));
     timer_set_in(monitor->timer, delay);
+    timer_set_in(monitor->glance_timer,
+                 monitor->dozes ? USEC_NEVER : sampler_delay(monitor->sampler, &watch));
+}
+
+/* Once the killing has begun, every moment belongs to it. */
+static bool catch_up(struct supervisor *supervisor)
+{
+    tracing_catch_up(supervisor);
+    ending_reap(supervisor);
+    return supervisor->ending.phase != ENDING_KILL && !supervisor->ending.over;
 }
 
 static int on_timer(sd_event_source *source, uint64_t now, void *userdata)
 {
-    struct supervisor *supervisor = userdata;
+    if (catch_up(userdata))
+        monitor_sample(userdata);
+    return 0;
+}
 
-    tracing_catch_up(supervisor);
-    ending_reap(supervisor);
-    /* Once the killing has begun, every moment belongs to it. */
-    if (supervisor->ending.phase != ENDING_KILL && !supervisor->ending.over)
+/* Memory takes CPU time to fill. A job that has used too little is not read. */
+static int on_glance(sd_event_source *source, uint64_t now, void *userdata)
+{
+    struct supervisor *supervisor = userdata;
+    struct sampler_watch watch = current_watch(supervisor);
+
+    if (!catch_up(supervisor))
+        return 0;
+
+    bool counted = !supervisor->plan->tier && !supervisor->monitor.alarmed &&
+                   supervisor->monitor.strays.count == 0 &&
+                   (!cgroup_absence(supervisor->cgroup) ||
+                    (roll_is_told(supervisor) && !supervisor->monitor.roll.has_grown));
+    uint64_t respite = counted ? sampler_respite(supervisor->monitor.sampler, &watch,
+                                                 cgroup_cpu_usec(supervisor->cgroup))
+                               : 0;
+
+    if (respite > 0)
+        timer_set_in(source, respite);
+    else
         monitor_sample(supervisor);
     return 0;
 }
@@ -223,6 +262,10 @@ static void watch_rule(struct monitor *monitor, const struct rule *rule)
         [SUBJECT_FILES] = {READ_FILES, READ_FILES},
         [SUBJECT_WRITTEN] = {READ_IO, READ_OWN_WRITES},
         [SUBJECT_IDLE] = {READ_CLOCK, READ_CLOCK}};
+    static const bool takes_work[SUBJECT_COUNT] = {[SUBJECT_CPU] = true,
+                                                   [SUBJECT_RSS] = true,
+                                                   [SUBJECT_MEMORY] = true,
+                                                   [SUBJECT_PROCESSES] = true};
     struct sampler_watch *watch = &monitor->watch;
     bool each = rule->per_process;
 
@@ -236,6 +279,7 @@ static void watch_rule(struct monitor *monitor, const struct rule *rule)
             (struct threshold){each ? ON_PROCESS_MEMORY : ON_JOB_MEMORY, rule->threshold};
     else if (!subject_is_event(rule->subject))
         monitor->polls = true;
+    monitor->polls_idle_job |= !subject_is_event(rule->subject) && !takes_work[rule->subject];
 }
 
 int monitor_watch_rules(struct supervisor *supervisor)
@@ -262,6 +306,8 @@ int monitor_open(struct supervisor *supervisor, struct error *error)
 
     int r = monitor->sampler ? timer_add(supervisor->loop, &monitor->timer, on_timer, supervisor)
                              : -ENOMEM;
+    if (r >= 0)
+        r = timer_add(supervisor->loop, &monitor->glance_timer, on_glance, supervisor);
     if (r < 0)
         return error_system(error, r, "cannot start the sampler");
     timer_set_in(monitor->timer, FIRST_SAMPLE_USEC);

@@ -3,6 +3,7 @@
 #include <sys/signalfd.h>
 
 #include "job/adoption.h"
+#include "sample/alarms.h"
 #include "util/file.h"
 #include "util/message.h"
 #include "vm/carrier.h"
@@ -123,6 +124,10 @@ static int on_signal(sd_event_source *source, int fd, uint32_t events, void *use
 
     int signal = (int)info.ssi_signo;
 
+    if (alarms_sent(&info)) {
+        monitor_take_alarm(supervisor);
+        return 0;
+    }
     if (signal == SIGCHLD)
         ending_reap(supervisor);
     /* What the job sends to its parent is not meant for itself, nor is the keeper's SIGCONT. */

@@ -43,11 +43,25 @@ struct teller {
     struct fold folds[FOLDS_MAX];
 };
 
+struct roll {
+    struct pids pids;      /* of the last sample */
+    struct pids newcomers; /* by the trace, and not yet looked at */
+    uint64_t walk_due_usec;
+    bool is_by_descent;
+    bool has_grown; /* since the last sample, for all that we know */
+    bool has_gap;
+};
+
 struct monitor {
     struct sampler *sampler;
     struct engine *engine;
     sd_event_source *timer;
+    sd_event_source *glance_timer; /* for when memory could have reached a threshold */
+    bool dozes;                    /* the job is idle, and is left alone between records */
+    bool alarmed;                  /* a process at rest has run since the last sample */
+    struct roll roll;
     struct sampler_watch watch; /* what the rules need */
+    bool polls_idle_job;        /* a rule is on something that can grow with next to no CPU */
     bool polls;                 /* a rule is on something whose growth has no known bound */
     bool watches_pressure;
     bool responds_to_events;

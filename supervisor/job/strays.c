@@ -31,7 +31,7 @@ void strays_search(struct supervisor *supervisor)
 
     /* In this order, a process that is born meanwhile is in the second list only. */
     if (cgroup_absence(supervisor->cgroup) || cgroup_is_foreign(supervisor->cgroup) ||
-        supervisor->spawn.channel_fd >= 0 || members_list(supervisor, &tree) < 0 ||
+        supervisor->spawn.channel_fd >= 0 || roll_walk(supervisor, &tree) < 0 ||
         cgroup_list(supervisor->cgroup, &members) < 0)
         return;
     pids_sort(&members);
@@ -60,7 +60,8 @@ void strays_watch(struct supervisor *supervisor, const struct sampler_input *inp
     if (input->time_usec < monitor->strays_due_usec ||
         input->cgroup_cpu_usec == monitor->strays_cpu_usec)
         return;
-    strays_search(supervisor);
+    if (roll_may_have_strays(supervisor))
+        strays_search(supervisor);
     monitor->strays_cpu_usec = input->cgroup_cpu_usec;
     monitor->strays_due_usec = input->time_usec + MIN(input->time_usec, SEARCH_INTERVAL_USEC);
 }

@@ -160,8 +160,23 @@ void tell_finish(struct supervisor *supervisor);
 int monitor_open(struct supervisor *supervisor, struct error *error);
 int monitor_watch_rules(struct supervisor *supervisor);
 void monitor_sample(struct supervisor *supervisor);
+/* The job is idle no more. */
+void monitor_rouse(struct supervisor *supervisor);
+void monitor_take_alarm(struct supervisor *supervisor);
 /* Reads the final counters into the result. */
 void monitor_finish(struct supervisor *supervisor);
+
+/* roll.c: which processes there are. */
+int roll_call(struct supervisor *supervisor, bool needs_order, struct sampler_input *input);
+void roll_take_event(struct supervisor *supervisor, const struct event *event);
+/* For when there may be a process that the trace has not told of. */
+void roll_forget(struct supervisor *supervisor);
+/* Whether the trace tells of every fork. */
+bool roll_is_told(const struct supervisor *supervisor);
+/* As members_list, and puts the next walk off. */
+int roll_walk(struct supervisor *supervisor, struct tree *tree);
+/* Whether a process may have been born outside the cgroup since this was last asked. */
+bool roll_may_have_strays(struct supervisor *supervisor);
 
 /* rules.c. The first refuses rules that could not hold, and gets what the others will need. */
 int rules_prepare(struct supervisor *supervisor, const struct rules *rules, struct error *error);

@@ -9,6 +9,7 @@ static void on_event(void *userdata, const struct event *event)
 
     if (supervisor->adoption)
         following_take_event(supervisor, event);
+    roll_take_event(supervisor, event);
     rules_take_event(supervisor, event);
 }
 

@@ -131,6 +131,8 @@ static void convert(const struct pids_result *row, struct reading *reading)
         .state = (char)row[STATE].result.s_ch,
         .forked = row[FLAGS].result.ul_int & PF_FORKNOEXEC,
         .exiting = row[FLAGS].result.ul_int & PF_EXITING && row[THREADS].result.s_int <= 1,
+        .reaped_usec = ticks_to_usec(row[FAMILY_TICKS].result.ull_int - row[TICKS].result.ull_int),
+        .anonymous_discount = UNMEASURED,
         .virtual_bytes = row[VIRTUAL].result.ul_int,
         .mapped_bytes = pages_to_bytes(row[MAPPED_PAGES].result.ul_int),
         .swap_bytes = row[SWAP_KIB].result.ul_int * KIB,
@@ -180,19 +182,33 @@ static uint64_t sum_own_writes(pid_t pid)
     return total;
 }
 
-static void read_extras(struct reading *reading, unsigned extras)
+/* What clock_getcpuclockid gives, without its system call to see that the process is there. */
+clockid_t reading_clock(pid_t pid)
+{
+    enum {
+        BY_SCHEDULER = 2
+    };
+
+    return (clockid_t)(~(unsigned)pid << 3 | BY_SCHEDULER);
+}
+
+/* The ticks of /proc would show a process that wakes briefly as idle. */
+uint64_t reading_clock_nsec(pid_t pid)
 {
     struct timespec used;
-    clockid_t clock;
 
+    if (clock_gettime(reading_clock(pid), &used) < 0)
+        return UNMEASURED;
+    return (uint64_t)used.tv_sec * USEC_PER_SEC * 1000 + (uint64_t)used.tv_nsec;
+}
+
+static void read_extras(struct reading *reading, unsigned extras)
+{
     if (extras & READ_FILES)
         reading->process.files = count_files(reading);
     if (extras & READ_OWN_WRITES)
         reading->process.written_bytes = sum_own_writes(reading->process.pid);
-    /* The ticks of /proc would show a process that wakes briefly as idle. */
-    if (extras & READ_CLOCK && clock_getcpuclockid(reading->process.pid, &clock) == 0 &&
-        clock_gettime(clock, &used) == 0)
-        reading->cpu_nsec = (uint64_t)used.tv_sec * USEC_PER_SEC * 1000 + (uint64_t)used.tv_nsec;
+    reading->cpu_nsec = reading_clock_nsec(reading->process.pid);
 }
 
 static int compare_readings(const void *a, const void *b)
@@ -201,15 +217,14 @@ static int compare_readings(const void *a, const void *b)
     return *(const pid_t *)a - *(const pid_t *)b;
 }
 
-int readings_take(struct reader *reader, unsigned extras, const struct pids *pids,
-                  struct readings *readings)
+int readings_add(struct reader *reader, unsigned extras, const struct pids *pids,
+                 struct readings *readings)
 {
     int r = reader_open(reader, extras);
+    size_t most = readings->count + pids->count;
 
-    readings->count = 0;
     if (r == 0)
-        r = array_reserve(&readings->items, &readings->capacity, pids->count + 1,
-                          sizeof(struct reading));
+        r = array_reserve(&readings->items, &readings->capacity, most + 1, sizeof(struct reading));
     if (r < 0)
         return r;
     for (size_t done = 0; done < pids->count; done += SELECT_MAX) {
@@ -219,11 +234,16 @@ int readings_take(struct reader *reader, unsigned extras, const struct pids *pid
 
         if (!fetch)
             return negative_errno();
-        for (int i = 0; i < fetch->counts->total && readings->count < pids->count; i++) {
+        for (int i = 0; i < fetch->counts->total && readings->count < most; i++) {
             convert(fetch->stacks[i]->head, &readings->items[readings->count]);
             read_extras(&readings->items[readings->count++], extras);
         }
     }
+    return 0;
+}
+
+void readings_sort(struct readings *readings)
+{
     qsort(readings->items, readings->count, sizeof(struct reading), compare_readings);
 
     /* A process that changed cgroup or parent while the list was made can be in it twice. */
@@ -232,7 +252,6 @@ int readings_take(struct reader *reader, unsigned extras, const struct pids *pid
         if (kept == 0 || readings->items[i].process.pid != readings->items[kept - 1].process.pid)
             readings->items[kept++] = readings->items[i];
     readings->count = kept;
-    return 0;
 }
 
 struct reading *readings_find(const struct readings *readings, pid_t pid)

@@ -1,26 +1,21 @@
 #include "sample/sampler.h"
 
+#include "sample/alarms.h"
+#include "sample/scales.h"
 #include "sample/sharing.h"
+#include "sample/survey.h"
 #include "util/clock.h"
 #include "util/json.h"
 #include "util/units.h"
 
-/* One core faults in 1 to 2 GiB a second, and several times that with huge pages. */
-#define GROWTH_BYTES_PER_USEC 8192
+/* One core faults in 1 to 3 GiB a second, and up to 10 with huge pages. */
+#define GROWTH_BYTES_PER_USEC 16384
 #define DELAY_MIN_USEC (2 * USEC_PER_MSEC)
-#define IDLE_DELAY_MIN_USEC (10 * USEC_PER_MSEC)
-/* The cgroup's CPU total moves only at scheduler ticks, of up to 10 ms. */
-#define IDLE_AFTER_USEC (25 * USEC_PER_MSEC)
-/* Reclaim shrinks even an idle process. */
-#define REPEAT_MAX_USEC (5 * USEC_PER_SEC)
-
-/* Work is followed by a rest of so many times its cost. */
+#define GROWING_DELAY_MIN_USEC 250
+/* Up to here, reading every clock is about as cheap as waking up to do it. */
+#define FEW_CLOCKS 32
+/* A sample is followed by a rest of so many times its cost. */
 #define SAMPLE_REST_FACTOR 4
-#define CONFIRM_REST_FACTOR 10
-#define REFRESH_REST_FACTOR 500
-/* Beyond these, measuring just for display would hold the loop up for more than 20 ms. */
-#define REFRESH_MAX_BYTES (2 * GIB)
-#define REFRESH_MAX_PROCESSES 200
 
 /* What processes have used, with the children that they have reaped. */
 struct work {
@@ -44,9 +39,8 @@ struct sampler {
     uint64_t active_usec;       /* the same, or when it could not, being paused */
     uint64_t cgroup_cpu_usec;
     uint64_t cost_usec;
-    uint64_t confirm_due_usec;
-    uint64_t refresh_due_usec;
-    bool unconfirmed; /* a threshold may have been passed; only a measurement can tell */
+    struct scales scales;
+    struct alarms alarms;
 
     uint64_t adoption_ticks;   /* 0 if the job was launched */
     uint64_t earlier_cpu_usec; /* of the processes themselves */
@@ -78,7 +72,6 @@ struct sampler *sampler_new(void)
 
     if (sampler) {
         rate_start(&sampler->rate, 0);
-        sampler->refresh_due_usec = USEC_PER_SEC;
         sampler->sample.memory_bytes = UNMEASURED;
     }
     return sampler;
@@ -88,6 +81,8 @@ void sampler_free(struct sampler *sampler)
 {
     if (!sampler)
         return;
+    alarms_clear(&sampler->alarms, &sampler->current);
+    free(sampler->alarms.items);
     reader_free(&sampler->reader);
     free(sampler->current.items);
     free(sampler->previous.items);
@@ -127,48 +122,69 @@ static void leave_out_earlier(struct sampler *sampler, struct reading *now,
         process->written_bytes = less(process->written_bytes, now->earlier_written_bytes);
 }
 
-static void note_departures(struct sampler *sampler)
+static void note_departures(struct sampler *sampler, uint64_t time_usec)
 {
     for (size_t i = 0; i < sampler->previous.count; i++) {
         const struct reading *before = &sampler->previous.items[i];
 
         if (find_same(&sampler->current, before))
             continue;
+        scales_note_change(&sampler->scales, before, NULL);
+        sampler->busy_usec = time_usec;
         sampler->departed_cpu_usec += before->process.cpu_usec;
         if (sampler->adoption_ticks && !readings_find(&sampler->previous, before->process.ppid))
             work_add(&sampler->reaped_outside, before);
     }
 }
 
-static void carry_over(struct sampler *sampler, uint64_t time_usec)
+static void carry_over(struct sampler *sampler, struct reading *now, const struct reading *before,
+                       uint64_t time_usec)
 {
-    note_departures(sampler);
-    for (size_t i = 0; i < sampler->current.count; i++) {
-        struct reading *now = &sampler->current.items[i];
-        const struct reading *before = find_same(&sampler->previous, now);
-        struct reading *parent = readings_find(&sampler->current, now->process.ppid);
+    bool moved = !before || before->cpu_nsec != now->cpu_nsec;
 
-        leave_out_earlier(sampler, now, before);
+    leave_out_earlier(sampler, now, before);
+    now->read_usec = time_usec;
+    now->moved_usec = moved ? time_usec : before->moved_usec;
+    now->active_usec = moved ? time_usec : before->active_usec;
+    if (moved)
+        sampler->busy_usec = sampler->active_usec = time_usec;
+    if (!before) {
+        rate_start(&now->rate, sampler->sample.time_usec);
+        return;
+    }
+    now->rate = before->rate;
+    /* A thread that exits takes its count with it. */
+    if (before->process.written_bytes != UNMEASURED)
+        now->process.written_bytes = MAX(now->process.written_bytes, before->process.written_bytes);
+    if (before->discounted && before->forked == now->forked) {
+        now->discounted = true;
+        now->rss_discount = before->rss_discount;
+        now->held_discount = before->held_discount;
+        now->anonymous_discount = before->anonymous_discount;
+    }
+}
+
+static void relate(struct sampler *sampler, uint64_t time_usec)
+{
+    struct readings *all = &sampler->current;
+
+    note_departures(sampler, time_usec);
+    for (size_t i = 0; i < all->count; i++)
+        all->items[i].process.children = 0;
+    for (size_t i = 0; i < all->count; i++) {
+        struct reading *now = &all->items[i];
+        struct reading *parent = readings_find(all, now->process.ppid);
+
         if (parent && now->state != 'Z')
             parent->process.children++;
-        if (before)
-            now->rate = before->rate;
-        else
-            rate_start(&now->rate, sampler->sample.time_usec);
-        now->active_usec =
-            before && before->cpu_nsec == now->cpu_nsec ? before->active_usec : time_usec;
-        if (!before || before->cpu_nsec != now->cpu_nsec)
-            sampler->active_usec = time_usec;
-        /* A thread that exits takes its count with it. */
-        if (before && before->process.written_bytes != UNMEASURED)
-            now->process.written_bytes =
-                MAX(now->process.written_bytes, before->process.written_bytes);
-        if (before && before->discounted && before->forked == now->forked) {
-            now->discounted = true;
-            now->rss_discount = before->rss_discount;
-            now->held_discount = before->held_discount;
-        }
-        sharing_guess(now, &sampler->current);
+        if (now->still)
+            continue;
+
+        const struct reading *before = find_same(&sampler->previous, now);
+
+        carry_over(sampler, now, before, time_usec);
+        sharing_guess(now, all);
+        scales_note_change(&sampler->scales, before, now);
     }
 }
 
@@ -209,63 +225,6 @@ static void total_work(struct sampler *sampler, const struct sampler_input *inpu
     sample->written_bytes = io ? written : UNMEASURED;
 }
 
-/* Notes whether a threshold is in doubt. Returns whether it seems to have been crossed just now. */
-static bool weigh(struct sampler *sampler, uint64_t threshold, uint64_t before, uint64_t estimate,
-                  uint64_t ceiling)
-{
-    sampler->unconfirmed |= ceiling > threshold;
-    return estimate > threshold && before <= threshold;
-}
-
-static bool must_measure(struct sampler *sampler, const struct sampler_watch *watch,
-                         const struct memory_totals *totals, uint64_t now)
-{
-    const struct sample *before = &sampler->sample;
-    bool several = sampler->current.count > 1;
-
-    sampler->unconfirmed = false;
-
-    /* Whoever holds this threshold kills whenever it is passed, so each time counts as new. */
-    bool crossed =
-        weigh(sampler, watch->held_threshold, 0, totals->held_bytes, totals->held_ceiling_bytes);
-
-    for (size_t i = 0; several && i < watch->threshold_count; i++) {
-        const struct threshold *threshold = &watch->thresholds[i];
-
-        if (threshold->on == ON_JOB_RSS)
-            crossed |= weigh(sampler, threshold->bytes, before->rss_bytes, totals->rss_bytes,
-                             totals->rss_ceiling_bytes);
-        if (threshold->on == ON_JOB_MEMORY && before->memory_bytes == UNMEASURED)
-            crossed |= weigh(sampler, threshold->bytes, before->held_bytes, totals->held_bytes,
-                             totals->held_ceiling_bytes);
-    }
-    if (crossed || (sampler->unconfirmed && now >= sampler->confirm_due_usec))
-        return true;
-    return several && now >= sampler->refresh_due_usec &&
-           totals->rss_ceiling_bytes <= REFRESH_MAX_BYTES &&
-           sampler->current.count <= REFRESH_MAX_PROCESSES;
-}
-
-static void total_memory(struct sampler *sampler, const struct sampler_watch *watch, uint64_t now)
-{
-    struct memory_totals totals = sharing_total(&sampler->current);
-
-    if (must_measure(sampler, watch, &totals, now)) {
-        uint64_t began = clock_now_usec();
-
-        sharing_measure(&sampler->current);
-        totals = sharing_total(&sampler->current);
-
-        uint64_t cost = clock_now_usec() - began;
-
-        sampler->confirm_due_usec = now + cost * CONFIRM_REST_FACTOR;
-        sampler->refresh_due_usec = now + MAX(cost * REFRESH_REST_FACTOR, USEC_PER_SEC);
-        sampler->unconfirmed = false;
-    }
-    sampler->sample.rss_bytes = totals.rss_bytes;
-    sampler->sample.held_bytes = totals.held_bytes;
-}
-
 static struct sample *publish(struct sampler *sampler, const struct sampler_input *input)
 {
     struct sample *sample = &sampler->sample;
@@ -300,16 +259,18 @@ static struct sample *publish(struct sampler *sampler, const struct sampler_inpu
 }
 
 int sampler_take(struct sampler *sampler, const struct sampler_watch *watch,
-                 const struct sampler_input *input, const struct pids *pids, struct sample **sample)
+                 const struct sampler_input *input, struct sample **sample)
 {
     unsigned extras = watch->extras | (watch->held_threshold != UINT64_MAX ? READ_SWAP : 0U);
+    struct survey survey = {input->pids, input->carried, extras, input->time_usec,
+                            watch_lowest_bytes(watch)};
     uint64_t began = clock_now_usec();
-    int r = array_reserve(&sampler->processes, &sampler->process_capacity, pids->count,
+    int r = array_reserve(&sampler->processes, &sampler->process_capacity, input->pids->count,
                           sizeof(struct process_sample));
 
     sampler->sample.processes = sampler->processes;
     if (r == 0)
-        r = readings_take(&sampler->reader, extras, pids, &sampler->previous);
+        r = survey_take(&sampler->reader, &survey, &sampler->current, &sampler->previous);
     if (r < 0)
         return r;
 
@@ -321,70 +282,83 @@ int sampler_take(struct sampler *sampler, const struct sampler_watch *watch,
     sampler->cost_usec = MIN(clock_now_usec() - began, 2 * sampler->cost_usec + 100);
     sampler->read_usec = input->time_usec;
     sampler->cgroup_cpu_usec = input->cgroup_cpu_usec;
-    carry_over(sampler, input->time_usec);
+    relate(sampler, input->time_usec);
     total_work(sampler, input, extras & READ_IO);
-    total_memory(sampler, watch, input->time_usec);
+    scales_weigh(&sampler->scales, watch, &sampler->current, input->time_usec, &sampler->sample);
     *sample = publish(sampler, input);
     return 0;
 }
 
+const struct reading *sampler_find(const struct sampler *sampler, pid_t pid)
+{
+    return readings_find(&sampler->current, pid);
+}
+
 static bool is_idle(const struct sampler *sampler)
 {
-    return sampler->read_usec - sampler->busy_usec >= IDLE_AFTER_USEC;
+    return sampler->read_usec - sampler->busy_usec >= STILL_AFTER_USEC &&
+           !sampler->scales.unconfirmed;
+}
+
+bool sampler_set_alarms(struct sampler *sampler, bool wanted)
+{
+    /* A busy job's cgroup counts for all of its processes at once. */
+    if (wanted && (is_idle(sampler) ||
+                   (sampler->cgroup_cpu_usec == UNMEASURED && sampler->current.count > FEW_CLOCKS)))
+        return alarms_update(&sampler->alarms, &sampler->current) && is_idle(sampler);
+    if (!wanted || sampler->current.count <= FEW_CLOCKS)
+        alarms_clear(&sampler->alarms, &sampler->current);
+    return false;
+}
+
+/* The CPU time that the job has used since it was read, or UNMEASURED. */
+static uint64_t work_nsec(const struct sampler *sampler, uint64_t cgroup_cpu_usec, bool roughly)
+{
+    if (cgroup_cpu_usec == UNMEASURED)
+        return sampler->current.count > 0 ? survey_work_nsec(&sampler->current, roughly)
+                                          : UNMEASURED;
+    return cgroup_cpu_usec < sampler->cgroup_cpu_usec
+               ? UNMEASURED
+               : (cgroup_cpu_usec - sampler->cgroup_cpu_usec) * 1000;
 }
 
 struct sample *sampler_repeat(struct sampler *sampler, const struct sampler_input *input)
 {
-    if (input->cgroup_cpu_usec == UNMEASURED ||
-        input->cgroup_cpu_usec != sampler->cgroup_cpu_usec || !is_idle(sampler) ||
-        sampler->unconfirmed || input->time_usec - sampler->read_usec >= REPEAT_MAX_USEC)
+    if (!is_idle(sampler) || input->time_usec - sampler->read_usec >= STILL_MAX_USEC ||
+        work_nsec(sampler, input->cgroup_cpu_usec, false) > 0)
         return NULL;
     return publish(sampler, input);
 }
 
 uint64_t sampler_rest(const struct sampler *sampler)
 {
-    uint64_t least = is_idle(sampler) ? IDLE_DELAY_MIN_USEC : DELAY_MIN_USEC;
-
-    return MAX(least, sampler->cost_usec * SAMPLE_REST_FACTOR);
+    return MAX(is_idle(sampler) ? TICK_MAX_USEC : DELAY_MIN_USEC,
+               sampler->cost_usec * SAMPLE_REST_FACTOR);
 }
 
-/* What is above a threshold already has none: it is the rule's `for` that matters then. */
-static uint64_t room_below(uint64_t threshold, uint64_t value)
+static uint64_t usec_to_threshold(const struct sampler *sampler, const struct sampler_watch *watch)
 {
-    return value <= threshold ? threshold - value : UINT64_MAX;
-}
+    uint64_t headroom = watch_headroom_bytes(watch, &sampler->sample);
 
-static uint64_t find_headroom(const struct sample *sample, const struct threshold *threshold)
-{
-    /* A process that is yet to start has the whole way to go. */
-    uint64_t headroom = threshold->bytes;
-
-    if (threshold->on == ON_JOB_RSS)
-        return room_below(threshold->bytes, sample->rss_bytes);
-    if (threshold->on == ON_JOB_MEMORY)
-        return room_below(threshold->bytes, sample->memory_bytes == UNMEASURED
-                                                ? sample->held_bytes
-                                                : sample->memory_bytes);
-    for (size_t i = 0; i < sample->process_count; i++) {
-        const struct process_sample *process = &sample->processes[i];
-        uint64_t value = threshold->on == ON_PROCESS_RSS ? process->rss_bytes : process->held_bytes;
-
-        headroom = MIN(headroom, room_below(threshold->bytes, value));
-    }
-    return headroom;
+    return headroom == UINT64_MAX ? USEC_NEVER
+                                  : headroom / MAX(GROWTH_BYTES_PER_USEC, 2 * sampler->scales.pace);
 }
 
 uint64_t sampler_delay(const struct sampler *sampler, const struct sampler_watch *watch)
 {
-    const struct sample *sample = &sampler->sample;
-    uint64_t headroom = UINT64_MAX;
+    return MAX(usec_to_threshold(sampler, watch),
+               scales_see_growth(&sampler->scales) ? MAX(GROWING_DELAY_MIN_USEC, sampler->cost_usec)
+                                                   : sampler_rest(sampler));
+}
 
-    if (watch->held_threshold != UINT64_MAX)
-        headroom = watch->held_threshold - MIN(sample->held_bytes, watch->held_threshold);
-    for (size_t i = 0; i < watch->threshold_count; i++)
-        headroom = MIN(headroom, find_headroom(sample, &watch->thresholds[i]));
-    if (headroom == UINT64_MAX)
-        return USEC_NEVER;
-    return MAX(headroom / GROWTH_BYTES_PER_USEC, sampler_rest(sampler));
+uint64_t sampler_respite(const struct sampler *sampler, const struct sampler_watch *watch,
+                         uint64_t cgroup_cpu_usec)
+{
+    uint64_t left = usec_to_threshold(sampler, watch);
+
+    if (left < 2 * TICK_MAX_USEC || sampler->scales.unconfirmed)
+        return 0;
+    /* The last tick's worth may not have been counted yet. */
+    left = less(left - TICK_MAX_USEC, work_nsec(sampler, cgroup_cpu_usec, true) / 1000);
+    return left < TICK_MAX_USEC ? 0 : left;
 }

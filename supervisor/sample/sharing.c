@@ -59,14 +59,25 @@ static void measure(struct reading *reading, const struct readings *all)
 
     text_format(path, sizeof(path), "/proc/%d/task/%d/smaps_rollup", reading->process.pid,
                 reading->memory_tid);
-    if (borrows_memory(reading, all))
+    reading->anonymous_discount = UNMEASURED;
+    if (borrows_memory(reading, all)) {
         set_shares(reading, 0, 0);
-    else if (file_read_text(AT_FDCWD, path, rollup, sizeof(rollup)) == 0)
-        set_shares(reading, rollup_bytes(rollup, "Pss"),
-                   rollup_bytes(rollup, "Pss_Anon") + rollup_bytes(rollup, "Pss_Shmem") +
-                       rollup_bytes(rollup, "SwapPss"));
-    else /* Unreadable, as for a setuid program. A limit must hold, so all of it counts. */
+        return;
+    }
+    /* Unreadable, as for a setuid program. A limit must hold, so all of it counts. */
+    if (file_read_text(AT_FDCWD, path, rollup, sizeof(rollup)) < 0) {
         set_shares(reading, rss, less(rss, reading->mapped_bytes) + reading->swap_bytes);
+        return;
+    }
+
+    uint64_t anonymous_share = rollup_bytes(rollup, "Pss_Anon");
+
+    set_shares(reading, rollup_bytes(rollup, "Pss"),
+               anonymous_share + rollup_bytes(rollup, "Pss_Shmem") +
+                   rollup_bytes(rollup, "SwapPss"));
+    /* The anonymous pages that it gains from here on are its own, unless they come from swap. */
+    if (rollup_bytes(rollup, "Swap") == 0 && rollup_bytes(rollup, "Rss") > 0)
+        reading->anonymous_discount = less(rollup_bytes(rollup, "Anonymous"), anonymous_share);
 }
 
 void sharing_measure(struct readings *all)
@@ -83,10 +94,10 @@ void sharing_measure(struct readings *all)
     }
 }
 
-struct memory_totals sharing_total(struct readings *all)
+struct memory_totals sharing_total(struct readings *all, bool recent)
 {
     struct memory_totals totals = {0};
-    uint64_t largest = 0;
+    uint64_t largest = 0, own = 0;
 
     for (size_t i = 0; i < all->count; i++) {
         struct reading *reading = &all->items[i];
@@ -98,9 +109,16 @@ struct memory_totals sharing_total(struct readings *all)
         totals.rss_ceiling_bytes += rss;
         totals.held_ceiling_bytes += rss + reading->swap_bytes;
         largest = MAX(largest, rss);
+        /* The RSS of one that was not read may have shrunk. */
+        if (reading->still)
+            continue;
+        totals.rss_floor_bytes = MAX(totals.rss_floor_bytes, rss);
+        if (recent)
+            own += less(less(rss, reading->mapped_bytes), reading->anonymous_discount);
     }
     /* PSS also splits pages with processes outside the job, yet a job is no smaller than its parts.
      */
-    totals.rss_bytes = MAX(totals.rss_bytes, largest);
+    totals.rss_bytes = MAX(totals.rss_bytes, MAX(largest, own));
+    totals.rss_floor_bytes = MAX(totals.rss_floor_bytes, own);
     return totals;
 }

@@ -12,9 +12,10 @@ struct memory_totals {
     /* With nothing counted as shared: the true figures cannot be higher. */
     uint64_t rss_ceiling_bytes;
     uint64_t held_ceiling_bytes;
+    uint64_t rss_floor_bytes; /* nor this one lower */
 };
 
 void sharing_guess(struct reading *reading, const struct readings *all);
 void sharing_measure(struct readings *all);
-/* Adds up, and sets each process's held_bytes. */
-struct memory_totals sharing_total(struct readings *all);
+/* Adds up, and sets each process's held_bytes. The floor counts on a `recent` measurement. */
+struct memory_totals sharing_total(struct readings *all, bool recent);

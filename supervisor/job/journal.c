@@ -35,7 +35,7 @@ void journal_prepare(struct supervisor *supervisor)
     char path[PATH_MAX];
 
     store_record_path(&supervisor->plan->store, supervisor->plan->id, path);
-    if (!supervisor->journal.draft)
+    if (!supervisor->journal.draft && supervisor->journal.marker_fd >= 0 && !supervisor->uplink)
         supervisor->journal.draft = record_draft_start(path);
 }
 

@@ -98,7 +98,7 @@ json_t *sandboxing_json(const struct plan *plan)
     return object;
 }
 
-int sandboxing_begin(struct supervisor *supervisor, struct error *error)
+int sandboxing_prepare(struct supervisor *supervisor, struct error *error)
 {
     const struct plan *plan = supervisor->plan;
     const struct options *options = supervisor->options;
@@ -114,14 +114,19 @@ int sandboxing_begin(struct supervisor *supervisor, struct error *error)
         .shares_group = !supervisor->group.own && !plan->detach,
     };
 
-    return sandbox_begin(&supervisor->sandbox, &request, error);
+    return sandbox_prepare(&supervisor->sandbox, &request, error);
 }
 
-int sandboxing_await(struct supervisor *supervisor, struct error *error)
+int sandboxing_open(struct supervisor *supervisor, struct error *error)
 {
     const struct plan *plan = supervisor->plan;
-    int r = sandbox_await(&supervisor->sandbox, error);
+    int r = sandbox_begin(&supervisor->sandbox, error);
 
+    if (r < 0)
+        return r;
+    /* Not sooner: init is forked, and must not inherit a lock that this thread holds. */
+    journal_prepare(supervisor);
+    r = sandbox_await(&supervisor->sandbox, error);
     if (r == 0 && plan->layout.root)
         r = imaging_resolve_rules(supervisor, error);
     if (r < 0)

@@ -280,33 +280,24 @@ int setup_watch(struct supervisor *supervisor, struct error *error)
                  : monitor_open(supervisor, error);
 }
 
-static void prepare_record(struct supervisor *supervisor)
-{
-    if (supervisor->journal.marker_fd >= 0 && !supervisor->plan->briefing)
-        journal_prepare(supervisor);
-}
-
-/* Up to a held command. The record is made meanwhile, as soon as there may be a second thread. */
+/* Up to a held command. Threads make the record and the sandbox's filter meanwhile. */
 static int enclose_command(struct supervisor *supervisor, struct error *error)
 {
     struct cgroup_request request = {.ledger_fd = -1, .announce = announce_cgroup};
-    bool sandboxed = supervisor->options->isolation != ISOLATION_NONE;
+    int r = 0;
 
-    if (!sandboxed)
-        prepare_record(supervisor);
-
-    int r = setup_cgroup(supervisor, &request, error);
-
+    if (supervisor->options->isolation == ISOLATION_NONE)
+        journal_prepare(supervisor);
+    else
+        r = sandboxing_prepare(supervisor, error);
+    if (r == 0)
+        r = setup_cgroup(supervisor, &request, error);
     if (r == 0)
         r = machine_open(supervisor, error);
     if (r == 0)
         r = setup_limits(supervisor, error);
-    if (r == 0 && sandboxed) {
-        r = sandboxing_begin(supervisor, error);
-        prepare_record(supervisor);
-        if (r == 0)
-            r = sandboxing_await(supervisor, error);
-    }
+    if (r == 0 && supervisor->sandbox)
+        r = sandboxing_open(supervisor, error);
     return r < 0 ? r : fork_command(supervisor, error);
 }
 

@@ -36,9 +36,8 @@ int setup_watch(struct supervisor *supervisor, struct error *error);
 void setup_announce(struct supervisor *supervisor);
 
 /* sandboxing.c */
-/* Its init builds it between the two calls. For the first the caller has one thread. */
-int sandboxing_begin(struct supervisor *supervisor, struct error *error);
-int sandboxing_await(struct supervisor *supervisor, struct error *error);
+int sandboxing_prepare(struct supervisor *supervisor, struct error *error);
+int sandboxing_open(struct supervisor *supervisor, struct error *error);
 void sandboxing_finish(struct supervisor *supervisor);
 
 /* imaging.c: once the sandbox is open. */

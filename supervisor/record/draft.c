@@ -1,28 +1,23 @@
 #include "record/draft.h"
 
-#include <pthread.h>
-
 #include "record/database.h"
+#include "util/errand.h"
 #include "util/library.h"
 
 struct record_draft {
-    pthread_t thread;
-    bool has_thread;
+    struct errand errand;
     sqlite3 *db;
-    int outcome;
-    struct error error;
     char path[];
 };
 
-static void *make(void *argument)
+static int make(void *argument, struct error *error)
 {
     struct record_draft *draft = argument;
-    int r = library_load("libsqlite3", &draft->error);
+    int r = library_load("libsqlite3", error);
 
     if (r == 0)
-        r = library_load("libsodium", &draft->error);
-    draft->outcome = r < 0 ? r : database_create(&draft->db, draft->path, &draft->error);
-    return NULL;
+        r = library_load("libsodium", error);
+    return r < 0 ? r : database_create(&draft->db, draft->path, error);
 }
 
 struct record_draft *record_draft_start(const char *path)
@@ -32,30 +27,26 @@ struct record_draft *record_draft_start(const char *path)
 
     if (draft) {
         memcpy(draft->path, path, size);
-        draft->has_thread = pthread_create(&draft->thread, NULL, make, draft) == 0;
+        errand_start(&draft->errand, make, draft);
     }
     return draft;
 }
 
 int record_draft_finish(struct record_draft *draft, sqlite3 **db, struct error *error)
 {
-    cleanup_free struct record_draft *owned = draft;
-
-    if (!owned)
+    if (!draft)
         return error_memory(error);
-    if (owned->has_thread)
-        pthread_join(owned->thread, NULL);
-    else
-        make(owned);
-    *db = owned->db;
-    if (owned->outcome < 0)
-        *error = owned->error;
-    return owned->outcome;
+
+    int r = errand_finish(&draft->errand, error);
+
+    *db = draft->db;
+    free(draft);
+    return r;
 }
 
 void record_draft_discard(struct record_draft *draft)
 {
-    sqlite3 *db;
+    sqlite3 *db = NULL;
     struct error ignored;
 
     if (record_draft_finish(draft, &db, &ignored) == 0)

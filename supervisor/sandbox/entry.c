@@ -70,17 +70,24 @@ pid_t sandbox_fork(struct sandbox *sandbox, struct sandbox_entry *entry, struct 
 
     shared->forked = error_set(&shared->fork_error, -ECHILD, "a helper process was killed");
 
-    pid_t pid = fork();
+    /*
+     * It borrows our memory, as a copy would cost as much again as the command's. It may use the
+     * heap as a thread would, and only the command, which has a copy, returns from here.
+     */
+    /* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
+    pid_t pid = vfork();
 
     if (pid < 0)
         return error_errno(error, "cannot start the command");
     if (pid == 0) {
-        pid = go_between(sandbox, entry, &shared->fork_error);
-        if (pid == 0)
+        pid_t command = go_between(sandbox, entry, &shared->fork_error);
+
+        if (command == 0)
             return 0;
-        shared->forked = pid;
+        shared->forked = command;
         _exit(EXIT_SUCCESS);
     }
+    /* NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
     TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
     if (shared->forked > 0)
         return shared->forked;

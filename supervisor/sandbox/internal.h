@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 
 #include "sandbox/sandbox.h"
+#include "util/errand.h"
 
 /* Only init can enter it. */
 #define BACKSTAGE "/run/halter/.init"
@@ -44,6 +45,7 @@ struct sandbox {
     int sockets_fd;        /* the host's list of Unix sockets, if they have to be masked */
     struct landlock landlock;
     struct sock_fprog filter;
+    struct errand filter_errand;
     struct strings weaknesses;
 };
 

@@ -25,8 +25,11 @@ static void close_loans(struct sandbox *sandbox)
 
 void sandbox_free(struct sandbox *sandbox)
 {
+    struct error ignored;
+
     if (!sandbox)
         return;
+    errand_finish(&sandbox->filter_errand, &ignored);
     /* It is not waited for: it cannot end before each command is reaped, or while one is stuck. */
     if (sandbox->init_pidfd >= 0)
         pidfd_send_signal(sandbox->init_pidfd, SIGKILL, NULL, 0);
@@ -125,18 +128,14 @@ static int await_answer(const struct sandbox *sandbox, int *passed_fd)
 /* Our own part is done while init does its own. */
 static int finish(struct sandbox *sandbox, struct error *error)
 {
-    int r = library_load("libseccomp", error);
-
-    if (r == 0)
-        r = syscalls_build_filter(sandbox, error);
-    if (r < 0)
-        return r;
     if (sandbox->identity->privileged) {
         sandbox->user_namespace_fd = identity_open_namespace(sandbox->identity);
         if (sandbox->user_namespace_fd < 0)
             return error_system(error, sandbox->user_namespace_fd, "cannot make a user namespace");
     }
-    r = await_answer(sandbox, NULL);
+
+    int r = await_answer(sandbox, NULL);
+
     if (r == -ETIMEDOUT || r == -ECONNRESET)
         return error_system(error, r, "its first process did not report");
     if (r < 0)
@@ -153,7 +152,15 @@ static int conclude(struct sandbox **sandbox, int r, struct error *error)
     return r;
 }
 
-int sandbox_begin(struct sandbox **made, const struct sandbox_request *request, struct error *error)
+static int build_filter(void *sandbox, struct error *error)
+{
+    int r = library_load("libseccomp", error);
+
+    return r < 0 ? r : syscalls_build_filter(sandbox, error);
+}
+
+int sandbox_prepare(struct sandbox **made, const struct sandbox_request *request,
+                    struct error *error)
 {
     struct sandbox *sandbox = malloc(sizeof(*sandbox));
 
@@ -173,9 +180,17 @@ int sandbox_begin(struct sandbox **made, const struct sandbox_request *request, 
     };
     sandbox->landlock = landlock_choose(request, &sandbox->weaknesses);
     *made = sandbox;
-    return conclude(
-        made, sandbox->shared == MAP_FAILED ? error_memory(error) : start_init(sandbox, error),
-        error);
+    if (sandbox->shared == MAP_FAILED)
+        return conclude(made, error_memory(error), error);
+    errand_start(&sandbox->filter_errand, build_filter, sandbox);
+    return 0;
+}
+
+int sandbox_begin(struct sandbox **sandbox, struct error *error)
+{
+    int r = errand_finish(&(*sandbox)->filter_errand, error);
+
+    return conclude(sandbox, r < 0 ? r : start_init(*sandbox, error), error);
 }
 
 int sandbox_await(struct sandbox **sandbox, struct error *error)

@@ -144,6 +144,9 @@ static void add_rules(struct builder *builder, const struct sandbox *sandbox)
 #endif
     if (builder->r == 0)
         builder->r = seccomp_attr_set(builder->context, SCMP_FLTATR_ACT_BADARCH, ABSENT);
+    /* As a tree, it takes the kernel less time to work out which calls never need it. */
+    if (builder->r == 0)
+        builder->r = seccomp_attr_set(builder->context, SCMP_FLTATR_CTL_OPTIMIZE, 2);
     add_each(builder, REFUSE, administration, ARRAY_SIZE(administration));
     add_each(builder, ABSENT, opaque, ARRAY_SIZE(opaque));
     for (size_t i = 0; i < ARRAY_SIZE(injections); i++)

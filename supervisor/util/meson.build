@@ -5,6 +5,7 @@ supervisor_sources += files(
   'cell.c',
   'clock.c',
   'enclosure.c',
+  'errand.c',
   'error.c',
   'fate.c',
   'file.c',

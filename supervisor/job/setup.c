@@ -6,6 +6,7 @@
 #include "job/network.h"
 #include "job/supervisor.h"
 #include "record/live.h"
+#include "util/errand.h"
 #include "util/file.h"
 #include "util/library.h"
 #include "util/log.h"
@@ -45,16 +46,21 @@ static void describe_job(const struct supervisor *supervisor, struct buffer *tex
                           limit_format(limit, supervisor->limits[limit]).text);
 }
 
-/* The sampler's library too: later, the job might have used up what it takes to load it. */
+/* The sampler's too: later, the job might have used up what it takes to load it. */
+static int load_loop_libraries(void *unused, struct error *error)
+{
+    int r = library_load("libsystemd", error);
+
+    return r < 0 ? r : library_load("libproc2", error);
+}
+
 int setup_loop(struct supervisor *supervisor, struct error *error)
 {
     if (supervisor->loop)
         return 0;
 
-    int r = library_load("libsystemd", error);
+    int r = load_loop_libraries(NULL, error);
 
-    if (r == 0)
-        r = library_load("libproc2", error);
     if (r < 0)
         return r;
     r = sd_event_new(&supervisor->loop);
@@ -280,6 +286,23 @@ int setup_watch(struct supervisor *supervisor, struct error *error)
                  : monitor_open(supervisor, error);
 }
 
+static int fork_sandboxed(struct supervisor *supervisor, struct error *error)
+{
+    struct errand loading;
+    struct error ignored;
+    int r = sandboxing_open(supervisor, error);
+
+    if (r < 0)
+        return r;
+    /* We wait for much of this fork, so there is a CPU to spare. */
+    errand_start(&loading, load_loop_libraries, NULL);
+    r = fork_command(supervisor, error);
+    if (r == 0)
+        tracing_request(supervisor, supervisor->spawn.pidfd);
+    errand_finish(&loading, &ignored);
+    return r;
+}
+
 /* Up to a held command. Threads make the record and the sandbox's filter meanwhile. */
 static int enclose_command(struct supervisor *supervisor, struct error *error)
 {
@@ -296,9 +319,9 @@ static int enclose_command(struct supervisor *supervisor, struct error *error)
         r = machine_open(supervisor, error);
     if (r == 0)
         r = setup_limits(supervisor, error);
-    if (r == 0 && supervisor->sandbox)
-        r = sandboxing_open(supervisor, error);
-    return r < 0 ? r : fork_command(supervisor, error);
+    if (r < 0)
+        return r;
+    return supervisor->sandbox ? fork_sandboxed(supervisor, error) : fork_command(supervisor, error);
 }
 
 int setup_job(struct supervisor *supervisor, struct error *error)
@@ -318,8 +341,10 @@ int setup_job(struct supervisor *supervisor, struct error *error)
         r = uplink_open(supervisor, error);
     if (r == 0)
         r = enclose_command(supervisor, error);
-    if (r == 0)
+    if (r == 0) {
+        tracing_request(supervisor, supervisor->spawn.pidfd);
         r = setup_loop(supervisor, error);
+    }
     if (r == 0)
         r = network_open(supervisor, error);
     if (r == 0)

@@ -321,7 +321,8 @@ static int enclose_command(struct supervisor *supervisor, struct error *error)
         r = setup_limits(supervisor, error);
     if (r < 0)
         return r;
-    return supervisor->sandbox ? fork_sandboxed(supervisor, error) : fork_command(supervisor, error);
+    return supervisor->sandbox ? fork_sandboxed(supervisor, error)
+                               : fork_command(supervisor, error);
 }
 
 int setup_job(struct supervisor *supervisor, struct error *error)

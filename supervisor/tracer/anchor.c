@@ -30,7 +30,8 @@ void anchor_open(struct anchor *anchor)
     cleanup_close int context = fsopen("bpf", FSOPEN_CLOEXEC);
 
     *anchor = (struct anchor){-1, -1};
-    if (context >= 0 && fsconfig(context, FSCONFIG_SET_STRING, "mode", "0700", 0) == 0 &&
+    /* Its top is root's, and the tracer may not be. No job can climb there from the handle. */
+    if (context >= 0 && fsconfig(context, FSCONFIG_SET_STRING, "mode", "0777", 0) == 0 &&
         fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0)
         anchor->mount_fd = fsmount(context, FSMOUNT_CLOEXEC, 0);
     if (anchor->mount_fd >= 0 && mkdirat(anchor->mount_fd, "handle", 0) == 0)

@@ -14,6 +14,7 @@
 
 #include "cgroup/cgroup.h"
 #include "job/result.h"
+#include "trace/connect.h"
 #include "util/clock.h"
 #include "util/file.h"
 #include "util/message.h"
@@ -109,16 +110,32 @@ static void hear_front(struct keeper *keeper)
     }
 }
 
+/* All that the supervisor ever says is that its tracer has died, and another is wanted. */
+static void hear_supervisor(struct keeper *keeper)
+{
+    char word;
+    ssize_t length = message_receive(keeper->supervisor_fd, &word, sizeof(word), NULL);
+
+    if (length > 0)
+        tracer_start(keeper->plan->outer_id);
+    else if (length != -EAGAIN)
+        fd_close(&keeper->supervisor_fd);
+}
+
 static void keep_watch(struct keeper *keeper)
 {
     while (keeper->supervisor_pid) {
-        struct pollfd watched[] = {{keeper->signal_fd, POLLIN, 0}, {keeper->front_fd, POLLIN, 0}};
+        struct pollfd watched[] = {{keeper->signal_fd, POLLIN, 0},
+                                   {keeper->front_fd, POLLIN, 0},
+                                   {keeper->supervisor_fd, POLLIN, 0}};
 
         poll(watched, ARRAY_SIZE(watched), -1);
         take_signals(keeper);
         reap(keeper);
         if (watched[1].revents)
             hear_front(keeper);
+        if (watched[2].revents)
+            hear_supervisor(keeper);
     }
 }
 

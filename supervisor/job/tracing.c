@@ -1,6 +1,7 @@
 /* Starting the trace, and taking in what it reports. */
 #include "job/adoption.h"
 #include "util/log.h"
+#include "util/message.h"
 #include "util/text.h"
 
 static void on_event(void *userdata, const struct event *event)
@@ -65,6 +66,14 @@ static int on_list(void *userdata, struct tree *processes, struct pids *glimpsed
     return members_list(supervisor, processes);
 }
 
+/* The keeper does it. One that we started would become the job's, as any orphan of ours does. */
+static void on_start_tracer(void *userdata)
+{
+    const struct supervisor *supervisor = userdata;
+
+    message_send(supervisor->relay.keeper_fd, "", 1, -1);
+}
+
 static int refuse_tier(const struct plan *plan, struct error *error)
 {
     return error_set(error, -ENOTSUP,
@@ -83,6 +92,7 @@ void tracing_request(struct supervisor *supervisor, int pidfd)
                                       .drained = on_drained,
                                       .added = on_added,
                                       .list = on_list,
+                                      .start_tracer = on_start_tracer,
                                       .userdata = supervisor};
     struct plan *plan = supervisor->plan;
 

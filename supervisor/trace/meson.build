@@ -3,6 +3,7 @@ supervisor_sources += files(
   'connect.c',
   'decode.c',
   'feed.c',
+  'handover.c',
   'muster.c',
   'reply.c',
   'resume.c',

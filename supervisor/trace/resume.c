@@ -1,12 +1,7 @@
 /*
  * Going on with a new tracer. It is asked for one thing at a time, and nothing here waits: first a
  * ring, then what else the job had, and then each process.
- *
- * A job with deny rules holds an anchor, so the dead tracer's programs still trace it and apply its
- * table. They stay in charge until the new ones follow every process, and then hand over at one
- * instant.
  */
-#include <stddef.h>
 #include <sys/mman.h>
 
 #include "trace/connect.h"
@@ -23,8 +18,6 @@
 #define OWNER_GRACE_USEC (2 * USEC_PER_SEC)
 /* Each round leaves only children that were forked during it, by a process not yet followed. */
 #define ROUNDS_MAX 100
-/* A denial by the old programs can still be on its way to their ring, and its process is held. */
-#define OLD_FEED_LINGER_USEC USEC_PER_SEC
 
 enum step {
     STEP_CONNECT,
@@ -131,7 +124,7 @@ static void try_to_connect(struct trace_client *client)
         await_answer(client, STEP_RING, r < 0 ? r : client_send(client, TRACE_REQUEST_RESUME, -1));
         return;
     }
-    if (now >= resumption->start_usec && handlers->start_tracer) {
+    if (now >= resumption->start_usec) {
         handlers->start_tracer(handlers->userdata);
         resumption->start_usec = now + REFUSED_RETRY_USEC;
         resumption->retry_usec = FIRST_RETRY_USEC;
@@ -141,52 +134,6 @@ static void try_to_connect(struct trace_client *client)
         client_answer_all(client, "the tracer went away");
 }
 
-/*
- * The old table is emptied only once the new one is whole, so that no act goes unjudged. The new
- * one then takes its address, which the job's compiler has.
- */
-static int move_table(struct gate_table *old, struct gate_table *new)
-{
-    size_t header = sizeof(new->header);
-
-    memcpy((char *)new + header, (char *)old + header, sizeof(*new) - header);
-    __atomic_thread_fence(__ATOMIC_SEQ_CST);
-    new->header = old->header;
-    __atomic_thread_fence(__ATOMIC_SEQ_CST);
-    old->header.allowlist = old->header.first_exec_rule = old->header.first_connect_rule = 0;
-    return mremap(new, sizeof(*new), sizeof(*new), MREMAP_MAYMOVE | MREMAP_FIXED, old) == MAP_FAILED
-               ? negative_errno()
-               : 0;
-}
-
-static void drop_old_feed(struct trace_client *client)
-{
-    client->old_feed_timer = sd_event_source_disable_unref(client->old_feed_timer);
-    feed_drain(client->old_feed);
-    feed_free(pointer_take(&client->old_feed));
-}
-
-static int on_old_feed_timer(sd_event_source *source, uint64_t now, void *userdata)
-{
-    drop_old_feed(userdata);
-    return 0;
-}
-
-static void hand_over(struct trace_client *client)
-{
-    struct resumption *resumption = client->resumption;
-    const struct trace_handlers *handlers = &client->sink.handlers;
-
-    client->old_feed->until_usec = client->feed->from_usec = sink_time_usec(&client->sink);
-    if (move_table(client->table, pointer_take(&resumption->table)) < 0)
-        handlers->unguarded(handlers->userdata, "its deny rules could not pass to a new tracer");
-    /* The old programs go with the last anchor, so only now. */
-    fd_close(&client->anchor_fd);
-    client->anchor_fd = fd_take(&resumption->anchor_fd);
-    if (timer_add(client->loop, &client->old_feed_timer, on_old_feed_timer, client) >= 0)
-        timer_set_in(client->old_feed_timer, OLD_FEED_LINGER_USEC);
-}
-
 static void conclude(struct trace_client *client)
 {
     struct sink *sink = &client->sink;
@@ -194,7 +141,8 @@ static void conclude(struct trace_client *client)
     bool anchored = is_anchored(client);
 
     if (anchored)
-        hand_over(client);
+        handover_make(client, pointer_take(&client->resumption->table),
+                      fd_take(&client->resumption->anchor_fd));
     resume_free(client);
     trace_client_drain(client);
     sink_report_gap(sink, "the tracer was away from %.3f s to %.3f s; %s", left,
@@ -309,7 +257,7 @@ static int take_ring(struct trace_client *client, const struct trace_reply *repl
     if (is_anchored(client))
         feed->from_usec = USEC_NEVER;
     else
-        drop_old_feed(client);
+        handover_drop_old_feed(client);
     return 0;
 }
 
@@ -389,7 +337,7 @@ void resume_begin(struct trace_client *client)
     bool unguarded = client->table && !is_anchored(client);
 
     client_disconnect(client);
-    drop_old_feed(client);
+    handover_drop_old_feed(client);
     feed_drain(client->feed);
     if (!client->finishing && !unguarded && (client->resumption = malloc(sizeof(first)))) {
         *client->resumption = first;

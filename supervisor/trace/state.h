@@ -1,4 +1,4 @@
-/* What client.c and resume.c share. */
+/* What the parts of the client share. */
 #pragma once
 
 #include "trace/client.h"
@@ -53,3 +53,7 @@ void resume_take_failure(struct trace_client *client, int code, const char *caus
 /* The job has a process that may be in no list so far. */
 void resume_note_newcomer(struct trace_client *client);
 void resume_free(struct trace_client *client);
+
+/* handover.c. The first takes over the new tracer's table and anchor. */
+void handover_make(struct trace_client *client, struct gate_table *table, int anchor_fd);
+void handover_drop_old_feed(struct trace_client *client);

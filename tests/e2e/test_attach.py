@@ -420,6 +420,7 @@ def test_paths_and_links_are_those_under_the_processs_own_root(halter, work, dri
     assert "wrote to /real/x" in job.finish().expect("rule", 137)["reason"]
 
 
+@as_user
 def test_orphans_are_looked_for_once_the_tracer_has_died(halter):
     socket_path = halter.folder / "tracer.sock"
     tracer = start_tracer(socket_path, halter.environment)

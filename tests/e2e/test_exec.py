@@ -186,6 +186,7 @@ def test_a_rule_on_each_process_ends_just_the_command(halter):
     assert box.names() == ["sleep"]
 
 
+@as_user
 def test_no_command_starts_outside_the_trace_and_the_job_is_not_held_up(halter):
     path = halter.folder / "tracer.sock"
     halter.environment["HALTER_TRACER_SOCKET"] = str(path)

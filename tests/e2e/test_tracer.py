@@ -3,7 +3,9 @@
 import os
 import re
 import shutil
+import signal
 import socket
+from pathlib import Path
 
 import pytest
 
@@ -11,8 +13,11 @@ from harness import processes
 from harness.halter import pick
 from harness.machine import AUTO, AUTO_AS_USER, on_drivers
 from harness.tracer import answers, start_tracer
+from harness.tracer_client import Answer, Client
 
 as_user = on_drivers(AUTO_AS_USER)
+CAP_SYS_ADMIN = 21
+EXPOSURE_TENTHS = 15
 UNITS = ["halter-tracer.socket", "halter-tracer.service", "halter.slice"]
 
 
@@ -142,16 +147,42 @@ def test_a_silent_or_garbled_client_does_not_hold_up_the_others(halter, private_
     tracer.terminate()
 
 
-def test_the_tracers_death_is_a_gap_and_limits_hold(halter, private_socket):
+def test_sighup_ends_the_tracer_once_it_has_no_job(halter, private_socket):
     tracer = start_tracer(private_socket, halter.environment)
-    running = halter.start_sh("--memory 64M", "echo ready; read _; exec hog 200")
+    running = halter.start_idle()
 
-    tracer.kill()
-    processes.wait_for(lambda: running.events("gap"), "the gap")
-    job = running.finish().expect("memory", 137)
+    tracer.send_signal(signal.SIGHUP)
 
-    assert "trace" in job.events("gap")[0]["reason"]
-    assert "trace" in job.degraded
+    assert halter.run("", "true").ok()["events"]["exec"] == 1
+    assert running.finish().ok()["events"]["gaps"] == 0
+    assert tracer.wait(processes.PATIENCE_SECONDS) == 0
+
+
+def test_the_programs_are_attached_only_around_jobs(halter, private_socket):
+    tracer = start_tracer(private_socket, halter.environment)
+
+    def links():
+        listing = processes.call(["ls", "-l", f"/proc/{tracer.pid}/fd"]).stdout
+        return [line for line in listing.splitlines() if re.search("bpf.link", line)]
+
+    running = halter.start_idle()
+    assert links()
+    running.finish().ok()
+    processes.wait_until_empty(links, "links")
+    tracer.terminate()
+
+
+def test_a_tracer_that_is_slow_to_load_says_so_and_is_waited_for(halter, private_socket):
+    slow = ["strace", "-f", "-o", "/dev/null", "-e", "inject=fsopen:delay_enter=2s"]
+    activate = "LISTEN_PID=$$ LISTEN_FDS=1 exec halter tracer --idle-exit 0 3<&0"
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener, Client() as client:
+        listener.bind(str(private_socket))
+        listener.listen()
+        client.connect(str(private_socket))
+        processes.spawn([*slow, "sh", "-c", activate], stdin=listener, env=halter.environment)
+
+        assert halter.run("--require trace", "true").ok()["events"]["exec"] == 1
+        assert client.hear().type == Answer.LOADING
 
 
 @as_user
@@ -167,6 +198,18 @@ def test_the_units_are_valid():
     verified = processes.call(["systemd-analyze", "verify", "--man=no", *UNITS])
 
     assert (verified.returncode, verified.stdout, verified.stderr) == (0, "", "")
+
+
+@pytest.mark.guest_only
+def test_the_service_stays_hardened_and_gives_up_what_it_no_longer_needs(halter):
+    halter.run("--require trace", "true").ok()
+    unit = "halter-tracer.service"
+    pid = processes.output("systemctl", "show", "--value", "--property=MainPID", unit).strip()
+    status = dict(line.split(":") for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+
+    assert "0" not in status["Uid"].split()
+    assert not int(status["CapPrm"], 16) & 1 << CAP_SYS_ADMIN
+    processes.output("systemd-analyze", "security", f"--threshold={EXPOSURE_TENTHS}", unit)
 
 
 @pytest.mark.guest_only

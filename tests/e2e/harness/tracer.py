@@ -3,6 +3,7 @@ import subprocess
 from pathlib import Path
 
 from harness import processes
+from harness.halter import Halter
 
 
 def answers(path: Path) -> bool:
@@ -26,3 +27,20 @@ def start_tracer(path: Path, environment: dict[str, str], *options: str) -> "sub
     processes.wait_for(lambda: answers(path) or tracer.poll() is not None, "the tracer to listen")
     assert tracer.poll() is None, f"the tracer did not start: {log.read_text()}"
     return tracer
+
+
+class OwnTracer:
+    """A tracer that serves one test's jobs alone, and that the test may kill and start again."""
+
+    def __init__(self, halter: Halter) -> None:
+        self.path = halter.folder / "tracer.sock"
+        halter.environment["HALTER_TRACER_SOCKET"] = str(self.path)
+        self.environment = halter.environment
+        self.start()
+
+    def start(self) -> None:
+        self.process = start_tracer(self.path, self.environment)
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.wait()

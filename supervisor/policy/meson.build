@@ -2,6 +2,7 @@ supervisor_sources += files(
   'compile.c',
   'destination.c',
   'engine.c',
+  'engine_samples.c',
   'match.c',
   'option_types.c',
   'options.c',

@@ -21,11 +21,10 @@ __noinline int trace_open(struct scratch *scratch, int dir_fd, __u64 name, __u64
     if (!(flags & O_PATH) && (flags & (O_ACCMODE | O_CREAT | O_TRUNC)))
         scratch->header.flags |= TRACE_WRITE;
     if (file) {
-        glimpse_take(scratch, file);
+        walk_start_at(scratch, file);
         if (glimpse_get(scratch, file, f_mode) & FMODE_WRITE)
             scratch->header.flags |= TRACE_WRITE;
-        walk_from(scratch, glimpse_get(scratch, file, f_path.mnt),
-                  glimpse_get(scratch, file, f_path.dentry));
+        walk_up(scratch);
         if (!scratch->walk_unrooted || !name) {
             part_end(scratch);
             __builtin_memcpy(record_end(scratch, PARTS_MAX), ".", 2);
@@ -103,7 +102,7 @@ __noinline int trace_failed_exec(struct scratch *scratch, int dir_fd)
     if (!scratch)
         return 0;
     record_begin(scratch, TRACE_EXEC);
-    part_add_path(scratch, base_of(AT_FDCWD, '.'));
+    part_add_base(scratch, AT_FDCWD, '.');
     parts_add_name(scratch, dir_fd, scratch->call.arguments[0]);
     part_end(scratch);
     part_end(scratch);

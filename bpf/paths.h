@@ -93,17 +93,18 @@ static long walk_step(__u32 index, struct scratch **context)
     return scratch->walk_ended = scratch->walk_unrooted || walk_is_at_root(scratch);
 }
 
-/* Adds the components of a kernel path, from the file up to the root. The part stays open. */
-__noinline int walk_from(struct scratch *scratch, __u64 mount, __u64 dentry)
+/*
+ * Adds the components of the path in `mount` and `dentry`, which may be none, from the file up to
+ * the root. The part stays open.
+ */
+__noinline int walk_up(struct scratch *scratch)
 {
     if (!scratch)
         return 0;
-    scratch->dentry = dentry;
-    scratch->mount = mount;
     scratch->walk_unrooted = 0;
-    scratch->walk_ended = dentry && walk_is_at_root(scratch);
-    if (dentry && !scratch->walk_ended) {
-        walk_enter_mount(scratch, (struct vfsmount *)mount);
+    scratch->walk_ended = scratch->dentry && walk_is_at_root(scratch);
+    if (scratch->dentry && !scratch->walk_ended) {
+        walk_enter_mount(scratch, (struct vfsmount *)scratch->mount);
         bpf_loop(TRACE_PATH_MAX, walk_step, &scratch, 0);
     }
     if (!scratch->walk_ended)
@@ -111,18 +112,25 @@ __noinline int walk_from(struct scratch *scratch, __u64 mount, __u64 dentry)
     return 0;
 }
 
-/* Takes the address of a struct path, or 0. */
-__noinline int walk_path(struct scratch *scratch, __u64 path_address)
+/* Leaves a glimpse of the file, until the walk begins. */
+static __always_inline void walk_start_at(struct scratch *scratch, struct file *file)
 {
-    struct path *path = (struct path *)path_address;
+    scratch->dentry = 0;
+    if (!file)
+        return;
+    glimpse_take(scratch, file);
+    scratch->mount = glimpse_get(scratch, file, f_path.mnt);
+    scratch->dentry = glimpse_get(scratch, file, f_path.dentry);
+}
 
+__noinline int part_add_file(struct scratch *scratch, __u64 file)
+{
     if (!scratch)
         return 0;
-    /* A read that fails leaves zeros, but takes a fault first. */
-    if (!path)
-        return walk_from(scratch, 0, 0);
-    bpf_probe_read_kernel(scratch->glimpse, 2 * sizeof(void *), path);
-    return walk_from(scratch, glimpse_get(scratch, path, mnt), glimpse_get(scratch, path, dentry));
+    walk_start_at(scratch, (struct file *)file);
+    walk_up(scratch);
+    part_end(scratch);
+    return 0;
 }
 
 static __always_inline struct file *file_of(int fd)
@@ -136,29 +144,25 @@ static __always_inline struct file *file_of(int fd)
     return file;
 }
 
-static __always_inline __u64 path_of(struct file *file)
+/* Adds the folder that a name starts from, given the name's first character. */
+__noinline int part_add_base(struct scratch *scratch, int dir_fd, int first)
 {
-    return file ? (__u64)file + bpf_core_field_offset(struct file, f_path) : 0;
-}
-
-/* The folder that a name starts from, given the name's first character. */
-static __always_inline __u64 base_of(int dir_fd, char first)
-{
+    if (!scratch)
+        return 0;
     if (first != '/' && dir_fd != AT_FDCWD)
-        return path_of(file_of(dir_fd));
+        return part_add_file(scratch, (__u64)file_of(dir_fd));
 
-    struct task_struct *task = (struct task_struct *)bpf_get_current_task();
-    __u64 fs = (__u64)BPF_CORE_READ(task, fs);
+    const struct fs_struct *fs = bpf_get_current_task_btf()->fs;
 
-    if (first == '/')
-        return fs + bpf_core_field_offset(struct fs_struct, root);
-    return fs + bpf_core_field_offset(struct fs_struct, pwd);
-}
-
-static __always_inline void part_add_path(struct scratch *scratch, __u64 path)
-{
-    walk_path(scratch, path);
+    scratch->mount = (__u64)fs->pwd.mnt;
+    scratch->dentry = (__u64)fs->pwd.dentry;
+    if (first == '/') {
+        scratch->mount = (__u64)fs->root.mnt;
+        scratch->dentry = (__u64)fs->root.dentry;
+    }
+    walk_up(scratch);
     part_end(scratch);
+    return 0;
 }
 
 /* Adds two parts: the base, and the name that the program passed. */
@@ -169,7 +173,7 @@ __noinline int parts_add_name(struct scratch *scratch, int dir_fd, __u64 name)
     if (!scratch)
         return 0;
     bpf_probe_read_user(&first, 1, (void *)name);
-    part_add_path(scratch, base_of(dir_fd, first));
+    part_add_base(scratch, dir_fd, first);
 
     /* One byte more than the kernel takes, to tell a name that fits from one that was cut. */
     long size =

@@ -58,13 +58,13 @@ __noinline int parts_add_program(struct scratch *scratch, __u64 program_address)
         name = split_descriptor_path(name, &dir_fd);
     } else {
         /* The descriptor may have closed on exec; the program's own file says it all. */
-        part_add_path(scratch, path_of(BPF_CORE_READ(program, file)));
+        part_add_file(scratch, (__u64)BPF_CORE_READ(program, file));
         *record_end(scratch, PARTS_MAX) = '\0';
         scratch->length++;
         part_end(scratch);
         return 0;
     }
-    part_add_path(scratch, base_of(dir_fd, first));
+    part_add_base(scratch, dir_fd, first);
 
     long size = bpf_probe_read_kernel_str(record_end(scratch, PARTS_MAX), TRACE_PATH_MAX, name);
     if (size > 0)
@@ -118,7 +118,7 @@ __noinline int part_add_script(struct scratch *scratch, __u64 program_address)
     if (BPF_CORE_READ(program, interp) != BPF_CORE_READ(program, filename))
         bpf_loop(1 << 20, find_script, &scratch, 0);
     if (scratch->mount)
-        walk_path(scratch, path_of((struct file *)scratch->mount));
+        return part_add_file(scratch, scratch->mount);
     part_end(scratch);
     return 0;
 }
@@ -134,9 +134,9 @@ __noinline int record_build_exec(struct scratch *scratch, __u64 program_address)
         return 0;
     scratch->call.result = 0;
     record_begin(scratch, TRACE_EXEC);
-    part_add_path(scratch, base_of(AT_FDCWD, '.'));
+    part_add_base(scratch, AT_FDCWD, '.');
     parts_add_program(scratch, program_address);
-    part_add_path(scratch, path_of(BPF_CORE_READ(program, file)));
+    part_add_file(scratch, (__u64)BPF_CORE_READ(program, file));
     part_add_script(scratch, program_address);
 
     if (size > TRACE_ARGUMENTS_MAX)

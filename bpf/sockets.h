@@ -113,7 +113,7 @@ __noinline int trace_connect(struct scratch *scratch, __u64 name, __u64 length, 
     scratch->length = (__u32)length;
     part_end(scratch);
     if (address->family == AF_UNIX && address->path[0])
-        part_add_path(scratch, base_of(AT_FDCWD, address->path[0]));
+        part_add_base(scratch, AT_FDCWD, address->path[0]);
     return record_emit(scratch);
 }
 

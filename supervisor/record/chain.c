@@ -37,9 +37,13 @@ struct value value_of_column(sqlite3_stmt *statement, int column)
     return value_bytes(type, bytes ? bytes : "", (size_t)sqlite3_column_bytes(statement, column));
 }
 
-int values_insert(sqlite3_stmt *statement, const struct value *values, size_t count)
+int values_insert(sqlite3_stmt *statement, const struct value *values, size_t count,
+                  const struct value *bound)
 {
     for (int at = 1; at <= (int)count; at++, values++) {
+        if (bound && !values->bytes && bound[at - 1].type == values->type &&
+            bound[at - 1].number == values->number)
+            continue;
         if (values->type == SQLITE_INTEGER)
             sqlite3_bind_int64(statement, at, (sqlite3_int64)values->number);
         else if (values->type == SQLITE_TEXT)
@@ -190,7 +194,7 @@ int chain_write(struct chain *chain, sqlite3 *db, const char *summary, bool fina
     link_values(&next, values);
     values[LINK_HASHED_COLUMNS] = value_bytes(SQLITE_BLOB, next.hash, HASH_BYTES);
     values[LINK_MARKS_COLUMN] = value_bytes(SQLITE_BLOB, buffer_text(&marks), marks.length);
-    if (values_insert(insert, values, ARRAY_SIZE(values)) < 0)
+    if (values_insert(insert, values, ARRAY_SIZE(values), NULL) < 0)
         return database_failure(db, error);
     chain_resume(chain, &next);
     return 0;

@@ -33,8 +33,9 @@ struct value {
 struct value value_number(uint64_t number);
 struct value value_bytes(int type, const void *bytes, size_t length);
 struct value value_of_column(sqlite3_stmt *statement, int column);
-/* Runs an INSERT with these values. */
-int values_insert(sqlite3_stmt *statement, const struct value *values, size_t count);
+/* Runs an INSERT with these values. Given those of its last run, it binds only what differs. */
+int values_insert(sqlite3_stmt *statement, const struct value *values, size_t count,
+                  const struct value *bound);
 
 struct link {
     uint64_t id;

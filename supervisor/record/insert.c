@@ -26,6 +26,7 @@ struct inserter {
     sqlite3_stmt *statements[TABLE_COUNT];
     sqlite3_stmt *group_statement;
     struct value group[GROUP_EVENTS * EVENT_COLUMNS]; /* events that are in the chain already */
+    struct value bound[GROUP_EVENTS * EVENT_COLUMNS]; /* the group before */
     size_t group_length;
     struct recall texts;
     /* By pid. An actor that is pushed out just gets a second row. */
@@ -70,11 +71,11 @@ void inserter_free(struct inserter *inserter)
 }
 
 static int execute(struct inserter *inserter, sqlite3_stmt **statement, const char *sql,
-                   const struct value *values, size_t count)
+                   const struct value *values, size_t count, const struct value *bound)
 {
     int r = *statement ? 0 : database_prepare(inserter->db, sql, statement, inserter->error);
 
-    if (r == 0 && values_insert(*statement, values, count) < 0)
+    if (r == 0 && values_insert(*statement, values, count, bound) < 0)
         return database_failure(inserter->db, inserter->error);
     return r;
 }
@@ -89,23 +90,26 @@ static int flush_events(struct inserter *inserter)
     if (length < ARRAY_SIZE(inserter->group)) {
         for (size_t at = 0; r == 0 && at < length; at += EVENT_COLUMNS)
             r = execute(inserter, &inserter->statements[TABLE_EVENTS], inserts[TABLE_EVENTS],
-                        inserter->group + at, EVENT_COLUMNS);
+                        inserter->group + at, EVENT_COLUMNS, NULL);
         return r;
     }
     for (size_t i = 0; !inserter->group_statement && i < GROUP_EVENTS; i++)
         buffer_add_text(&sql, i == 0 ? inserts[TABLE_EVENTS] : "," EVENT_VALUES);
-    return sql.failed
-               ? error_memory(inserter->error)
-               : execute(inserter, &inserter->group_statement, sql.data, inserter->group, length);
+    if (sql.failed)
+        return error_memory(inserter->error);
+    r = execute(inserter, &inserter->group_statement, sql.data, inserter->group, length,
+                inserter->group_statement ? inserter->bound : NULL);
+    memcpy(inserter->bound, inserter->group, sizeof(inserter->bound));
+    return r;
 }
 
 /* These return the new row, or a negative errno. */
 static int64_t insert(struct inserter *inserter, enum table table, const struct value *values,
                       size_t count)
 {
-    int r = inserter->encoded.failed
-                ? error_memory(inserter->error)
-                : execute(inserter, &inserter->statements[table], inserts[table], values, count);
+    int r = inserter->encoded.failed ? error_memory(inserter->error)
+                                     : execute(inserter, &inserter->statements[table],
+                                               inserts[table], values, count, NULL);
 
     if (r < 0)
         return r;

@@ -43,7 +43,8 @@ static const char *walked_path(struct buffer *out, struct part walk)
         path_extend(out, walk.data + start, end - start);
         end = start;
     }
-    path_extend(out, "", 0);
+    if (out->length == 0)
+        buffer_add(out, "/", 1);
     return buffer_text(out);
 }
 

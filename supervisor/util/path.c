@@ -5,26 +5,28 @@
 void path_extend(struct buffer *path, const char *name, size_t length)
 {
     const char *end = name + length;
+    /* Every event's path comes this way, so the room is made once. */
+    char *to = buffer_reserve(path, length + 1);
 
+    if (!to)
+        return;
     if (path->length == 1)
-        buffer_truncate(path, 0);
+        to--;
     while (name < end) {
-        const char *slash = memchr(name, '/', (size_t)(end - name));
-        size_t size = (size_t)((slash ? slash : end) - name);
+        char *slash = to;
 
-        if (size == 2 && name[0] == '.' && name[1] == '.') {
-            const char *last = memrchr(buffer_text(path), '/', path->length);
-
-            if (last)
-                buffer_truncate(path, (size_t)(last - path->data));
-        } else if (size > 1 || (size == 1 && name[0] != '.')) {
-            buffer_add(path, "/", 1);
-            buffer_add(path, name, size);
-        }
-        name += size + (slash != NULL);
+        for (*to++ = '/'; name < end && *name != '/';)
+            *to++ = *name++;
+        name += name < end;
+        if (to - slash == 3 && slash[1] == '.' && slash[2] == '.')
+            to = memrchr(path->data, '/', (size_t)(slash - path->data)) ?: slash;
+        else if (to - slash == 1 || (to - slash == 2 && slash[1] == '.'))
+            to = slash;
     }
-    if (path->length == 0)
-        buffer_add(path, "/", 1);
+    if (to == path->data)
+        *to++ = '/';
+    *to = '\0';
+    path->length = (size_t)(to - path->data);
 }
 
 const char *path_within(const char *path, const char *directory)

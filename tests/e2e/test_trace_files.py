@@ -26,6 +26,24 @@ def trace(halter, program, calls):
     return [e for e in job.events(comm=program) if e["kind"] not in ("exec", "exit")]
 
 
+def test_names_are_whole_whether_or_not_they_fit_in_their_dentry(halter, work):
+    paths = [work / ("d" * length) / ("f" * length) for length in (*range(1, 50), 255)]
+    for path in paths:
+        path.parent.mkdir()
+        path.touch()
+
+    job = halter.run("", "filecalls", *(word for path in paths for word in ("open", path))).ok()
+
+    assert pick(job.events("open"), "path") == [str(path) for path in paths]
+
+
+def test_a_call_that_a_seccomp_filter_refuses_is_recorded(halter, inner):
+    """It never reaches the kernel's function for it, so a hook there would miss it."""
+    job = halter.run("--sandbox", "filecalls", "open_by_handle_at", AT_FDCWD, inner)
+
+    assert pick(job.events("open"), "errno") == ["EPERM"]
+
+
 @both_widths
 def test_every_call_that_opens_is_recorded(halter, work, inner, program):
     for name in "abcd":

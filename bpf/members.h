@@ -230,6 +230,21 @@ static __always_inline void header_fill(struct trace_header *header, const struc
     __builtin_memcpy(header->comm, __builtin_assume_aligned(leader->comm, 4), sizeof(header->comm));
 }
 
+/* An eighth of a ring. */
+#define ANNOUNCE_BYTES (512 << 10)
+
+/* By default only a reader that has asked for the next record is woken, and one that rests is not.
+ */
+static __always_inline __u64 wakeup_for(struct trace_job *job, const struct trace_header *record,
+                                        __u64 size)
+{
+    job->unannounced += size;
+    if (job->unannounced < ANNOUNCE_BYTES && record->type < TRACE_MOVED)
+        return 0;
+    job->unannounced = 0;
+    return BPF_RB_FORCE_WAKEUP;
+}
+
 /* Returns whether the record is in the ring. */
 static __always_inline bool job_deliver(struct trace_job *job, const struct task_struct *task,
                                         struct trace_header *record, __u64 size)
@@ -239,11 +254,7 @@ static __always_inline bool job_deliver(struct trace_job *job, const struct task
     record->pid = pid_within(task, job->pid_namespace);
     record->ppid = pid_within(task->real_parent, job->pid_namespace);
     record->lost = (__u32)job->lost;
-    /*
-     * The default wake-up fires only when the reader has caught up. The supervisor rests between
-     * reads, so a flood costs one wake-up a rest.
-     */
-    if (ring && bpf_ringbuf_output(ring, record, size, 0) == 0)
+    if (ring && bpf_ringbuf_output(ring, record, size, wakeup_for(job, record, size)) == 0)
         return true;
     if (record->type != TRACE_FORK && record->type != TRACE_WAITING &&
         record->type != TRACE_ENTERED)

@@ -37,6 +37,7 @@ struct trace_job {
     __u64 lost_forks;  /* children that could not be followed */
     __u64 root_dentry; /* where paths end: the root that the job first ran under */
     __u64 root_mount;
+    __u64 unannounced; /* roughly the bytes sent since the reader was last woken for them */
     struct trace_cgroup cgroup; /* if the job is whatever this cgroup holds */
 };
 
@@ -81,7 +82,8 @@ enum trace_type {
     TRACE_CONNECT,  /* a struct sockaddr, then the base of a Unix socket's path */
     TRACE_IO_URING, /* no parts */
     TRACE_WITHHELD, /* no parts */
-    TRACE_MOVED,    /* the path of the cgroup that the process was moved to */
+    /* From here on they are urgent, and wake a reader that is resting. */
+    TRACE_MOVED, /* the path of the cgroup that the process was moved to */
     /* These go to the job whose rule it is, besides the record of the call itself. */
     TRACE_DENIED_EXEC,    /* as TRACE_EXEC; no parts if they are withheld */
     TRACE_DENIED_CONNECT, /* a struct sockaddr_in6 */

@@ -76,8 +76,8 @@ int rules_enforce(struct supervisor *supervisor, struct error *error)
     for (size_t i = 0; i < rules->count; i++)
         monitor->responds_to_events |=
             subject_is_traced(rules->items[i]->subject) && rules->items[i]->action != ACTION_DENY;
-    if (supervisor->trace && (monitor->responds_to_events || supervisor->deny.compiler.table))
-        trace_client_hurry(supervisor->trace, monitor->responds_to_events);
+    if (supervisor->trace && monitor->responds_to_events)
+        trace_client_hurry(supervisor->trace);
     return deny_update(supervisor, error);
 }
 

@@ -16,6 +16,10 @@
 #define KEPT_BUFFER_MAX_BYTES MIB
 /* Between transactions, so that a busy job makes few and large ones. */
 #define REST_USEC (20 * USEC_PER_MSEC)
+/* A transaction costs as much as some 300 rows, so a steady stream of calls is left to gather. */
+#define STREAM_EVENTS 100
+#define STREAM_REST_USEC (250 * USEC_PER_MSEC)
+#define STREAM_MAX_BYTES (512 * KIB)
 #define RETRY_USEC USEC_PER_SEC
 /* A record this young and small has had no checkpoint, and the kernel has written none of it. */
 #define NEW_USEC USEC_PER_SEC
@@ -24,7 +28,9 @@
 struct load {
     struct buffer batch;
     struct buffer summary;
-    bool final; /* the summary has the verdict */
+    bool final;    /* the summary has the verdict */
+    bool pressing; /* it has more than calls on files and processes, and someone may be looking for
+                      it */
     uint64_t events;
 };
 
@@ -46,7 +52,8 @@ struct record_writer {
     uint64_t attempts;
     unsigned hurrying; /* how many callers are waiting for the thread */
     bool busy;
-    bool resting; /* it looks for work by itself afterwards */
+    bool resting;   /* it looks for work by itself afterwards */
+    bool gathering; /* that rest is the long one */
     bool closing;
     int failure;
     struct error failure_error;
@@ -87,6 +94,8 @@ static void attempt(struct record_writer *writer)
         buffer_clear(&writer->writing.summary);
     }
     pthread_mutex_lock(&writer->lock);
+    writer->gathering = r == 0 && writer->writing.events >= STREAM_EVENTS;
+    writer->writing.pressing = false;
     writer->writing.events = r < 0 ? writer->writing.events : 0;
     writer->overflow = inserter_state(writer->inserter)->overflow;
     writer->busy = r < 0;
@@ -102,16 +111,27 @@ static bool has_work(const struct record_writer *writer)
     return writer->busy || !load_is_empty(&writer->waiting);
 }
 
+static bool can_wait(const struct load *load)
+{
+    return !load->pressing && load->summary.length == 0 && load->batch.length < STREAM_MAX_BYTES;
+}
+
 static void rest(struct record_writer *writer)
 {
-    uint64_t end = clock_now_usec() + (writer->failure ? RETRY_USEC : REST_USEC);
-    struct timespec deadline = {(time_t)(end / USEC_PER_SEC), (long)(end % USEC_PER_SEC * 1000)};
+    uint64_t start = clock_now_usec();
 
     writer->resting = true;
-    while (!writer->closing && !writer->hurrying &&
-           pthread_cond_clockwait(&writer->wake, &writer->lock, CLOCK_MONOTONIC, &deadline) == 0)
-        continue;
-    writer->resting = false;
+    for (int r = 0; r == 0 && !writer->closing && !writer->hurrying;) {
+        writer->gathering &= can_wait(&writer->waiting);
+
+        uint64_t length = writer->gathering ? STREAM_REST_USEC : REST_USEC;
+        uint64_t end = start + (writer->failure ? RETRY_USEC : length);
+        struct timespec deadline = {(time_t)(end / USEC_PER_SEC),
+                                    (long)(end % USEC_PER_SEC * 1000)};
+
+        r = pthread_cond_clockwait(&writer->wake, &writer->lock, CLOCK_MONOTONIC, &deadline);
+    }
+    writer->resting = writer->gathering = false;
 }
 
 static void *write_until_closed(void *argument)
@@ -208,6 +228,7 @@ bool record_add_event(struct record_writer *writer, const struct event *event)
                  batch_add_event(batch, event) == 0;
 
     writer->waiting.events += added && event->kind != EVENT_FORK;
+    writer->waiting.pressing |= event->kind >= EVENT_CONNECT;
     pthread_mutex_unlock(&writer->lock);
     return added;
 }
@@ -253,6 +274,7 @@ bool record_add_output(struct record_writer *writer, int stream, const char *dat
     bool added = (batch->length < BACKLOG_MAX_BYTES || !writer->failure) &&
                  batch_add_output(batch, stream, data, length) == 0;
 
+    writer->waiting.pressing = true;
     pthread_cond_signal(&writer->wake);
     pthread_mutex_unlock(&writer->lock);
     return added;
@@ -275,7 +297,8 @@ void record_set_summary(struct record_writer *writer, const json_t *summary)
 void record_flush(struct record_writer *writer)
 {
     pthread_mutex_lock(&writer->lock);
-    if (has_work(writer) && !writer->resting)
+    if (has_work(writer) &&
+        (!writer->resting || (writer->gathering && !can_wait(&writer->waiting))))
         pthread_cond_signal(&writer->wake);
     pthread_mutex_unlock(&writer->lock);
 }

@@ -296,10 +296,10 @@ int trace_client_add_cgroup(struct trace_client *client, int dir_fd, unsigned hi
     return r;
 }
 
-void trace_client_hurry(struct trace_client *client, bool keep_written_paths)
+void trace_client_hurry(struct trace_client *client)
 {
     client->sink.hurried = true;
-    client->sink.decoder.keeps_written_paths = keep_written_paths;
+    client->sink.decoder.keeps_written_paths = true;
 }
 
 bool trace_client_is_fed(const struct trace_client *client)

@@ -39,8 +39,8 @@ void trace_client_set_origin(struct trace_client *client, uint64_t origin_usec);
 /* Gets the table of deny rules that the kernel applies to the job. It may be called again. */
 int trace_client_open_gate(struct trace_client *client, bool for_connects,
                            struct gate_table **table, struct error *error);
-/* For a job with rules: reads events sooner and, if asked, gives them their `written_path`. */
-void trace_client_hurry(struct trace_client *client, bool keep_written_paths);
+/* For rules that respond to events: reads those sooner, and gives them their `written_path`. */
+void trace_client_hurry(struct trace_client *client);
 
 /* False from when the tracer has died and taken its programs along, until the trace resumes. */
 bool trace_client_is_fed(const struct trace_client *client);

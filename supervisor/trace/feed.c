@@ -8,6 +8,9 @@
 
 /* The rest between reads. Waking for each event would cost the job more than tracing it does. */
 #define REST_USEC (10 * USEC_PER_MSEC)
+/* A read with cold caches costs as much as some 50 records do. */
+#define BUSY_RECORDS 32
+#define BUSY_REST_USEC (50 * USEC_PER_MSEC)
 #define HURRIED_REST_USEC USEC_PER_MSEC
 /* Some 2 ms of work, after which the loop gets a turn: a flood must not delay a timeout. */
 #define BATCH_RECORDS 4096
@@ -89,6 +92,15 @@ static bool on_record(void *userdata, const void *data, size_t size)
     return --feed->budget > 0;
 }
 
+static uint64_t rest_usec(const struct feed *feed, size_t count)
+{
+    if (count >= BATCH_RECORDS)
+        return 0;
+    if (feed->sink->hurried)
+        return HURRIED_REST_USEC;
+    return count >= BUSY_RECORDS ? BUSY_REST_USEC : REST_USEC;
+}
+
 /* Returns how many records were read. */
 static size_t read_ring(struct feed *feed, size_t budget)
 {
@@ -98,38 +110,41 @@ static size_t read_ring(struct feed *feed, size_t budget)
         return 0;
     sink->reading = true;
     feed->budget = budget;
-    ring_reader_consume(&feed->ring, on_record, feed);
+
+    int r = ring_reader_consume(&feed->ring, on_record, feed);
+
+    if (r < 0 && !feed->stalled)
+        sink_report_gap(sink, "the ring buffer cannot be read for now: %s", strerror(-r));
+    feed->stalled = r < 0;
     sink->handlers.drained(sink->handlers.userdata);
     sink->reading = false;
     return budget - feed->budget;
 }
 
-static void read_and_rest(struct feed *feed)
+static void read_and_rest(struct feed *feed, size_t budget)
 {
-    size_t count = read_ring(feed, BATCH_RECORDS);
-    uint64_t rest_usec = feed->sink->hurried ? HURRIED_REST_USEC : REST_USEC;
+    size_t count = read_ring(feed, budget);
 
-    sd_event_source_set_enabled(feed->ring_source, count > 0 ? SD_EVENT_OFF : SD_EVENT_ON);
-    if (count > 0)
-        timer_set_in(feed->rest_timer, count == BATCH_RECORDS ? 0 : rest_usec);
+    if (count > 0 || !ring_reader_listen(&feed->ring))
+        timer_set_in(feed->rest_timer, rest_usec(feed, count));
 }
 
 static int on_ring_ready(sd_event_source *source, int fd, uint32_t events, void *userdata)
 {
-    read_and_rest(userdata);
+    read_and_rest(userdata, BATCH_RECORDS);
     return 0;
 }
 
 static int on_rest_over(sd_event_source *source, uint64_t now, void *userdata)
 {
-    read_and_rest(userdata);
+    read_and_rest(userdata, BATCH_RECORDS);
     return 0;
 }
 
 void feed_drain(struct feed *feed)
 {
-    if (feed)
-        read_ring(feed, DRAIN_RECORDS);
+    if (feed && !feed->sink->reading)
+        read_and_rest(feed, DRAIN_RECORDS);
 }
 
 void feed_report_losses(struct feed *feed, const struct trace_losses *losses)
@@ -166,7 +181,8 @@ int feed_open(struct feed **result, struct sink *sink, sd_event *loop, int ring_
     if (r >= 0)
         r = timer_add(loop, &feed->rest_timer, on_rest_over, feed);
     if (r >= 0)
-        r = sd_event_add_io(loop, &feed->ring_source, ring_fd, EPOLLIN, on_ring_ready, feed);
+        r = sd_event_add_io(loop, &feed->ring_source, ring_fd, EPOLLIN | EPOLLET, on_ring_ready,
+                            feed);
     if (r < 0) {
         feed_free(feed);
         return error_system(error, r, "cannot read the tracer's ring buffer");

@@ -23,6 +23,7 @@ struct feed {
     sd_event_source *ring_source;
     sd_event_source *rest_timer;
     size_t budget;
+    bool stalled;
     struct trace_losses reported;
     /* The stretch of the job's time that it speaks for. Denials are passed on from any. */
     uint64_t from_usec, until_usec;

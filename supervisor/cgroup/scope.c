@@ -135,7 +135,8 @@ int scope_enter(const struct cgroup_request *request, struct error *error)
 
     r = request_start(bus, request, start.unit, &bus_error);
     /* It left the bus, before or after it had acted. The bus keeps a new call for its return. */
-    if (sd_bus_error_has_name(&bus_error, SD_BUS_ERROR_NO_REPLY)) {
+    for (uint64_t deadline = clock_now_usec() + BUS_TIMEOUT_USEC;
+         sd_bus_error_has_name(&bus_error, SD_BUS_ERROR_NO_REPLY) && clock_now_usec() < deadline;) {
         sd_bus_error_free(&bus_error);
         r = request_start(bus, request, start.unit, &bus_error);
         r = sd_bus_error_has_name(&bus_error, MANAGER ".UnitExists") ? 0 : r;

@@ -2,20 +2,18 @@
 #include "record/insert.h"
 
 #include "record/batch.h"
+#include "record/group.h"
 #include "record/novelty.h"
 #include "util/text.h"
 
 #define ACTOR_SLOTS 1024
 #define SIZE_CHECK_BYTES (64 * KIB)
 #define EVENT_COLUMNS 8
-#define EVENT_VALUES "(NULL,?,?,?,?,?,?,?,?)"
-/* Starting a statement, which opens the table and its indexes, costs more than the row does. */
-#define GROUP_EVENTS 32
 
 static const char *const inserts[TABLE_COUNT] = {
     [TABLE_STRINGS] = "INSERT INTO strings VALUES(NULL,?)",
     [TABLE_ACTORS] = "INSERT INTO actors VALUES(NULL,?,?,?,?)",
-    [TABLE_EVENTS] = ("INSERT INTO event_rows VALUES" EVENT_VALUES),
+    [TABLE_EVENTS] = "INSERT INTO event_rows VALUES(NULL,?,?,?,?,?,?,?,?)",
     [TABLE_SAMPLES] = "INSERT INTO sample_rows VALUES(NULL,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
     [TABLE_OUTPUT] = "INSERT INTO output VALUES(NULL,?,?)",
     [TABLE_PROCESSES] = "INSERT INTO process_rows VALUES(?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
@@ -24,10 +22,7 @@ static const char *const inserts[TABLE_COUNT] = {
 struct inserter {
     sqlite3 *db;
     sqlite3_stmt *statements[TABLE_COUNT];
-    sqlite3_stmt *group_statement;
-    struct value group[GROUP_EVENTS * EVENT_COLUMNS]; /* events that are in the chain already */
-    struct value bound[GROUP_EVENTS * EVENT_COLUMNS]; /* the group before */
-    size_t group_length;
+    struct row_group strings, events; /* these rows are in the chain already */
     struct recall texts;
     /* By pid. An actor that is pushed out just gets a second row. */
     struct {
@@ -52,6 +47,11 @@ struct inserter *inserter_new(sqlite3 *db, uint64_t max_bytes)
     if (inserter) {
         inserter->db = db;
         inserter->max_bytes = max_bytes;
+        inserter->strings.db = inserter->events.db = db;
+        inserter->strings.insert = inserts[TABLE_STRINGS];
+        inserter->strings.columns = 1;
+        inserter->events.insert = inserts[TABLE_EVENTS];
+        inserter->events.columns = EVENT_COLUMNS;
         inserter->texts.neighbour = sqlite3_db_filename(db, "main");
     }
     return inserter;
@@ -63,56 +63,33 @@ void inserter_free(struct inserter *inserter)
         return;
     for (size_t table = 0; table < TABLE_COUNT; table++)
         statement_free(&inserter->statements[table]);
-    statement_free(&inserter->group_statement);
+    row_group_free(&inserter->strings);
+    row_group_free(&inserter->events);
     recall_clear(&inserter->texts);
     buffer_free(&inserter->encoded);
     chain_free(&inserter->chain);
     free(inserter);
 }
 
-static int execute(struct inserter *inserter, sqlite3_stmt **statement, const char *sql,
-                   const struct value *values, size_t count, const struct value *bound)
+static int flush_groups(struct inserter *inserter)
 {
-    int r = *statement ? 0 : database_prepare(inserter->db, sql, statement, inserter->error);
+    int r = row_group_flush(&inserter->strings, inserter->error);
 
-    if (r == 0 && values_insert(*statement, values, count, bound) < 0)
-        return database_failure(inserter->db, inserter->error);
-    return r;
-}
-
-static int flush_events(struct inserter *inserter)
-{
-    cleanup_buffer struct buffer sql = {0};
-    size_t length = inserter->group_length;
-    int r = 0;
-
-    inserter->group_length = 0;
-    if (length < ARRAY_SIZE(inserter->group)) {
-        for (size_t at = 0; r == 0 && at < length; at += EVENT_COLUMNS)
-            r = execute(inserter, &inserter->statements[TABLE_EVENTS], inserts[TABLE_EVENTS],
-                        inserter->group + at, EVENT_COLUMNS, NULL);
-        return r;
-    }
-    for (size_t i = 0; !inserter->group_statement && i < GROUP_EVENTS; i++)
-        buffer_add_text(&sql, i == 0 ? inserts[TABLE_EVENTS] : "," EVENT_VALUES);
-    if (sql.failed)
-        return error_memory(inserter->error);
-    r = execute(inserter, &inserter->group_statement, sql.data, inserter->group, length,
-                inserter->group_statement ? inserter->bound : NULL);
-    memcpy(inserter->bound, inserter->group, sizeof(inserter->bound));
-    return r;
+    return r < 0 ? r : row_group_flush(&inserter->events, inserter->error);
 }
 
 /* These return the new row, or a negative errno. */
 static int64_t insert(struct inserter *inserter, enum table table, const struct value *values,
                       size_t count)
 {
-    int r = inserter->encoded.failed ? error_memory(inserter->error)
-                                     : execute(inserter, &inserter->statements[table],
-                                               inserts[table], values, count, NULL);
+    sqlite3_stmt **statement = &inserter->statements[table];
+    int r =
+        *statement ? 0 : database_prepare(inserter->db, inserts[table], statement, inserter->error);
 
-    if (r < 0)
-        return r;
+    if (r < 0 || inserter->encoded.failed)
+        return r < 0 ? r : error_memory(inserter->error);
+    if (values_insert(*statement, values, count, NULL) < 0)
+        return database_failure(inserter->db, inserter->error);
     chain_add(&inserter->chain, table, values, count);
     return sqlite3_last_insert_rowid(inserter->db);
 }
@@ -134,14 +111,33 @@ static struct value unless_zero(int64_t number)
     return value_number(number ? (uint64_t)number : UNMEASURED);
 }
 
+/* `text` must last until the next flush_groups. */
+static int64_t insert_string(struct inserter *inserter, const char *text)
+{
+    struct value value = encoded_text(inserter, text);
+    /* Encoding only ever lengthens a text. One that it has changed cannot wait in the buffer. */
+    bool is_plain = value.length == strlen(text);
+
+    if (inserter->encoded.failed)
+        return error_memory(inserter->error);
+    if (is_plain)
+        value.bytes = text;
+    chain_add(&inserter->chain, TABLE_STRINGS, &value, 1);
+
+    int r = row_group_add(&inserter->strings, &value, inserter->error);
+
+    if (r == 0 && !is_plain)
+        r = row_group_flush(&inserter->strings, inserter->error);
+    return r < 0 ? r : (int64_t)inserter->chain.last_rows[TABLE_STRINGS];
+}
+
 /* A string that cannot be remembered is simply stored again next time. */
 static int64_t string_row(struct inserter *inserter, struct intern_entry *known, const char *text)
 {
     if (known && known->value)
         return known->value;
 
-    struct value value = encoded_text(inserter, text);
-    int64_t row = insert(inserter, TABLE_STRINGS, &value, 1);
+    int64_t row = insert_string(inserter, text);
 
     if (known && row > 0 && row <= UINT32_MAX)
         known->value = (uint32_t)row;
@@ -165,7 +161,7 @@ static int64_t actor_row(struct inserter *inserter, const struct actor *actor)
     return inserter->actors[slot].row;
 }
 
-/* `data` must last until the next flush_events. */
+/* `data` must last until the next flush_groups. */
 static int64_t store_event(struct inserter *inserter, const char *data, size_t size)
 {
     struct event_item item;
@@ -195,9 +191,7 @@ static int64_t store_event(struct inserter *inserter, const char *data, size_t s
         unless_zero(event_is_novel(&inserter->texts, &item, known, file, detail))};
 
     chain_add(&inserter->chain, TABLE_EVENTS, values, EVENT_COLUMNS);
-    memcpy(inserter->group + inserter->group_length, values, sizeof(values));
-    inserter->group_length += EVENT_COLUMNS;
-    return inserter->group_length == ARRAY_SIZE(inserter->group) ? flush_events(inserter) : 0;
+    return row_group_add(&inserter->events, values, inserter->error);
 }
 
 /* The first event that is left out has a gap in its place. The journal reports the rest. */
@@ -216,7 +210,7 @@ static int64_t leave_out(struct inserter *inserter, const struct event_item *ite
     int64_t r = store_event(inserter, gap.data + sizeof(struct item_header),
                             gap.length - sizeof(struct item_header));
 
-    return r < 0 ? r : flush_events(inserter);
+    return r < 0 ? r : flush_groups(inserter);
 }
 
 static int64_t insert_event(struct inserter *inserter, const char *data, size_t size)
@@ -324,7 +318,7 @@ static int insert_batch(struct inserter *inserter, const struct buffer *batch)
         if (r >= 0)
             r = handlers[header.type](inserter, batch->data + at + sizeof(header), header.size);
     }
-    return r < 0 ? (int)r : flush_events(inserter);
+    return r < 0 ? (int)r : flush_groups(inserter);
 }
 
 int inserter_commit(struct inserter *inserter, const struct buffer *batch, const char *summary,
@@ -348,7 +342,7 @@ int inserter_commit(struct inserter *inserter, const struct buffer *batch, const
     recall_clear(&inserter->texts);
     memset(inserter->actors, 0, sizeof(inserter->actors));
     buffer_clear(&inserter->encoded);
-    inserter->group_length = 0;
+    inserter->strings.length = inserter->events.length = 0;
     chain_resume(&inserter->chain, &inserter->done.head);
     inserter->overflow = inserter->done.overflow;
     inserter->full = inserter->overflow.total > 0;

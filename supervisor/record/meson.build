@@ -10,6 +10,7 @@ supervisor_sources += files(
   'events.c',
   'extend.c',
   'family.c',
+  'group.c',
   'index.c',
   'insert.c',
   'intern.c',

@@ -7,18 +7,9 @@ import subprocess
 from collections.abc import Callable
 
 from bench.compare import Command, in_turns, report_ratio, seconds_of
-from bench.measure import HALTER, report
-from bench.tracing import (
-    CHURN,
-    EXEC,
-    OPEN,
-    Bench,
-    bpftrace,
-    opensnoop,
-    own_tracer,
-    running,
-    watched_by,
-)
+from bench.jobs import SLEEPER, live_job
+from bench.measure import report
+from bench.tracing import CHURN, EXEC, OPEN, Bench, bpftrace, opensnoop, own_tracer, watched_by
 
 OPENS = 1_000_000
 EXECS = 2000
@@ -95,14 +86,9 @@ def call_nsec() -> float:
 
 
 def call_nsec_beside_jobs(bench: Bench, count: int) -> float:
-    job: Command = [HALTER, "run", "--quiet", "--trace=bpf", "--", "sh", "-c", "echo; read _"]
     with contextlib.ExitStack() as stack:
         for _ in range(count):
-            started = stack.enter_context(
-                running(job, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-            )
-            if not started.stdout or started.stdout.readline() != b"\n":
-                raise RuntimeError("a job did not start")
+            stack.enter_context(live_job("--trace=bpf", "--", *SLEEPER))
         if count == 0:
             bench.rest()
         nsec = call_nsec()
@@ -116,6 +102,7 @@ def call_nsec_beside_bpftrace(bench: Bench) -> float:
 
 
 def compare_bystanders(bench: Bench, before_tracer: float) -> None:
+    """With nothing attached, a call is as it was before there was a tracer."""
     print("getppid in a process that is not traced")
     report("before any tracer was started", before_tracer, "ns")
     contenders: dict[str, Callable[[], float]] = {

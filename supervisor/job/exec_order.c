@@ -45,6 +45,9 @@ int exec_order_read(int fd, struct exec_order *order, struct error *error)
     int r = fcntl(fd, F_GET_SEALS) < 0 ? negative_errno()
                                        : fd_read_at_most(fd, &bytes, ORDER_MAX_BYTES);
 
+    if (r == -EFBIG)
+        return error_set(error, r, "a command and its variables have at most %s",
+                         size_format(ORDER_MAX_BYTES).text);
     if (r < 0)
         return error_system(error, r, "the job's supervisor cannot read the command");
     if (bytes.length > sizeof(header))
@@ -53,6 +56,9 @@ int exec_order_read(int fd, struct exec_order *order, struct error *error)
         return error_set(error, -EPROTO,
                          "the job was started by another version of halter; use that one");
     order->terms = header.terms;
+    /* A client may send any byte, but a bool may hold only two. */
+    for (size_t i = 0; i < ARRAY_SIZE(header.terms.on_terminal); i++)
+        order->terms.on_terminal[i] = ((const char *)header.terms.on_terminal)[i] != 0;
 
     const char *word = bytes.data + sizeof(header);
 

@@ -68,7 +68,7 @@ static void encode(struct buffer *out, const struct value *values, size_t count)
 
     if (!at)
         return;
-    for (const struct value *value = values; value < values + count; value++) {
+    for (const struct value *value = values; count-- > 0; value++) {
         uint64_t number = htole64(value->number);
 
         *at++ = (char)value->type;

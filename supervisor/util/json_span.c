@@ -68,13 +68,16 @@ bool json_span_next(struct json_span container, struct json_span *item)
 
 static bool is_key(struct json_span span, const char *key)
 {
-    cleanup_buffer struct buffer text = {0};
     size_t length = strlen(key);
 
     if (!memchr(span.start, '\\', span.length))
         return span.length == length + 2 && memcmp(span.start + 1, key, length) == 0;
-    return json_span_text(span, length * ESCAPED_MAX_BYTES, &text) && text.length == length &&
-           text_equal(buffer_text(&text), key);
+
+    cleanup_json json_t *text = span.length > length * ESCAPED_MAX_BYTES + 2
+                                    ? NULL
+                                    : json_loadb(span.start, span.length, JSON_DECODE_ANY, NULL);
+
+    return json_is_string(text) && text_equal(json_string_value(text), key);
 }
 
 struct json_span json_span_get(struct json_span object, const char *key)

@@ -51,8 +51,13 @@ json_t *ledger_read(int fd)
 
     if (!present || lseek(fd, 0, SEEK_SET) < 0 || fd_read_all(fd, &text) < 0)
         return NULL;
-    for (char *rest = text.data, *line; (line = strsep(&rest, "\n"));) {
-        cleanup_json json_t *entry = json_loads(line, 0, NULL);
+    /* Not as a string: a write that was lost can leave NULs, with good entries after them. */
+    for (size_t at = 0, length; at < text.length; at += length + 1) {
+        const char *end = memchr(text.data + at, '\n', text.length - at);
+
+        length = end ? (size_t)(end - text.data) - at : text.length - at;
+
+        cleanup_json json_t *entry = json_loadb(text.data + at, length, 0, NULL);
 
         if (!then)
             then = pointer_take(&entry);

@@ -16,8 +16,8 @@ static int rehearse(struct supervisor *supervisor, const struct settings *settin
     /* A longer allowlist is compiled whole. */
     for (size_t i = 0; r == 0 && trial.rules.allowed.count > 0 && i < allowed->count; i++)
         r = rules_allow(&trial.rules, allowed->items[i], error);
-    if (r == 0 && supervisor->options->rules.count + trial.rules.count > RULES_MAX)
-        r = error_set(error, -E2BIG, "a job has at most %d rules", RULES_MAX);
+    if (r == 0)
+        r = rules_check_room(&supervisor->options->rules, &trial.rules, error);
     if (r == 0)
         r = options_check(&trial, error);
     if (r == 0)

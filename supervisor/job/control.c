@@ -200,6 +200,14 @@ json_t *control_answer(struct supervisor *supervisor, int fd, const json_t *requ
                      "actions", json_quantity(supervisor->result.event_counts[EVENT_ACTION]));
 }
 
+static json_t *refuse_size(void)
+{
+    struct error error;
+
+    request_refuse_size(&error);
+    return json_pack("{so}", "error", json_text(error.text));
+}
+
 static int on_request(sd_event_source *source, int fd, uint32_t events, void *userdata)
 {
     struct supervisor *supervisor = userdata;
@@ -209,9 +217,10 @@ static int on_request(sd_event_source *source, int fd, uint32_t events, void *us
 
     if (length == -EAGAIN)
         return 0;
-    if (length > 0) {
-        cleanup_json json_t *request = json_loadb(text, (size_t)length, 0, NULL);
-        cleanup_json json_t *reply = control_answer(supervisor, fd, request);
+    if (length > 0 || length == -EMSGSIZE) {
+        cleanup_json json_t *request = json_loadb(text, (size_t)MAX(length, 0), 0, NULL);
+        cleanup_json json_t *reply =
+            length > 0 ? control_answer(supervisor, fd, request) : refuse_size();
 
         if (reply) {
             json_append(&answer, reply);

@@ -49,6 +49,12 @@ int request_parse(const json_t *request, struct settings *settings, struct error
     return 0;
 }
 
+int request_refuse_size(struct error *error)
+{
+    return error_set(error, -E2BIG, "a request has at most %s; split it",
+                     size_format(REQUEST_MAX_BYTES).text);
+}
+
 int request_send(const char *record_path, const struct request *request, struct error *error)
 {
     cleanup_buffer struct buffer message = {0};
@@ -57,8 +63,7 @@ int request_send(const char *record_path, const struct request *request, struct 
     if (message.failed)
         return error_memory(error);
     if (message.length > REQUEST_MAX_BYTES)
-        return error_set(error, -E2BIG, "a request has at most %s; split it",
-                         size_format(REQUEST_MAX_BYTES).text);
+        return request_refuse_size(error);
 
     cleanup_close int fd = live_connect(record_path);
     int r = fd < 0 ? fd : message_send(fd, message.data, message.length, -1);

@@ -17,6 +17,7 @@ struct request {
     uint64_t pid, start_ticks;
 };
 
+int request_refuse_size(struct error *error);
 /* Returns the connection. */
 int request_send(const char *record_path, const struct request *request, struct error *error);
 /* Fails if the reply is an error. `passed_fd` may be NULL. */

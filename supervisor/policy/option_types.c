@@ -1,5 +1,7 @@
 #include "policy/option_types.h"
 
+#include <limits.h>
+
 #include "policy/reach.h"
 #include "util/text.h"
 
@@ -136,6 +138,12 @@ static void release_rules(void *field)
     rules_free(field);
 }
 
+/* Cut to fit, it would name another file. */
+static int refuse_long_path(struct error *error)
+{
+    return error_set(error, -ENAMETOOLONG, "a path has at most %d bytes", PATH_MAX - 1);
+}
+
 static int set_path(const struct option_spec *option, void *field, const char *value,
                     struct error *error)
 {
@@ -144,6 +152,8 @@ static int set_path(const struct option_spec *option, void *field, const char *v
     bool expands = home && value[0] == '~' && strchr("/", value[1]);
 
     buffer_printf(&path, "%s%s", expands ? home : "", value + expands);
+    if (path.length >= PATH_MAX)
+        return refuse_long_path(error);
     return path.failed ? error_memory(error) : set_text(option, field, buffer_text(&path), error);
 }
 
@@ -170,6 +180,8 @@ static int add_text(const struct option_spec *option, void *field, const char *v
 static int add_path(const struct option_spec *option, void *field, const char *value,
                     struct error *error)
 {
+    if (strlen(grant_path(value)) >= PATH_MAX)
+        return refuse_long_path(error);
     return add_text(option, field, *grant_path(value) ? value : "", error);
 }
 

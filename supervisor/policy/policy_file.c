@@ -11,6 +11,7 @@
 #define SUFFIX ".conf"
 #define FILE_MAX_BYTES MIB
 #define INCLUDES_MAX 256
+#define SETTINGS_MAX 30000
 
 /* The files of units/policies. */
 static const struct {
@@ -27,6 +28,11 @@ struct source {
     dev_t device; /* with the inode, tells it from others; 0 for a stock one */
     ino_t inode;
     struct buffer bytes;
+};
+
+/* What the policies have come to so far. */
+struct intake {
+    size_t includes, settings;
 };
 
 static void source_free(struct source *source)
@@ -70,6 +76,14 @@ static int read_source(struct source *source)
     source->device = status.st_dev;
     source->inode = status.st_ino;
     return fd_read_at_most(fd, &source->bytes, FILE_MAX_BYTES);
+}
+
+static int refuse_source(const struct source *source, int code, struct error *error)
+{
+    if (code == -EFBIG)
+        return error_set(error, code, "the policy %s is too large; one has at most %s",
+                         source->name, size_format(FILE_MAX_BYTES).text);
+    return error_system(error, code, "cannot read the policy %s", source->name);
 }
 
 static bool is_same(const struct source *a, const struct source *b)
@@ -155,7 +169,7 @@ static int find_by_name(struct source *source, const char *name, struct error *e
         /* One that is there but unreadable must not give way to a milder one. */
         if (r < 0 && r != -ENOENT && r != -ENOTDIR &&
             (r != -EACCES || access(folders[i], F_OK) == 0))
-            return error_system(error, r, "cannot read %s", source->name);
+            return refuse_source(source, r, error);
         if (r == 0 && !is_being_extended(source))
             return 0;
         found_itself |= r == 0;
@@ -182,14 +196,15 @@ static int find_source(struct source *source, const char *reference, struct erro
 
     if (!strpbrk(reference, "/."))
         return find_by_name(source, reference, error);
-    if (text_after(reference, "~/") && home)
-        text_format(source->name, sizeof(source->name), "%s%s", home, reference + 1);
-    else
-        text_format(source->name, sizeof(source->name), "%.*s%s",
-                    *reference == '/' ? 0 : (int)(path_base(beside) - beside), beside, reference);
 
-    int r = read_source(source);
-    return r < 0 ? error_system(error, r, "cannot read the policy %s", source->name) : 0;
+    bool fits = text_after(reference, "~/") && home
+                    ? text_format(source->name, sizeof(source->name), "%s%s", home, reference + 1)
+                    : text_format(source->name, sizeof(source->name), "%.*s%s",
+                                  *reference == '/' ? 0 : (int)(path_base(beside) - beside), beside,
+                                  reference);
+    int r = fits ? read_source(source) : -ENAMETOOLONG;
+
+    return r < 0 ? refuse_source(source, r, error) : 0;
 }
 
 static int check_cycle(const struct source *source, struct error *error)
@@ -223,12 +238,12 @@ static int copy(struct settings *all, const struct setting *setting, struct erro
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by INCLUDES_MAX */
-static int include(const struct setting *line, const struct source *includer, size_t *includes,
+static int include(const struct setting *line, const struct source *includer, struct intake *intake,
                    struct settings *all, struct error *error)
 {
     CLEANUP(source_free) struct source source = {.includer = includer};
     cleanup_settings struct settings own = {0};
-    int r = ++*includes > INCLUDES_MAX
+    int r = ++intake->includes > INCLUDES_MAX
                 ? error_set(error, -E2BIG, "a policy has at most %d includes", INCLUDES_MAX)
                 : find_source(&source, line->value, error);
 
@@ -240,20 +255,24 @@ static int include(const struct setting *line, const struct source *includer, si
     if (r < 0)
         return setting_blame(line, r, error);
     r = policy_parse(buffer_text(&source.bytes), source.bytes.length, source.name, &own, error);
+    intake->settings += own.count;
+    if (r == 0 && intake->settings > SETTINGS_MAX)
+        r = error_set(error, -E2BIG, "%s: a job's policies have at most %d settings", source.name,
+                      SETTINGS_MAX);
     for (size_t i = 0; r == 0 && i < own.count; i++)
-        r = is_include(&own.items[i]) ? include(&own.items[i], &source, includes, all, error)
+        r = is_include(&own.items[i]) ? include(&own.items[i], &source, intake, all, error)
                                       : copy(all, &own.items[i], error);
     return r;
 }
 
 int settings_expand(const struct settings *flags, struct settings *all, struct error *error)
 {
-    size_t includes = 0;
+    struct intake intake = {0};
     int r = 0;
 
     for (size_t i = 0; r == 0 && i < flags->count; i++)
         if (is_include(&flags->items[i]))
-            r = include(&flags->items[i], NULL, &includes, all, error);
+            r = include(&flags->items[i], NULL, &intake, all, error);
     for (size_t i = 0; i < flags->count; i++)
         if (!is_include(&flags->items[i]) && copy(all, &flags->items[i], error) < 0)
             return -ENOMEM;
@@ -267,6 +286,11 @@ int settings_apply(const struct settings *settings, struct options *options, str
 
     for (size_t i = 0; i < settings->count; i++) {
         const struct setting *setting = &settings->items[i];
+
+        /* Nothing will run, and these are what takes time. */
+        if (result < 0 && option_repeats(setting->option))
+            continue;
+
         int r = option_set(options, setting->option, setting->value, result < 0 ? &later : error);
 
         if (r < 0 && result == 0)

@@ -3,6 +3,11 @@
 
 #include "util/text.h"
 
+/* Braces let a line stand for a thousand patterns, and each is compared with the others of its
+ * rule. */
+#define RULE_PATTERNS_MAX 10000
+#define JOB_PATTERNS_MAX 100000
+
 static void targets_free(struct targets *targets)
 {
     glob_free(&targets->paths);
@@ -65,14 +70,56 @@ int targets_add_program(struct targets *targets, const char *pattern, struct err
     return add_choices(targets, pattern, true, error);
 }
 
+static size_t count_targets(const struct targets *targets)
+{
+    return targets->paths.choices.count + targets->names.choices.count + targets->destination_count;
+}
+
+static size_t count_choices(const struct globs *globs)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < globs->count; i++)
+        count += globs->items[i].choices.count;
+    return count;
+}
+
+static size_t count_patterns(const struct rule *rule)
+{
+    size_t count = count_targets(&rule->targets) + count_targets(&rule->exempt_targets) +
+                   count_choices(&rule->arguments) + count_choices(&rule->exempt_arguments);
+
+    for (size_t i = 0; i < rule->test_count; i++)
+        count += rule->tests[i].paths.choices.count + rule->tests[i].texts.choices.count;
+    return count;
+}
+
+static int check_patterns(const char *holder, size_t count, size_t most, struct error *error)
+{
+    return count <= most ? 0
+                         : error_set(error, -E2BIG,
+                                     "%s has at most %zu patterns, with its braces multiplied out",
+                                     holder, most);
+}
+
+int rules_check_room(const struct rules *rules, const struct rules *more, struct error *error)
+{
+    size_t tools = count_patterns(&rules->tool_allowlist) + count_patterns(&more->tool_allowlist);
+
+    if (rules->count + more->count > RULES_MAX)
+        return error_set(error, -E2BIG, "a job has at most %d rules", RULES_MAX);
+
+    int r = check_patterns("a job", rules->patterns + more->patterns, JOB_PATTERNS_MAX, error);
+
+    return r < 0 ? r : check_patterns("an allowlist", tools, RULE_PATTERNS_MAX, error);
+}
+
 int rules_add(struct rules *rules, const char *text, struct error *error)
 {
     /* Two policies can include the same third, and a rate counted twice would be another rate. */
     for (size_t i = 0; i < rules->count; i++)
         if (text_equal(rules->items[i]->text, text))
             return 0;
-    if (rules->count == RULES_MAX)
-        return error_set(error, -E2BIG, "a job has at most %d rules", RULES_MAX);
 
     cleanup_free struct rule *rule = calloc(1, sizeof(*rule));
     if (!rule ||
@@ -82,10 +129,17 @@ int rules_add(struct rules *rules, const char *text, struct error *error)
     rule->position = rules->count;
 
     int r = rule->text ? rule_parse(rule, text, error) : error_memory(error);
+    struct rules added = {.count = 1, .patterns = count_patterns(rule)};
+
+    if (r == 0)
+        r = check_patterns("a rule", added.patterns, RULE_PATTERNS_MAX, error);
+    if (r == 0)
+        r = rules_check_room(rules, &added, error);
     if (r < 0) {
         rule_clear(rule);
         return error_wrap(error, r, "'%.200s'", text);
     }
+    rules->patterns += added.patterns;
     rules->items[rules->count++] = pointer_take(&rule);
     return 0;
 }
@@ -99,10 +153,14 @@ int rules_allow(struct rules *rules, const char *program, struct error *error)
         return 0;
 
     int r = targets_add_program(&trial, program, error);
+    size_t patterns = rules->allowed_patterns + count_targets(&trial);
 
     targets_free(&trial);
+    if (r == 0)
+        r = check_patterns("an allowlist", patterns, RULE_PATTERNS_MAX, error);
     if (r < 0)
         return r;
+    rules->allowed_patterns = patterns;
     if (!allowlist->text)
         *allowlist = (struct rule){.text = strdup("allow-exec"),
                                    .position = GATE_BY_ALLOWLIST,
@@ -133,6 +191,8 @@ int rules_allow_tool(struct rules *rules, const char *tool, struct error *error)
 
     int r = allowlist->text ? tool_add_name(&allowlist->targets, tool, error) : error_memory(error);
 
+    if (r == 0)
+        r = check_patterns("an allowlist", count_patterns(allowlist), RULE_PATTERNS_MAX, error);
     return r == 0 && strings_add(&rules->allowed_tools, tool) < 0 ? error_memory(error) : r;
 }
 

@@ -81,6 +81,7 @@ struct rules {
     size_t resolved, allowed_resolved; /* how many of each rules_resolve has seen */
     struct strings allowed_tools;      /* and the same two for --allow-tool */
     struct rule tool_allowlist;
+    size_t patterns, allowed_patterns; /* with the braces multiplied out */
 };
 
 #define RULES_MAX 10000
@@ -105,6 +106,8 @@ struct unit_text metric_format(enum subject metric, uint64_t value);
 int rules_add(struct rules *rules, const char *text, struct error *error);
 int rules_allow(struct rules *rules, const char *program, struct error *error);
 int rules_allow_tool(struct rules *rules, const char *tool, struct error *error);
+/* Whether there is room for these as well, leaving --allow-exec aside. */
+int rules_check_room(const struct rules *rules, const struct rules *more, struct error *error);
 void rules_free(struct rules *rules);
 /* Whether anything of this subject can be denied. */
 bool rules_deny(const struct rules *rules, enum subject subject);

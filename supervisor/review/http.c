@@ -90,6 +90,11 @@ static void dismiss(struct client *client)
     *client = (struct client){.fd = -1};
 }
 
+static bool is_whole(const char *request)
+{
+    return strstr(request, "\r\n\r\n") || strstr(request, "\n\n");
+}
+
 /* Returns the status, with the page or else a line of explanation in `body`. */
 static const char *answer(const char *request, const struct http_page *page, struct buffer *body)
 {
@@ -97,6 +102,10 @@ static const char *answer(const char *request, const struct http_page *page, str
     const char *rest = target ? text_after(target + 1, page->path) : NULL;
     struct error error;
 
+    if (!is_whole(request)) {
+        buffer_printf(body, "A request has at most %d bytes, and no NUL.\n", REQUEST_MAX_BYTES);
+        return "431 Request Header Fields Too Large";
+    }
     if (!text_after(request, "GET ") && !text_after(request, "HEAD ")) {
         buffer_add_text(body, "Only GET and HEAD are served.\n");
         return "405 Method Not Allowed";
@@ -118,7 +127,8 @@ static bool receive(struct client *client, const struct http_page *page)
 {
     cleanup_buffer struct buffer body = {0};
     char piece[4096];
-    ssize_t length = recv(client->fd, piece, sizeof(piece), 0);
+    ssize_t length =
+        recv(client->fd, piece, MIN(sizeof(piece), REQUEST_MAX_BYTES - client->request.length), 0);
 
     if (length <= 0)
         return length < 0 && errno == EAGAIN;
@@ -126,8 +136,8 @@ static bool receive(struct client *client, const struct http_page *page)
 
     const char *request = buffer_text(&client->request);
 
-    if (!strstr(request, "\r\n\r\n") && !strstr(request, "\n\n"))
-        return client->request.length < REQUEST_MAX_BYTES && !client->request.failed;
+    if (!is_whole(request) && client->request.length < REQUEST_MAX_BYTES)
+        return !client->request.failed;
 
     const char *status = answer(request, page, &body);
 

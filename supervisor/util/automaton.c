@@ -6,6 +6,10 @@
 #include "util/text.h"
 
 #define STATES_MAX 8192
+/* About a second. A supervisor builds automata on its loop, for `halter set`. */
+#define EFFORT_MAX 64000000
+/* Sorting a place costs about this many times what advancing it does. */
+#define SORT_EFFORT 4
 
 enum mode {
     AT_PIECE,
@@ -33,6 +37,7 @@ struct builder {
     size_t count;
     size_t capacity;
     struct state next;
+    size_t effort;
     bool failed;
 };
 
@@ -132,6 +137,9 @@ static int follow(struct builder *builder, size_t state, unsigned char byte)
         advance(builder, builder->states[state].places[i], byte);
     if (builder->failed)
         return -ENOMEM;
+    builder->effort += builder->states[state].count + SORT_EFFORT * builder->next.count;
+    if (builder->effort > EFFORT_MAX)
+        return -E2BIG;
     if (builder->next.count == 0)
         return AUTOMATON_REJECT;
     for (size_t i = 0; i < builder->next.count; i++)

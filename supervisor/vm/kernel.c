@@ -9,6 +9,7 @@
 #include "util/file.h"
 #include "util/path.h"
 #include "util/text.h"
+#include "util/units.h"
 
 /* Offsets in a bzImage, from the x86 boot protocol. */
 #define SECTOR_BYTES 512
@@ -20,6 +21,8 @@
 
 #define TOOL_PATH "/usr/bin:/bin:/usr/local/bin"
 #define MODULES_MAX 64
+/* Debian's kernel unpacks to an eighth of this. */
+#define IMAGE_MAX_BYTES (512 * MIB)
 
 static const char *const needed_modules[] = {"virtio_mmio", "virtio_console", "9pnet_virtio", "9p"};
 
@@ -37,6 +40,9 @@ static int read_release(struct guest_kernel *kernel, struct error *error)
                          kernel->path);
     if (fd < 0 || read(fd, setup, SETUP_MAX_BYTES - 1) < 0)
         return error_errno(error, "cannot read the kernel %s", kernel->path);
+    if (lseek(fd, 0, SEEK_END) > (off_t)IMAGE_MAX_BYTES)
+        return error_set(error, -EFBIG, "%s is too large; a kernel has at most %s", kernel->path,
+                         size_format(IMAGE_MAX_BYTES).text);
     memcpy(&offset, setup + VERSION_AT, sizeof(offset));
 
     const char *version = setup + SECTOR_BYTES + offset;
@@ -146,7 +152,7 @@ static int decompress(const char *tool, const char *bytes, size_t length, struct
     int status = 0; /* and stays so if the caller has left SIGCHLD ignored */
 
     if (started)
-        r = fd_read_all(ends[0], out);
+        r = fd_read_at_most(ends[0], out, IMAGE_MAX_BYTES);
     close(ends[0]);
     if (started)
         TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));

@@ -98,3 +98,10 @@ def test_idle_and_mistaken_clients_do_not_stop_the_server(halter, port):
         fetch(f"{url}/other")
     assert "already in use" in halter.call("metrics", "--listen", port).stderr
     assert "--listen" in halter.call("metrics", "--listen", "everywhere").stderr
+
+
+def test_a_request_that_does_not_end_is_refused_at_its_limit(port):
+    with socket.create_connection(("127.0.0.1", port)) as client:
+        client.sendall(b"GET /metrics HTTP/1.1\r\nLong: ".ljust(16384, b"a"))
+
+        assert client.makefile("rb").readline().startswith(b"HTTP/1.1 431 ")

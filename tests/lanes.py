@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 from xml.etree import ElementTree
 
+from fuzz import run as fuzz
 from vm import guest
 from vm.guest import CHECKOUT
 
@@ -28,6 +29,8 @@ PYTEST += ["/usr/bin/python3", "-m", "pytest", "-p", "pytest_timeout"]
 PYTEST_NOTHING_SELECTED = 5
 # Where pytest runs for each: the container lane has tests inside one, and tests that start them.
 GUEST_LANES = {"guest": ["guest"], "container": ["container", "podman"]}
+# What a run of every lane has time for under the sanitizers.
+SANITIZED_SHARE = [f"tests/e2e/test_{name}.py" for name in ("sanitizers",)]
 
 
 class Outcome(NamedTuple):
@@ -117,6 +120,12 @@ def unit_lane(_: list[str]) -> Iterator[Outcome]:
             yield from cmocka_outcomes(CHECKOUT / folder / "tests/unit" / source.stem)
 
 
+def fuzz_lane(_: list[str]) -> Iterator[Outcome]:
+    build("build-fuzzers", niceness=10)
+    for name in fuzz.NAMES:
+        yield Outcome(f"fuzz_{name}", "passed" if fuzz.fuzz_briefly(name) else "failed")
+
+
 def pytest_outcomes(report: Path, status: int) -> Iterator[Outcome]:
     try:
         cases = list(ElementTree.parse(report).iter("testcase"))
@@ -140,11 +149,11 @@ def fresh_file(name: str) -> Path:
     return path
 
 
-def host_lane(arguments: list[str]) -> Iterator[Outcome]:
+def host_lane(arguments: list[str], *variables: str) -> Iterator[Outcome]:
     build("build-programs")
     build("build-staged")
     report = fresh_file("host-report.xml")
-    command = guest.as_root(*PYTEST, f"--junitxml={report}", *arguments)
+    command = guest.as_root("env", *variables, *PYTEST, f"--junitxml={report}", *arguments)
     yield from pytest_outcomes(report, subprocess.run(command).returncode)
 
 
@@ -154,6 +163,11 @@ def package_lane(arguments: list[str]) -> Iterator[Outcome]:
     paths = ["-o", "testpaths=tests/package", "-o", "pythonpath=tests tests/e2e"]
     command = guest.as_root(*PYTEST, *paths, f"--junitxml={report}", *arguments)
     yield from pytest_outcomes(report, subprocess.run(command).returncode)
+
+
+def sanitize_lane(arguments: list[str]) -> Iterator[Outcome]:
+    build("build-sanitized", niceness=10)
+    yield from host_lane(arguments, "HALTER_TEST_SANITIZED=1")
 
 
 class Guest:
@@ -215,7 +229,13 @@ def never_run(outcomes: list[Outcome]) -> list[str]:
 def plan(lanes: list[str], arguments: list[str], serial: bool) -> dict[str, Runner]:
     """Starts what can run beside the host lane, which mostly waits."""
     in_guest = [lane for lane in lanes if lane in GUEST_LANES]
-    runners: dict[str, Runner] = {"host": host_lane, "unit": unit_lane, "package": package_lane}
+    runners: dict[str, Runner] = {
+        "host": host_lane,
+        "unit": unit_lane,
+        "fuzz": fuzz_lane,
+        "sanitize": (lambda _: sanitize_lane(SANITIZED_SHARE)) if lanes[1:] else sanitize_lane,
+        "package": package_lane,
+    }
     runners = {lane: runner for lane, runner in runners.items() if lane in lanes}
     early: list[Guest | Lint] = []
     if in_guest:

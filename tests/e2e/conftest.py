@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import machine, processes
+from harness import machine, processes, sanitizer
 from harness.halter import Halter
 from harness.machine import Driver
 from harness.terminal import Terminal
@@ -91,10 +91,24 @@ def programs(scratch: Path) -> Path:
     """Copies of halter and the workloads, as an ordinary user may be unable to reach the build."""
     folder = scratch / "bin"
     shutil.copytree(BUILD / "programs", folder)
-    shutil.copy(BUILD / "halter", folder)
+    shutil.copy(BUILD / ("sanitize/tests/sanitize" if sanitizer.ACTIVE else "") / "halter", folder)
     for path in (folder, *folder.iterdir()):
         path.chmod(0o755)
     return folder
+
+
+@pytest.fixture(scope="session", autouse=sanitizer.ACTIVE)
+def sanitizer_reports(programs: Path) -> Iterator[sanitizer.Reports]:
+    """Outlasts the tracer, which may report as it exits."""
+    reports = sanitizer.Reports(programs / "halter")
+    yield reports
+    reports.assert_none()
+
+
+@pytest.fixture(autouse=sanitizer.ACTIVE)
+def no_sanitizer_report(sanitizer_reports: sanitizer.Reports) -> Iterator[None]:
+    yield
+    sanitizer_reports.assert_none()
 
 
 @pytest.fixture(scope="session")

@@ -10,14 +10,14 @@ guest_init = executable(
   '../../../util/path.c',
   '../../../util/text.c',
   include_directories: includes,
-  c_args: ['-ffunction-sections', '-fdata-sections'],
+  c_args: ['-ffunction-sections', '-fdata-sections', '-fno-sanitize=all'],
   link_args: ['-static-pie', '-s', '-Wl,--gc-sections'],
   override_options: bare,
 )
 guest_mend = shared_module(
   'guest-mend',
   'mend.c',
-  c_args: ['-fno-stack-protector'],
+  c_args: ['-fno-stack-protector', '-fno-sanitize=all'],
   link_args: ['-nostdlib', '-s'],
   override_options: bare,
 )

@@ -46,7 +46,8 @@ def guest_output(package):
         files,
         chunks.append,
         GUEST_TIMEOUT_SECONDS,
-        clean_with=", ".join(map(str.strip, fields)),
+        # Without the versions, a change of which would have the image built again.
+        clean_with=re.sub(r" \(.*?\)", "", ", ".join(map(str.strip, fields))),
     )
     return b"".join(chunks).decode(errors="replace")
 

@@ -138,7 +138,9 @@ def test_net_host_shares_the_network_and_says_if_abstract_sockets_come_with_it(h
         )
 
     assert (closed.stdout, job.stdout.split()[0]) == ("ECONNREFUSED\n", "ok")
-    assert was_reached(abstract) == ("abstract" in job.degraded) == machine.IN_GUEST
+    # Landlock can refuse them from its sixth version, in Linux 6.12.
+    unguarded = job["enforced"]["landlock"] < 6
+    assert was_reached(abstract) == ("abstract" in job.degraded) == unguarded
 
 
 @both_callers

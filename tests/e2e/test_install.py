@@ -80,3 +80,13 @@ def test_the_installed_tree_does_not_need_the_checkout(halter, installed):
             assert not re.search(
                 re.escape(bytes(CHECKOUT)) + rb"/(build|docs|units)/", path.read_bytes()
             )
+
+
+def test_the_package_has_the_programs_version_and_libraries(halter):
+    script, control = ((CHECKOUT / name).read_text() for name in ("dev", "debian/control"))
+    [needed] = re.findall(r"(?ms)^build_packages=\((.*?)\)", script)
+    libraries = {name for name in needed.split() if name.endswith("-dev")} - {"libc6-dev"}
+    version = halter.output("--version").split()[1]
+
+    assert libraries and libraries <= set(re.findall(r"[\w-]+", control))
+    assert (CHECKOUT / "debian/changelog").read_text().startswith(f"halter ({version}) ")

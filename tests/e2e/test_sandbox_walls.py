@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import machine, processes
+from harness import processes
 from harness.halter import pick
 from harness.machine import AUTO_AS_USER, on_drivers
 from harness.sandbox import both_callers, listen_at, make_file, make_outside, snapshot, was_reached

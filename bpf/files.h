@@ -1,7 +1,7 @@
 /* Opens, deletes, renames and failed execs, read when the system call returns. */
 #pragma once
 
-#include "paths.h"
+#include "path_walk.h"
 
 /* The same on x86 and arm. */
 #define O_ACCMODE 03

@@ -1,7 +1,7 @@
 /* What happens to a process that was denied: it is held until it has been told why. */
 #pragma once
 
-#include "paths.h"
+#include "path_walk.h"
 
 #define SIGKILL 9
 #define SIGCONT 18

@@ -1,7 +1,7 @@
 /* Forks, successful execs, exits and moves between cgroups. */
 #pragma once
 
-#include "paths.h"
+#include "path_walk.h"
 
 #define THREADS_MAX (1 << 20)
 #define CGROUP_PATH_MAX 1024

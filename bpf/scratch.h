@@ -36,7 +36,7 @@ struct judgement {
     char texts[TEXTS * TEXT_MAX];
 };
 
-/* See paths.h. */
+/* See path_walk.h. */
 #define GLIMPSE_BYTES 96
 #define SHORT_NAME_MAX 40
 

@@ -1,7 +1,7 @@
 /* Connects, and sends that name a destination of their own. */
 #pragma once
 
-#include "paths.h"
+#include "path_walk.h"
 
 #define AF_UNIX 1
 #define AF_INET 2

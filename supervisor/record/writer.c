@@ -20,6 +20,8 @@
 #define STREAM_EVENTS 100
 #define STREAM_REST_USEC (250 * USEC_PER_MSEC)
 #define STREAM_MAX_BYTES (512 * KIB)
+/* Rows are only ever appended, so few pages are worth keeping. */
+#define CACHE_KIB "512"
 #define RETRY_USEC USEC_PER_SEC
 /* A record this young and small has had no checkpoint, and the kernel has written none of it. */
 #define NEW_USEC USEC_PER_SEC
@@ -181,7 +183,8 @@ static int begin(struct record_writer *writer, const json_t *summary, uint64_t m
     int r = inserter_commit(writer->inserter, &(struct buffer){0}, text.data, false, error);
 
     if (r == 0)
-        r = database_run(writer->db, "PRAGMA synchronous = NORMAL", error);
+        r = database_run(writer->db, "PRAGMA synchronous = NORMAL; PRAGMA cache_size = -" CACHE_KIB,
+                         error);
     if (r < 0)
         return r;
     r = -pthread_create(&writer->thread, NULL, write_until_closed, writer);

@@ -324,7 +324,8 @@ static bool reap_children(struct supervisor *supervisor)
     }
     if (supervisor->result.command_ended)
         sandbox_retire(supervisor->sandbox);
-    return pid >= 0;
+    /* Its init takes a while to exit, as the mounts go with it. We wind up meanwhile. */
+    return pid >= 0 && !sandbox_is_empty(supervisor->sandbox);
 }
 
 static bool follow_adopted(struct supervisor *supervisor)
@@ -354,6 +355,13 @@ void ending_reap(struct supervisor *supervisor)
         settle_leftovers(supervisor);
 }
 
+static int on_sandbox_empty(sd_event_source *source, int fd, uint32_t events, void *userdata)
+{
+    sd_event_source_set_enabled(source, SD_EVENT_OFF);
+    ending_reap(userdata);
+    return 0;
+}
+
 int ending_open(struct supervisor *supervisor)
 {
     struct ending *ending = &supervisor->ending;
@@ -361,6 +369,9 @@ int ending_open(struct supervisor *supervisor)
 
     if (r >= 0)
         r = timer_add(supervisor->loop, &ending->timeout_timer, on_timeout, supervisor);
+    if (r >= 0 && supervisor->sandbox)
+        r = sd_event_add_io(supervisor->loop, NULL, sandbox_farewell_fd(supervisor->sandbox),
+                            EPOLLRDHUP, on_sandbox_empty, supervisor);
     if (r < 0)
         return r;
     sd_event_source_set_priority(ending->timeout_timer, SD_EVENT_PRIORITY_IMPORTANT);

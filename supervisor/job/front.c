@@ -7,6 +7,7 @@
 
 #include "cgroup/cgroup.h"
 #include "job/result.h"
+#include "record/store.h"
 #include "util/file.h"
 #include "util/log.h"
 #include "util/message.h"
@@ -83,6 +84,8 @@ static void hear_news(struct front *front)
         fd_close(&front->news_fd);
     else if (news.type == NEWS_STOPPED)
         stop_like_command(front, news.signal);
+    else if (news.type == NEWS_UNSYNCED)
+        store_sync(&front->plan.store, front->plan.id);
     else if (news.type != NEWS_CONTINUED)
         front->may_leave = true;
 }

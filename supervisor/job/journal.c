@@ -289,6 +289,19 @@ static void check_verdict_kept(json_t *summary)
     log_error("%s", text);
 }
 
+/*
+ * The record is on the disk before the caller hears of the end. If that is only by the front's exit,
+ * the front can wait for the disk while we and the keeper exit, which takes as long.
+ */
+static void sync_record(struct supervisor *supervisor)
+{
+    const struct plan *plan = supervisor->plan;
+
+    if (plan->options->json || plan->result_fd >= 0 ||
+        !relay_tell_front(supervisor, (struct news){NEWS_UNSYNCED, 0}))
+        store_sync(&plan->store, plan->id);
+}
+
 json_t *journal_close(struct supervisor *supervisor)
 {
     const struct plan *plan = supervisor->plan;
@@ -303,7 +316,8 @@ json_t *journal_close(struct supervisor *supervisor)
 
     json_t *summary = result_json(plan, &supervisor->result);
 
-    record_writer_close(pointer_take(&supervisor->journal.writer), summary);
+    if (record_writer_close(pointer_take(&supervisor->journal.writer), summary))
+        sync_record(supervisor);
     check_verdict_kept(summary);
     index_add(&plan->store, summary);
     if (supervisor->result.pid) {

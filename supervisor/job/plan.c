@@ -152,6 +152,7 @@ int plan_make(struct plan *plan, const struct launch *launch, struct error *erro
         memcpy(plan->id, plan->briefing->id, sizeof(plan->id));
         sigemptyset(&plan->signal_mask);
     }
+    fd_list_inherited(&plan->inherited_fds);
     plan->niceness = getpriority(PRIO_PROCESS, 0);
     if (getrlimit(RLIMIT_NOFILE, &plan->open_files) < 0)
         return error_errno(error, "cannot read the limit on open files");
@@ -172,6 +173,7 @@ void plan_free(struct plan *plan)
     free(plan->search_path);
     strings_free(&plan->found_command);
     strings_free(&plan->environment);
+    buffer_free(&plan->inherited_fds);
     fd_close(&plan->result_fd);
     fd_close(&plan->tracer_fd);
     if (plan->board)
@@ -188,12 +190,12 @@ bool plan_relays_file(const struct plan *plan, int fd)
 }
 
 /* Else the other end of a pipe would not learn when the command closes it. */
-void plan_release_descriptors(const struct plan *plan)
+void plan_release_descriptors(struct plan *plan)
 {
     bool writes_output = plan->options->json || plan->options->max_output_bytes != UNLIMITED ||
                          plan_relays_file(plan, STDOUT_FILENO);
 
-    fd_close_inherited();
+    fd_close_listed(&plan->inherited_fds);
     fd_silence(STDIN_FILENO);
     if ((!writes_output && !plan->detach) || plan->serves_mcp)
         fd_silence(STDOUT_FILENO);

@@ -39,6 +39,7 @@ struct news {
         NEWS_RUNNING,   /* a detached job has started */
         NEWS_STOPPED,   /* the command, by `signal` */
         NEWS_CONTINUED, /* or has ended */
+        NEWS_UNSYNCED,  /* the record is finished, and the front is to put it on the disk */
         NEWS_LINGERING, /* the job is finished, but the supervisor stays with its leftovers */
     } type;
     int signal;
@@ -77,6 +78,7 @@ struct plan {
     char root[32];                /* a link to the job's root folder; "" if that is ours */
     char *folder;                 /* where the command runs */
     struct rule_context context;
+    struct buffer inherited_fds; /* listed once, as that takes each process 0.1 ms */
     int result_fd;
     int tracer_fd;
     struct error tracer_error; /* why there is no tracer_fd */
@@ -123,7 +125,7 @@ bool plan_is_opaque(const struct plan *plan);
 
 bool plan_relays_file(const struct plan *plan, int fd);
 /* Lets go of what the caller passed that only the command should hold on to. */
-void plan_release_descriptors(const struct plan *plan);
+void plan_release_descriptors(struct plan *plan);
 /* Reads all signals, which stay blocked. */
 int signal_fd_open(void);
 /* Lets a pending signal have its usual effect on this process. */

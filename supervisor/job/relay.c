@@ -168,10 +168,10 @@ int relay_watch(struct supervisor *supervisor)
     return r;
 }
 
-static void send_news(struct supervisor *supervisor, struct news news)
+bool relay_tell_front(struct supervisor *supervisor, struct news news)
 {
-    if (supervisor->relay.news_fd >= 0)
-        message_send(supervisor->relay.news_fd, &news, sizeof(news), -1);
+    return supervisor->relay.news_fd >= 0 &&
+           message_send(supervisor->relay.news_fd, &news, sizeof(news), -1) == 0;
 }
 
 /* A denial stops a process too, for as long as it takes us to read of it. */
@@ -197,7 +197,7 @@ void relay_command_stopped(struct supervisor *supervisor, int signal)
     if (signal == SIGSTOP)
         pidfd_send_signal(relay->front_pidfd, SIGSTOP, NULL, 0);
     else
-        send_news(supervisor, (struct news){NEWS_STOPPED, signal});
+        relay_tell_front(supervisor, (struct news){NEWS_STOPPED, signal});
 }
 
 void relay_command_continued(struct supervisor *supervisor)
@@ -205,7 +205,7 @@ void relay_command_continued(struct supervisor *supervisor)
     if (!supervisor->relay.front_stopped)
         return;
     supervisor->relay.front_stopped = false;
-    send_news(supervisor, (struct news){NEWS_CONTINUED, 0});
+    relay_tell_front(supervisor, (struct news){NEWS_CONTINUED, 0});
     pidfd_send_signal(supervisor->relay.front_pidfd, SIGCONT, NULL, 0);
 }
 
@@ -214,6 +214,6 @@ void relay_dismiss_front(struct supervisor *supervisor, struct news news)
     struct relay *relay = &supervisor->relay;
 
     relay->news_source = sd_event_source_disable_unref(relay->news_source);
-    send_news(supervisor, news);
+    relay_tell_front(supervisor, news);
     fd_close(&relay->news_fd);
 }

@@ -248,7 +248,7 @@ static int fork_command(struct supervisor *supervisor, struct error *error)
     if (plan->briefing)
         request.fds[2] = plan->briefing->error_fd;
     if (plan->detach)
-        plan_release_descriptors(plan);
+        plan_release_descriptors(supervisor->plan);
     if (r == 0 && plan->serves_mcp)
         r = serving_open(supervisor, request.fds, error);
     if (r == 0)

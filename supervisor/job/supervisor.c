@@ -118,6 +118,7 @@ static void wind_up(struct supervisor *supervisor)
     if (supervisor->origin_usec && supervisor->monitor.sampler)
         monitor_finish(supervisor);
     tracing_close(supervisor);
+    sandbox_reap_if_empty(supervisor->sandbox);
 
     bool removed = !lingers && remove_cgroup(supervisor);
 

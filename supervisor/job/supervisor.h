@@ -290,6 +290,8 @@ void relay_signal_group(struct supervisor *supervisor, int signal, pid_t group);
 void relay_command_stopped(struct supervisor *supervisor, int signal);
 void relay_command_continued(struct supervisor *supervisor);
 /* From here on the front may exit. */
+/* Returns false if it has gone. */
+bool relay_tell_front(struct supervisor *supervisor, struct news news);
 void relay_dismiss_front(struct supervisor *supervisor, struct news news);
 
 /* exec_*.c: commands that are added to the live job. The first keeps a copy of the connection. */

@@ -2,7 +2,6 @@
 
 #include <endian.h>
 #include <fcntl.h>
-#include <libgen.h>
 #include <sys/stat.h>
 
 #include "record/schema.h"
@@ -149,14 +148,6 @@ static bool has_log(const char *path)
     return stat(buffer_text(&name), &status) == 0 && status.st_size > 0;
 }
 
-static sqlite3_file *file_of(sqlite3 *db)
-{
-    sqlite3_file *file = NULL;
-
-    sqlite3_file_control(db, "main", SQLITE_FCNTL_FILE_POINTER, &file);
-    return file && file->pMethods ? file : NULL;
-}
-
 /*
  * SQLite would call a cut file malformed, or fill its last page with zeros. The header is read
  * through SQLite's descriptor, as closing one of our own would drop the process's locks.
@@ -169,10 +160,11 @@ static int check_length(sqlite3 *db, const char *path, struct error *error)
         char other[10];
         uint32_t pages;
     } header;
-    sqlite3_file *file = file_of(db);
+    sqlite3_file *file = NULL;
     sqlite3_int64 size;
 
-    if (!file || file->pMethods->xRead(file, &header, sizeof(header), 0) != SQLITE_OK ||
+    sqlite3_file_control(db, "main", SQLITE_FCNTL_FILE_POINTER, &file);
+    if (!file || !file->pMethods || file->pMethods->xRead(file, &header, sizeof(header), 0) != SQLITE_OK ||
         memcmp(header.magic, "SQLite format 3", sizeof(header.magic)) != 0 || has_log(path) ||
         file->pMethods->xFileSize(file, &size) != SQLITE_OK)
         return 0;
@@ -276,29 +268,17 @@ void database_settle(sqlite3 *db)
     leave_log(db);
 }
 
-static void sync_file(sqlite3 *db)
-{
-    cleanup_free char *path = strdup(sqlite3_db_filename(db, "main"));
-    cleanup_close int folder_fd = path ? open(dirname(path), O_RDONLY | O_CLOEXEC) : -1;
-    sqlite3_file *file = file_of(db);
-
-    if (file)
-        file->pMethods->xSync(file, SQLITE_SYNC_NORMAL);
-    fdatasync(folder_fd);
-}
-
 /*
  * The log is synced before it is folded in so that a power cut spares what was safe before. While
  * nothing is, that only gives it blocks on the disk, which then have to be freed: 1 ms in all.
  */
-void database_settle_new(sqlite3 *db)
+bool database_settle_new(sqlite3 *db)
 {
-    if (leave_log(db)) {
-        sync_file(db);
-        return;
-    }
+    if (leave_log(db))
+        return true;
     sqlite3_exec(db, "PRAGMA synchronous = NORMAL", NULL, NULL, NULL);
     database_settle(db);
+    return false;
 }
 
 int database_remove(const char *path, struct error *error)

@@ -1,5 +1,6 @@
 #include "record/store.h"
 
+#include <fcntl.h>
 #include <pwd.h>
 #include <sys/random.h>
 
@@ -61,6 +62,19 @@ int store_locate(struct store *store, struct error *error)
 void store_record_path(const struct store *store, const char *id, char path[PATH_MAX])
 {
     text_format(path, PATH_MAX, "%s/%s" RECORD_SUFFIX, store->path, id);
+}
+
+void store_sync(const struct store *store, const char *id)
+{
+    char path[PATH_MAX];
+
+    store_record_path(store, id, path);
+
+    cleanup_close int fd = open(path, O_RDONLY | O_CLOEXEC);
+    cleanup_close int folder_fd = open(store->path, O_RDONLY | O_CLOEXEC);
+
+    if (fd >= 0 && fdatasync(fd) == 0 && folder_fd >= 0)
+        fdatasync(folder_fd);
 }
 
 int store_new_id(const struct store *store, char id[JOB_ID_SIZE], struct error *error)

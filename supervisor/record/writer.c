@@ -350,24 +350,24 @@ struct overflow record_overflow(struct record_writer *writer)
     return overflow;
 }
 
-static void settle(struct record_writer *writer)
+static bool settle(struct record_writer *writer)
 {
     struct error ignored;
     uint64_t bytes;
 
     if (clock_now_usec() - writer->opened_usec < NEW_USEC &&
         database_size(writer->db, &bytes, &ignored) == 0 && bytes < NEW_MAX_BYTES)
-        database_settle_new(writer->db);
-    else
-        database_settle(writer->db);
+        return database_settle_new(writer->db);
+    database_settle(writer->db);
+    return false;
 }
 
-void record_writer_close(struct record_writer *writer, json_t *summary)
+bool record_writer_close(struct record_writer *writer, json_t *summary)
 {
     struct error ignored;
 
     if (!writer)
-        return;
+        return false;
     if (summary)
         record_set_summary(writer, summary);
     pthread_mutex_lock(&writer->lock);
@@ -385,6 +385,9 @@ void record_writer_close(struct record_writer *writer, json_t *summary)
     }
     if (summary)
         link_put_digest(&inserter_state(writer->inserter)->head, summary);
-    settle(writer);
+
+    bool unsynced = settle(writer);
+
     writer_free(writer);
+    return unsynced;
 }

@@ -45,6 +45,7 @@ struct overflow record_overflow(struct record_writer *writer);
 
 /*
  * Writes the rest and, unless it is NULL, a last summary; and frees the writer. If the summary was
- * stored, and has a verdict, it gets its `digest`.
+ * stored, and has a verdict, it gets its `digest`. Returns true if store_sync has yet to put it on
+ * the disk.
  */
-void record_writer_close(struct record_writer *writer, json_t *summary);
+bool record_writer_close(struct record_writer *writer, json_t *summary);

@@ -98,8 +98,11 @@ static void reap(struct init *init)
     shared->blocks_in = (uint64_t)usage.ru_inblock;
     shared->blocks_out = (uint64_t)usage.ru_oublock;
     /* Unlike a walk of the tree, this cannot miss a process that is being born. */
-    if (shared->retiring && kill(-1, 0) < 0 && errno == ESRCH)
+    if (shared->retiring && kill(-1, 0) < 0 && errno == ESRCH) {
+        shared->empty = true;
+        close(init->channel_fd);
         _exit(EXIT_SUCCESS);
+    }
 }
 
 static void serve(const struct init *init)

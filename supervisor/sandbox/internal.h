@@ -15,7 +15,7 @@
 
 /* Memory that the supervisor shares with init, and with each command until its exec. */
 struct shared {
-    atomic_bool retiring, killing, failed, holds_dead;
+    atomic_bool retiring, killing, empty, failed, holds_dead;
     struct error failure;
     dev_t run_device; /* of the sandbox's /run, by which a command knows that it is inside */
     _Atomic uint64_t user_usec, system_usec, blocks_in, blocks_out;

@@ -14,6 +14,7 @@
 
 /* A mount on a server that does not answer can hold init up for good. */
 #define ANSWER_USEC (30 * USEC_PER_SEC)
+#define EXIT_USEC (5 * USEC_PER_SEC)
 
 static void close_loans(struct sandbox *sandbox)
 {
@@ -280,6 +281,25 @@ void sandbox_hold_dead(struct sandbox *sandbox, bool held)
     sandbox->shared->holds_dead = held;
     if (!held)
         wake_init(sandbox);
+}
+
+bool sandbox_is_empty(const struct sandbox *sandbox)
+{
+    return sandbox && sandbox->shared->empty;
+}
+
+int sandbox_farewell_fd(const struct sandbox *sandbox)
+{
+    return sandbox->channel_fd;
+}
+
+void sandbox_reap_if_empty(struct sandbox *sandbox)
+{
+    if (!sandbox_is_empty(sandbox) || sandbox->init_pid == 0)
+        return;
+    fd_wait_readable(sandbox->init_pidfd, clock_now_usec() + EXIT_USEC);
+    if (waitpid(sandbox->init_pid, NULL, WNOHANG) > 0)
+        sandbox_note_end(sandbox);
 }
 
 void sandbox_note_end(struct sandbox *sandbox)

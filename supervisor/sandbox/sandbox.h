@@ -74,6 +74,10 @@ void sandbox_retire(struct sandbox *sandbox);
 void sandbox_kill(struct sandbox *sandbox);
 /* While held, orphans that die stay zombies, so that a search of the processes can see them. */
 void sandbox_hold_dead(struct sandbox *sandbox, bool held);
+/* Whether init has found itself alone, and is on its way out. The descriptor then hangs up. */
+bool sandbox_is_empty(const struct sandbox *sandbox);
+int sandbox_farewell_fd(const struct sandbox *sandbox);
+void sandbox_reap_if_empty(struct sandbox *sandbox);
 /* For when the caller has reaped init. */
 void sandbox_note_end(struct sandbox *sandbox);
 /* Why init has ended the sandbox, or NULL. */

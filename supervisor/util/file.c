@@ -145,7 +145,7 @@ int fd_silence(int fd)
     return 0;
 }
 
-void fd_close_inherited(void)
+void fd_list_inherited(struct buffer *fds)
 {
     cleanup_closedir DIR *dir = opendir("/proc/self/fd");
 
@@ -154,8 +154,15 @@ void fd_close_inherited(void)
 
         if (text_to_number(entry->d_name, &fd) == 0 && fd > STDERR_FILENO &&
             fcntl((int)fd, F_GETFD) == 0)
-            close((int)fd);
+            buffer_add(fds, &(int){(int)fd}, sizeof(int));
     }
+}
+
+void fd_close_listed(struct buffer *fds)
+{
+    for (size_t i = 0; i < fds->length / sizeof(int); i++)
+        close(((const int *)fds->data)[i]);
+    buffer_free(fds);
 }
 
 void fd_raise_limit(void)

@@ -30,8 +30,10 @@ int fd_wait_readable(int fd, uint64_t deadline_usec);
 
 /* Points a descriptor at /dev/null. */
 int fd_silence(int fd);
-/* Closes what the caller passed above standard error: all that is not close-on-exec. */
-void fd_close_inherited(void);
+/* Adds, as ints, what the caller passed above standard error: all that is not close-on-exec. */
+void fd_list_inherited(struct buffer *fds);
+/* Closes those, and frees the list. */
+void fd_close_listed(struct buffer *fds);
 /* Lets this process open as many files as its hard limit allows. */
 void fd_raise_limit(void);
 bool fd_is_cgroup(int fd);

@@ -224,8 +224,12 @@ int carrier_main(char **words)
     if (!words[0] || !words[1] || !words[2] || text_to_number(words[0], &channel_fd) < 0 ||
         fcntl((int)channel_fd, F_SETFD, FD_CLOEXEC) < 0)
         return EXIT_FAILURE;
+
     /* Only the three standard streams reach the guest. */
-    fd_close_inherited();
+    struct buffer inherited = {0};
+
+    fd_list_inherited(&inherited);
+    fd_close_listed(&inherited);
     title_set("halter: carrier");
 
     int r = start(&carrier, (int)channel_fd, words + 1);

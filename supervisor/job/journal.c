@@ -290,8 +290,8 @@ static void check_verdict_kept(json_t *summary)
 }
 
 /*
- * The record is on the disk before the caller hears of the end. If that is only by the front's exit,
- * the front can wait for the disk while we and the keeper exit, which takes as long.
+ * The record is on the disk before the caller hears of the end. If that is only by the front's
+ * exit, the front can wait for the disk while we and the keeper exit, which takes as long.
  */
 static void sync_record(struct supervisor *supervisor)
 {

@@ -164,7 +164,8 @@ static int check_length(sqlite3 *db, const char *path, struct error *error)
     sqlite3_int64 size;
 
     sqlite3_file_control(db, "main", SQLITE_FCNTL_FILE_POINTER, &file);
-    if (!file || !file->pMethods || file->pMethods->xRead(file, &header, sizeof(header), 0) != SQLITE_OK ||
+    if (!file || !file->pMethods ||
+        file->pMethods->xRead(file, &header, sizeof(header), 0) != SQLITE_OK ||
         memcmp(header.magic, "SQLite format 3", sizeof(header.magic)) != 0 || has_log(path) ||
         file->pMethods->xFileSize(file, &size) != SQLITE_OK)
         return 0;

@@ -36,7 +36,8 @@ int database_create(sqlite3 **db, const char *path, struct error *error);
 int database_open(sqlite3 **db, const char *path, bool writable, struct error *error);
 /* Folds the write-ahead log into the file, which can then be copied on its own. */
 void database_settle(sqlite3 *db);
-/* The same, where nothing can be on the disk yet. Returns true if it leaves the file to be synced. */
+/* The same, where nothing can be on the disk yet. Returns true if it leaves the file to be synced.
+ */
 bool database_settle_new(sqlite3 *db);
 /* Closes a new file, and removes it. */
 void database_discard(sqlite3 **db);

@@ -1,7 +1,11 @@
 #include "trace/muster.h"
 
+/* One list can miss a child whose parent exits as it is read. */
+#define CALM_ROUNDS 3
+
 int muster_list(struct muster *muster, const struct trace_handlers *handlers)
 {
+    muster->calm_rounds = muster->surprised || muster->rounds == 0 ? 0 : muster->calm_rounds + 1;
     muster->position = 0;
     muster->surprised = false;
     muster->rounds++;
@@ -51,6 +55,11 @@ int muster_next(struct muster *muster)
     }
     settle_glimpsed(muster);
     return -ENOENT;
+}
+
+bool muster_is_complete(const struct muster *muster)
+{
+    return !muster->surprised && muster->calm_rounds + 1 >= CALM_ROUNDS;
 }
 
 const struct tree_member *muster_current(const struct muster *muster)

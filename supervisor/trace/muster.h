@@ -1,6 +1,6 @@
 /*
  * Finding every process of a running job for a new tracer, without stopping any. A process that the
- * tracer follows hands that down, so the search goes in rounds, and is complete when a round meets
+ * tracer follows hands that down, so the search goes in rounds, and is complete when rounds meet
  * no process that is not known to be followed.
  */
 #pragma once
@@ -16,6 +16,7 @@ struct muster {
     struct pids missed;   /* sorted: glimpsed before, and so no surprise */
     bool surprised;       /* in this round */
     unsigned rounds;
+    unsigned calm_rounds; /* those in a row before this one that had no surprise */
 };
 
 /* Between the two, the caller may add to `followed` and `glimpsed`. */
@@ -23,6 +24,8 @@ int muster_list(struct muster *muster, const struct trace_handlers *handlers);
 void muster_start_round(struct muster *muster);
 /* Returns a pidfd of the next process to ask for, or -ENOENT once the round is over. */
 int muster_next(struct muster *muster);
+/* Once a round is over. */
+bool muster_is_complete(const struct muster *muster);
 /* The process that muster_next gave, or failed on. */
 const struct tree_member *muster_current(const struct muster *muster);
 /* Leaves it ready to start afresh. */

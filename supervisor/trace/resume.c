@@ -182,15 +182,15 @@ static void end_round(struct trace_client *client)
 {
     static const char restless[] = "the job's processes come and go too fast for all to be found";
     struct resumption *resumption = client->resumption;
-    bool surprised = resumption->muster.surprised;
+    bool complete = muster_is_complete(&resumption->muster);
 
-    if (surprised && resumption->muster.rounds < ROUNDS_MAX) {
+    if (!complete && resumption->muster.rounds < ROUNDS_MAX) {
         resumption->step = STEP_ROUND;
         timer_set_in(resumption->timer, 0);
-    } else if (surprised && is_anchored(client)) {
+    } else if (!complete && is_anchored(client)) {
         hold_back(client, restless);
     } else {
-        if (surprised)
+        if (!complete)
             sink_report_gap(&client->sink, "%s, so some may not be traced", restless);
         conclude(client);
     }

@@ -27,6 +27,14 @@
  */
 #define ACCEPTS_PER_TURN 256
 
+#define PAYERS_REMEMBERED 16
+
+/* For one turn. Reading /proc for each connection of a flood would be most of its cost. */
+struct payers {
+    struct ucred peers[PAYERS_REMEMBERED];
+    uid_t uids[PAYERS_REMEMBERED];
+};
+
 struct client {
     LIST_ENTRY(client) link;
     struct server *server;
@@ -104,7 +112,18 @@ static int on_request(sd_event_source *source, int fd, uint32_t events, void *us
     return 0;
 }
 
-static int admit(struct server *server, int fd, struct error *error)
+static uid_t find_payer(struct payers *known, const struct ucred *peer)
+{
+    size_t i = (size_t)peer->pid % PAYERS_REMEMBERED;
+
+    if (known->peers[i].pid != peer->pid || known->peers[i].uid != peer->uid) {
+        known->peers[i] = *peer;
+        known->uids[i] = access_find_payer(peer);
+    }
+    return known->uids[i];
+}
+
+static int admit(struct server *server, int fd, struct payers *known, struct error *error)
 {
     cleanup_free struct client *client = malloc(sizeof(*client));
 
@@ -118,7 +137,7 @@ static int admit(struct server *server, int fd, struct error *error)
 
     if (r < 0)
         return error_system(error, r, "the tracer cannot tell who is asking");
-    r = quota_connect(&server->accounts, access_find_payer(&session->peer), &session->account,
+    r = quota_connect(&server->accounts, find_payer(known, &session->peer), &session->account,
                       error);
     if (r < 0)
         return r;
@@ -136,13 +155,15 @@ static int admit(struct server *server, int fd, struct error *error)
 /* Returns why it stopped, or 0 if more may be waiting. */
 static int accept_clients(struct server *server)
 {
+    struct payers known = {0};
+
     for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
         struct error error;
         int fd = accept4(server->listen_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
 
         if (fd < 0)
             return negative_errno();
-        if (admit(server, fd, &error) < 0) {
+        if (admit(server, fd, &known, &error) < 0) {
             session_refuse(fd, &error);
             passed_hang_up(fd);
         }

@@ -173,7 +173,7 @@ def test_the_programs_are_attached_only_around_jobs(halter, private_socket):
 
 
 def test_a_tracer_that_is_slow_to_load_says_so_and_is_waited_for(halter, private_socket):
-    slow = ["strace", "-f", "-o", "/dev/null", "-e", "inject=fsopen:delay_enter=2s"]
+    slow = ["strace", "-f", "-o", "/dev/null", "-e", "inject=fsopen:delay_enter=3s"]
     activate = "LISTEN_PID=$$ LISTEN_FDS=1 exec halter tracer --idle-exit 0 3<&0"
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener, Client() as client:
         listener.bind(str(private_socket))

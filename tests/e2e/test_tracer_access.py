@@ -170,7 +170,7 @@ def test_nonsense_in_the_shared_maps_touches_only_the_users_own_job(halter, neig
         for _ in range(10):
             ring[:], table[:] = chance.randbytes(8), chance.randbytes(MIB)
             mine.send_line()
-            assert neighbour.sh("--require trace", "/bin/true").ok()["events"]["gaps"] == 0
+            assert is_served(neighbour)
 
 
 def test_a_ring_counts_for_as_long_as_it_is_held(halter, neighbour, connect):
@@ -205,9 +205,10 @@ def test_processes_have_a_quota_and_none_escapes_a_deny_rule_by_it(halter, neigh
     running = halter.start_sh(rules("deny if exec git"), script)
     running.send_line()
     running.read_line()
-    texts = [path.read_text() for path in Path(f"/proc/{tracer.process.pid}/fdinfo").iterdir()]
-    shape = r"(?s)value_size:\t8\nmax_entries:\t1024\n.*map_id:\t(\d+)"
-    [counts] = {found[1] for text in texts if (found := re.search(shape, text))}
+    # By grep, which does not mind a descriptor that is closed as it reads.
+    listing = processes.call(["grep", "-rhs", "", f"/proc/{tracer.process.pid}/fdinfo"]).stdout
+    shape = r"(?s)value_size:\t8\nmax_entries:\t1024\n.*?map_id:\t(\d+)"
+    [counts] = set(re.findall(shape, listing))
     entry = ["id", counts, "key", "1", "0", "0", "0"]
     found = json.loads(processes.output("/usr/sbin/bpftool", "-j", "map", "lookup", *entry))
     assert [int(byte, 16) for byte in found["value"]] == list(struct.pack("q", 1))

@@ -295,8 +295,9 @@ int database_remove(const char *path, struct error *error)
 
 void database_close(sqlite3 **db)
 {
-    sqlite3_close_v2(*db);
-    *db = NULL;
+    /* Even a call that does nothing would load the library, and that may be what has failed. */
+    if (*db)
+        sqlite3_close_v2(pointer_take(db));
 }
 
 int database_read_summary(sqlite3 *db, json_t **summary, struct error *error)
@@ -333,8 +334,8 @@ int database_write_summary(sqlite3 *db, const char *text, struct error *error)
 
 void statement_free(sqlite3_stmt **statement)
 {
-    sqlite3_finalize(*statement);
-    *statement = NULL;
+    if (*statement)
+        sqlite3_finalize(pointer_take(statement));
 }
 
 void statement_bind_quantity(sqlite3_stmt *statement, int position, uint64_t value)

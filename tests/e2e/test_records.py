@@ -1,6 +1,7 @@
 """The record file, and ls and show."""
 
 import contextlib
+import re
 import shutil
 import sqlite3
 import stat
@@ -237,3 +238,16 @@ def test_a_record_with_senseless_values_hangs_and_crashes_nothing(halter, work):
     for name, *rest in [*READERS, ("diff", record), ("verify",)]:
         done = halter.call(name, record, *rest)
         assert done.returncode in (0, 1, 125) and "\x1b" not in done.stdout, done
+
+
+@pytest.mark.parametrize(("options", "word"), [("", "exit_group"), ("--json", "write(1<")])
+def test_a_record_is_on_the_disk_before_the_caller_hears_of_the_end(halter, options, word):
+    calls = halter.work / "calls"
+    strace = f"strace -f -y -o {calls} -e trace=fdatasync,write,exit_group"
+
+    assert halter.shell(f"{strace} halter run --trace none {options} true").returncode == 0
+
+    before, _, _ = calls.read_text().rpartition(word)
+    [record] = halter.state.glob("*.db")
+    assert re.search(rf"fdatasync\(\d+<{record}>", before)
+    assert re.search(rf"fdatasync\(\d+<{halter.state}>", before)

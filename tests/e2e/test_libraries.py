@@ -1,0 +1,62 @@
+"""halter loads its libraries when it first needs them."""
+
+import re
+
+import pytest
+
+from harness import processes
+
+CALL = '{"tool_name": "Read", "tool_input": {}}'
+
+
+def spoil(halter, soname):
+    """Puts a file that is no library ahead of the real one."""
+    (halter.work / soname).write_text("not a library")
+    halter.environment["LD_LIBRARY_PATH"] = str(halter.work)
+
+
+def test_a_start_links_only_what_every_command_needs(halter):
+    linked = processes.output("sh", "-c", "ldd $(command -v halter)", **halter.spawn_options())
+
+    assert "libjansson" in linked
+    assert not re.findall("lib(?:bpf|ncurses|pcre2|proc2|seccomp|sodium|sqlite3|systemd)", linked)
+
+
+@pytest.mark.parametrize(
+    ("soname", "options"), [("libproc2.so.0", ""), ("libseccomp.so.2", "--sandbox")]
+)
+def test_a_job_whose_walls_lack_a_library_does_not_run(halter, soname, options):
+    spoil(halter, soname)
+
+    job = halter.run(f"--memory 64M {options}", "echo", "ran").expect("error", 125)
+
+    assert job.stdout == ""
+    assert f"cannot load {soname}" in job.stderr
+    assert not list(halter.state.glob("live/*"))
+
+
+def test_a_job_keeps_its_limits_without_the_library_of_records(halter):
+    spoil(halter, "libsqlite3.so.0")
+
+    job = halter.run("--timeout 100ms", "sleep", 60).expect("timeout", 124)
+
+    assert "cannot load libsqlite3.so.0" in job.degraded
+
+
+def test_a_review_names_the_library_that_it_lacks(halter):
+    job = halter.run("", "true").ok()
+    spoil(halter, "libsqlite3.so.0")
+
+    shown = halter.call("show", job["id"])
+
+    assert (shown.returncode, shown.stdout) == (125, "")
+    assert "cannot load libsqlite3.so.0" in shown.stderr
+
+
+def test_a_gate_that_lacks_a_library_denies(halter):
+    spoil(halter, "libpcre2-8.so.0")
+
+    judged = halter.shell(f"echo '{CALL}' | halter gate --rule 'deny if tool Bash command ~ rm'")
+
+    assert judged.returncode == 2
+    assert "cannot load libpcre2-8.so.0" in judged.stderr

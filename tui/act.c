@@ -227,7 +227,7 @@ static int accept_attach(struct dashboard *dashboard, struct error *error)
     const struct tree_member *picked = &dashboard->dialog.process;
     struct process_identity now;
 
-    /* The list may be minutes old. */
+    /* The question may be minutes old. */
     if (process_identify(picked->pid, &now) < 0 || now.start_ticks != picked->identity.start_ticks)
         return error_set(error, -ESRCH, "process %d has ended", picked->pid);
 

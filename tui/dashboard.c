@@ -57,6 +57,7 @@ void dashboard_freep(struct dashboard **pointer)
         list_free(&dashboard->lists[id]);
     roster_free(&dashboard->roster);
     picker_close(&dashboard->picker);
+    picker_close(&dashboard->next_picker);
     errands_free(&dashboard->errands);
     dialog_close(&dashboard->dialog);
     canvas_free(&dashboard->canvas);
@@ -225,6 +226,36 @@ static void begin_detail(struct dashboard *dashboard)
     }
 }
 
+void dashboard_renew_picker(struct dashboard *dashboard)
+{
+    struct error ignored;
+
+    if (dashboard->screen != SCREEN_PICKER || (dashboard->next_picker.found.count == 0 &&
+                                               picker_open(&dashboard->next_picker, &ignored) < 0))
+        picker_close(&dashboard->next_picker);
+}
+
+static bool read_picker(struct dashboard *dashboard)
+{
+    struct list *list = &dashboard->lists[PANEL_PICKER];
+    struct picker *next = &dashboard->next_picker;
+    uint64_t deadline_usec = clock_now_usec() + SLICE_USEC;
+    bool busy = picker_work(&dashboard->picker, deadline_usec);
+
+    list_arrange(list, !busy);
+    if (busy || next->found.count == 0)
+        return busy;
+    if (picker_work(next, deadline_usec))
+        return true;
+    /* Else a new process would slip under the cursor. */
+    list_select(list, list->selected);
+    picker_close(&dashboard->picker);
+    dashboard->picker = *next;
+    *next = (struct picker){0};
+    list_arrange(list, true);
+    return false;
+}
+
 bool dashboard_work(struct dashboard *dashboard, int width, int height, bool afresh)
 {
     if (afresh || dashboard->reading_jobs) {
@@ -235,9 +266,7 @@ bool dashboard_work(struct dashboard *dashboard, int width, int height, bool afr
 
     bool busy = dashboard->job && read_detail(dashboard);
 
-    if (dashboard->screen == SCREEN_PICKER) {
-        busy = picker_work(&dashboard->picker, clock_now_usec() + SLICE_USEC);
-        list_arrange(&dashboard->lists[PANEL_PICKER], !busy);
-    }
+    if (dashboard->screen == SCREEN_PICKER)
+        busy = read_picker(dashboard);
     return busy || dashboard->reading_jobs;
 }

@@ -115,6 +115,7 @@ struct dashboard {
     struct playhead playhead;
     struct host host;
     struct picker picker;
+    struct picker next_picker; /* takes its place once it has been read in full */
     struct errands errands;
 
     enum screen_id screen;
@@ -146,6 +147,8 @@ void dashboard_freep(struct dashboard **dashboard);
  * has changed since the last call, and it only goes on with what that left.
  */
 bool dashboard_work(struct dashboard *dashboard, int width, int height, bool afresh);
+/* Starts to read the host's processes anew, if they are on show. */
+void dashboard_renew_picker(struct dashboard *dashboard);
 /* The panel that the keys work on. */
 enum panel_id dashboard_focus(const struct dashboard *dashboard);
 struct list *dashboard_list(struct dashboard *dashboard);

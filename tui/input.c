@@ -61,6 +61,18 @@ static void turn_wheel(struct dashboard *dashboard, const struct hit *hit, int s
     browse_rows(dashboard, dashboard->screen == SCREEN_OVERVIEW ? step : step * WHEEL_ROWS);
 }
 
+/* It is text for a line that is being typed, and never a command, nor the Enter that ends it. */
+static void paste(struct dashboard *dashboard, int key)
+{
+    enum dialog_kind kind = dashboard->dialog.kind;
+    bool is_space = key == '\n' || key == '\r' || key == '\t';
+
+    if (kind != DIALOG_FORM && kind != DIALOG_LINE)
+        dashboard_say(dashboard, STYLE_PLAIN, "Pasted text is ignored here.");
+    else if (is_space || (key >= ' ' && key <= UINT8_MAX && key != 127))
+        dialog_take(dashboard, is_space ? ' ' : key);
+}
+
 void input_take(struct dashboard *dashboard, const struct input *input)
 {
     int key = input->key;
@@ -70,6 +82,8 @@ void input_take(struct dashboard *dashboard, const struct input *input)
     if (key == KEY_RESIZE)
         return;
     dashboard->notice.text[0] = '\0';
+    if (input->pasted)
+        return paste(dashboard, key);
     /* The arrows still move through what a search or a filter has found so far. */
     if (dashboard->dialog.change && (key == KEY_UP || key == KEY_DOWN))
         (*dashboard_list(dashboard)->search ? browse_matches : browse_rows)(dashboard,

@@ -3,17 +3,22 @@
 #include <ncurses.h>
 #include <poll.h>
 #include <signal.h>
+#include <string.h>
 
 #include "util/clock.h"
 
 /* ncurses would wait a second to tell Escape from the start of a key's sequence. */
 #define ESCAPE_DELAY_MSEC 25
+/* A paste comes in one burst. This is in case the mark of its end is lost. */
+#define PASTE_PAUSE_MAX_USEC USEC_PER_SEC
 
 static SCREEN *screen;
 /* ncurses is loaded on first need, which rules out its variables, such as stdscr and COLS. */
 static WINDOW *window;
 static attr_t attributes[STYLE_COLOURS];
 static volatile sig_atomic_t parting_signal;
+static struct sigaction ncurses_suspension;
+static uint64_t pasting_until_usec;
 
 /*
  * The terminal's own background stays. Where there are 256 colours these are mid-tones, which
@@ -55,6 +60,40 @@ static void prepare_styles(void)
     }
 }
 
+/* Has the terminal put marks around pasted text, or no longer. Safe in a signal handler. */
+static void mark_pastes(bool marked)
+{
+    const char *sequence = marked ? "\033[?2004h" : "\033[?2004l";
+
+    if (write(STDOUT_FILENO, sequence, strlen(sequence)) < 0)
+        return;
+}
+
+/* ncurses's handler returns once we are continued. */
+static void on_suspension(int number)
+{
+    int saved = errno;
+
+    mark_pastes(false);
+    ncurses_suspension.sa_handler(number);
+    mark_pastes(true);
+    errno = saved;
+}
+
+static void watch_pastes(void)
+{
+    define_key("\033[200~", KEY_PASTE_BEGIN);
+    define_key("\033[201~", KEY_PASTE_END);
+    mark_pastes(true);
+    sigaction(SIGTSTP, NULL, &ncurses_suspension);
+
+    struct sigaction wrapped = ncurses_suspension;
+
+    wrapped.sa_handler = on_suspension;
+    if (ncurses_suspension.sa_handler != SIG_IGN && ncurses_suspension.sa_handler != SIG_DFL)
+        sigaction(SIGTSTP, &wrapped, NULL);
+}
+
 static void on_parting(int number)
 {
     parting_signal = number;
@@ -67,6 +106,7 @@ static void on_child(int number)
 /* Not safe in a handler, but the process is lost anyway, and the user's shell is not. */
 static void on_crash(int number)
 {
+    mark_pastes(false);
     endwin();
     raise(number);
 }
@@ -120,11 +160,14 @@ int terminal_open(struct error *error)
     mousemask(BUTTON1_PRESSED | BUTTON4_PRESSED | BUTTON5_PRESSED, NULL);
     mouseinterval(0);
     prepare_styles();
+    watch_pastes();
     return 0;
 }
 
 void terminal_close(void)
 {
+    if (window)
+        mark_pastes(false);
     endwin();
     delscreen(pointer_take(&screen));
     if (parting_signal)
@@ -181,7 +224,13 @@ static bool read_input(struct input *input)
     MEVENT mouse;
 
     for (int key; (key = wgetch(window)) != ERR;) {
-        *input = (struct input){key};
+        uint64_t now = clock_now_usec();
+
+        *input = (struct input){key, .pasted = key == KEY_PASTE_BEGIN || now < pasting_until_usec};
+        if (input->pasted)
+            pasting_until_usec = key == KEY_PASTE_END ? 0 : now + PASTE_PAUSE_MAX_USEC;
+        if (input->pasted && key != KEY_RESIZE)
+            return true;
         if (key == '\r' || key == KEY_ENTER)
             input->key = '\n';
         if (key == 127 || key == '\b')

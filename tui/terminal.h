@@ -8,11 +8,14 @@
 #define KEY_ESCAPE 27
 #define KEY_WHEEL_UP 1000
 #define KEY_WHEEL_DOWN 1001
+#define KEY_PASTE_BEGIN 1002
+#define KEY_PASTE_END 1003
 #define KEY_CONTROL(letter) ((letter)&0x1F)
 
 struct input {
     int key;
     int x, y; /* of the mouse */
+    bool pasted;
 };
 
 int terminal_open(struct error *error);

@@ -65,6 +65,7 @@ static void tick(struct dashboard *dashboard, struct loop *loop)
         if (!dashboard_replays(dashboard) && dashboard->playhead.position.present)
             host_measure(&dashboard->host);
         roster_expire(roster);
+        dashboard_renew_picker(dashboard);
         loop->changed = true;
     }
     if (job && !job->finished && timeline_has_news(job->timeline, job->end.seq))
@@ -120,6 +121,9 @@ static int interact(struct dashboard *dashboard, struct error *error)
             return error_memory(error);
         inputs = terminal_wait(&input, loop.busy ? 0 : loop.tick_usec);
         if (inputs > 0)
+            input_take(dashboard, &input);
+        /* A paste gets a frame once it pauses, and not one for each character. */
+        while (inputs > 0 && input.pasted && terminal_wait(&input, 0) > 0)
             input_take(dashboard, &input);
     }
     return 0;

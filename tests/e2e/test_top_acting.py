@@ -164,7 +164,46 @@ def test_a_stray_word_among_the_options_adopts_no_other_process(halter, top, pic
     assert halter.job_ids() == set()
 
 
-def test_a_paste_does_not_answer_the_question_that_it_raises(halter, top):
+def test_a_paste_is_text_and_never_keys(halter, terminal, top):
+    job = halter.start_idle()
+    top.open("top")
+    top.expect_selected(job.id)
+    top.press("C-z")
+    terminal.expect("Stopped")
+    terminal.enter("fg")
+    top.expect_selected(job.id)
+    top.type("?")
+    top.expect("Esc closes")
+    top.type("?")
+    top.expect_gone("Esc closes")
+
+    terminal.paste("fq")
+    top.expect("Pasted text is ignored")
+    top.type("e")
+    terminal.paste("--pids 77\n--cpu 5%\n")
+
+    top.expect("> --pids 77 --cpu 5%")
+    assert (job.show()["state"], job.show()["limits"]) == ("running", {})
+    job.finish().ok()
+
+
+def test_the_list_of_the_hosts_processes_keeps_up(halter, top):
+    name = f"own{halter.folder.name}"
+    first = processes.spawn([name, "98"], executable="/bin/sleep")
+    top.open("top")
+    top.type("a")
+    top.answer("\\", name)
+    top.expect_selected(f"{name} 98")
+
+    processes.spawn([name, "99"], executable="/bin/sleep")
+    top.expect(f"{name} 99")
+    top.expect_selected(f"{name} 98")
+    first.kill()
+
+    top.expect_gone(f"{name} 98")
+
+
+def test_typing_ahead_does_not_answer_the_question_that_it_raises(halter, top):
     job = halter.start_idle()
     top.open("top")
     top.expect_selected(job.id)

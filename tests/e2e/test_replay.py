@@ -117,14 +117,18 @@ def test_a_long_record_is_filtered_and_scrolled_beyond_what_is_held(halter, top)
 
 
 def test_the_living_are_told_from_many_that_have_ended(halter):
-    script = "sleep 99 & i=0; while [ $i -lt 1200 ]; do /bin/true $i; i=$((i + 1)); done; kill $!"
-    job = halter.sh("", script).ok()
+    loop = "i=0; while [ $i -lt 1200 ]; do /bin/true $i; i=$((i + 1)); done"
+    job = halter.sh("", f"sleep 99 & sleep 0.2; {loop}; kill $!").ok()
     [moment] = [event["time"] for event in job.events("exec") if event["argv"][1:] == ["1100"]]
+    [early] = job.events("exec", argv=["sleep", "0.2"])
+    # So the last sample has a process that ended long ago, and none from after the moment.
+    with contextlib.closing(sqlite3.connect(job["record"])) as record, record:
+        last = "SELECT coalesce(min(sample), 0) FROM process_rows WHERE pid = ?"
+        record.execute(f"DELETE FROM sample_rows WHERE id > ({last})", [early["pid"]])
 
     screen = halter.output("replay", job["id"], "--at", moment)
 
-    # A sample takes time, so on a busy machine it can list a process from just after the moment.
-    assert re.search(r"[34] live, 50 ended, 4(49|50) folded", screen), screen
+    assert "3 live, 50 ended, 450 folded" in screen, screen
     rows = re.findall(r"s +(exit 0)? +├ (sleep 99|/bin/true \d+)", screen)
     assert sorted(rows[:2]) == [("", "/bin/true 1100"), ("", "sleep 99")]
     assert rows[2:4] == [("exit 0", "/bin/true 1099"), ("exit 0", "/bin/true 1098")]

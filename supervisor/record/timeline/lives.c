@@ -1,6 +1,7 @@
 /* Pairing execs with exits. Events may come in any order. */
 #include "record/timeline/internal.h"
 
+#include "util/process.h"
 #include "util/text.h"
 
 #define COMMAND_BYTES_MAX 2048
@@ -83,9 +84,16 @@ static bool is_spent(void *item, uint64_t unused)
     return life->spent;
 }
 
+static bool is_sampled(const struct census *census, pid_t pid)
+{
+    /* The pid is a sample's first member. */
+    return census->sampled.count > 0 && bsearch(&pid, census->sampled.items, census->sampled.count,
+                                                sizeof(struct process_sample), pids_compare);
+}
+
 /*
  * One that ended long ago stays until the sweep has passed its birth. Its exec would otherwise
- * look like that of a process that never exited.
+ * look like that of a process that never exited. So would its row in the sample on show.
  */
 static int settle(void *state, bool older)
 {
@@ -100,6 +108,7 @@ static int settle(void *state, bool older)
         struct life *life = census->lives.items[i];
 
         life->spent = life->exit.seq > 0 && life->exit.seq <= old_seq &&
+                      !is_sampled(census, life->actor.pid) &&
                       (census->sweep.low == 0 || life->actor.born_usec > census->swept_usec);
     }
     shelf_drop(&census->lives, is_spent, 0);

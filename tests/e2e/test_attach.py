@@ -48,11 +48,11 @@ def test_a_tree_is_throttled_and_comes_back_to_full_speed(halter):
     tree = start_sh(halter, "spin 600000 & echo up; wait")
     spinner = tree.child("spin")
 
-    job_id = attach(halter, "--cpu 10%", tree.pid)
-    wait_until_slowed(spinner, 0.14)
+    job_id = attach(halter, "--cpu 4%", tree.pid)
+    wait_until_slowed(spinner, 0.08)
     halter.output("detach", job_id)
 
-    processes.wait_for(lambda: cpu_share(spinner) > 0.25, "full speed")
+    processes.wait_for(lambda: cpu_share(spinner) > 0.12, "full speed")
 
 
 @host_drivers

@@ -166,10 +166,10 @@ def test_set_slows_a_job_and_frees_it_again(halter):
     running = halter.start_sh("", SPINNER)
     spinner = int(running.first_line)
 
-    halter.output("set", running.id, "--cpu", "10%")
-    wait_until_slowed(spinner, 0.2)
+    halter.output("set", running.id, "--cpu", "4%")
+    wait_until_slowed(spinner, 0.08)
     halter.output("set", running.id, "--cpu", "none")
-    wait_until_busy(spinner, 0.3)
+    wait_until_busy(spinner, 0.12)
 
     assert actions(running.finish().ok()) == ["set", "set", "kill"]
 

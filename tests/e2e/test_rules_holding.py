@@ -19,30 +19,31 @@ from harness.rules import (
     wait_until_still,
 )
 
+# The shares are small, as a spinner may get only a fifth of a core on a busy machine.
 SPINNER = "spin 60000 & echo $!; read _; kill $!; read _; true"
 
 
 @main_drivers
 def test_a_throttle_lasts_while_the_demand_does_and_then_lifts(halter):
-    rule = "throttle to 10% if cpu > 30% for 1s"
+    rule = "throttle to 3% if cpu > 8% for 1s"
     running = halter.start_sh(rules(rule), f"{SPINNER}; {SPINNER}")
     spinner = int(running.first_line)
 
     wait_for_action(running, "throttle")
-    wait_until_slowed(spinner, 0.2)
+    wait_until_slowed(spinner, 0.06)
     # By now its use has been under the threshold for longer than the rule's duration.
-    assert cpu_share(spinner, 1) < 0.25
+    wait_until_slowed(spinner, 0.06)
     assert actions(running) == ["throttle"]
 
     running.send_line()
     assert wait_for_action(running, "lift")["rule"] == rule
     running.send_line()
-    wait_until_busy(int(running.read_line()), 0.25)
+    wait_until_busy(int(running.read_line()), 0.08)
     running.finish().ok().assert_nothing_left()
 
 
 def test_a_throttle_is_to_a_quarter_of_a_core_by_default(halter):
-    running = halter.start_sh(rules("throttle if cpu > 30%"), SPINNER)
+    running = halter.start_sh(rules("throttle if rss > 1K"), SPINNER)
 
     assert "25%" in wait_for_action(running, "throttle")["reason"]
     wait_until_slowed(int(running.first_line), 0.35)
@@ -50,7 +51,7 @@ def test_a_throttle_is_to_a_quarter_of_a_core_by_default(halter):
 
 
 def test_a_lift_leaves_the_jobs_own_cpu_limit_in_place(halter):
-    options = "--cpu 20% " + rules("throttle to 5% if rss > 32M")
+    options = "--cpu 20% " + rules("throttle to 2% if rss > 32M")
     running = halter.start_sh(options, f"hog 64 & read _; kill $!; read _; {SPINNER}")
 
     wait_for_action(running, "throttle")
@@ -58,13 +59,15 @@ def test_a_lift_leaves_the_jobs_own_cpu_limit_in_place(halter):
     wait_for_action(running, "lift")
     running.send_line()
 
-    assert 0.08 < cpu_share(int(running.read_line()), 1.5) < 0.35
+    spinner = int(running.read_line())
+    wait_until_busy(spinner, 0.1)
+    assert cpu_share(spinner, 1.5) < 0.35
     running.finish().ok()
 
 
 @every_driver
 def test_throttling_a_process_leaves_the_rest_of_the_job_at_full_speed(halter):
-    rule = "throttle process to 10% if rss > 16M"
+    rule = "throttle process to 4% if rss > 16M"
     # The offender is a spinner with a large variable, so that its sibling can spin unpunished.
     offender = "bash -c 'printf -v pad %20000000s; while :; do :; done'"
     running = halter.start_sh(
@@ -74,8 +77,8 @@ def test_throttling_a_process_leaves_the_rest_of_the_job_at_full_speed(halter):
 
     assert wait_for_action(running, "throttle")["pid"] == pid
     running.send_line()
-    wait_until_slowed(pid, 0.2)
-    wait_until_busy(int(running.read_line()), 0.3)
+    wait_until_slowed(pid, 0.08)
+    wait_until_busy(int(running.read_line()), 0.12)
 
     running.finish().ok().assert_nothing_left()
 

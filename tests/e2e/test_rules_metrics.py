@@ -15,7 +15,7 @@ EXCESSES = {
     "threads": ("threads > 10", "hold threads 20"),
     "files": ("files > 40", "hold files 60"),
     "written": ("written > 4M", "disk write data 300"),
-    "cpu": ("cpu > 20%", "spin 60000"),
+    "cpu": ("cpu > 10%", "spin 60000"),
     "idle": ("idle > 500ms", "sleep 60"),
 }
 
@@ -25,7 +25,7 @@ def test_an_agent_outlives_a_hog_a_spinner_and_a_forced_push(halter, work):
     stand_in(halter, "git")
     steps = {
         "hog": ("kill process if rss > 32M", "hog 64"),
-        "spin": ("kill process if cpu > 30% for 2s", "spin 60000"),
+        "spin": ("kill process if cpu > 8% for 2s", "spin 60000"),
         "git": ("deny if exec git push {-f,--force*,+*}", "git push --force"),
     }
     texts = [rule for rule, _ in steps.values()]

@@ -10,6 +10,8 @@
 #include "util/text.h"
 
 #define KILL_RETRY_USEC (10 * USEC_PER_MSEC)
+/* A hundred processes take 10 to 20 ms to exit, and a walk among them only slows that. */
+#define FIRST_RETRY_USEC (25 * USEC_PER_MSEC)
 /* Since the last death. What is left by then is stuck in the kernel, or not ours to signal. */
 #define GIVE_UP_USEC (5 * USEC_PER_SEC)
 /* Large, because each zombie that is left makes every walk of the tree slower. */
@@ -71,7 +73,8 @@ static void kill_round(struct supervisor *supervisor, bool first)
     /* The walk is for what those do not hold, so it can wait to see if there is any. */
     if (!first || (missed && !supervisor->sandbox))
         members_kill(supervisor);
-    timer_set_in(supervisor->ending.timer, KILL_RETRY_USEC);
+    timer_set_in(supervisor->ending.timer,
+                 first && !missed && roll_is_told(supervisor) ? FIRST_RETRY_USEC : KILL_RETRY_USEC);
 }
 
 void ending_kill(struct supervisor *supervisor)

@@ -5,6 +5,8 @@
 #include "util/file.h"
 #include "util/text.h"
 
+#define KILL_ROUNDS_MAX 4
+
 struct walk {
     struct tree *tree;
     int signal;
@@ -137,11 +139,11 @@ static int walk_begin(struct walk *walk)
     return walk->scanning ? tree_list_host(&walk->host) : 0;
 }
 
-static int walk_members(struct walk *walk)
+static int walk_members(struct walk *walk, size_t first)
 {
     int r = 0;
 
-    for (size_t i = 0; r == 0 && i < walk->tree->count; i++)
+    for (size_t i = first; r == 0 && i < walk->tree->count; i++)
         if (!process_is_dead(&walk->tree->members[i].identity))
             r = visit_children(walk, walk->tree->members[i]);
     return r;
@@ -156,9 +158,20 @@ int tree_signal(pid_t root, int signal, struct tree *tree)
     tree->count = 0;
     if (r == 0)
         r = walk_begin(&walk);
-    if (r == 0)
+    for (int round = 1; r == 0; round++) {
+        size_t before = tree->count;
+
         r = visit_children(&walk, top);
-    return r < 0 ? r : walk_members(&walk);
+        if (r == 0)
+            r = walk_members(&walk, before);
+        /* A parent that dies before its children are read leaves them to us. */
+        if (r < 0 || signal != SIGKILL || root != getpid() || tree->count == before ||
+            round == KILL_ROUNDS_MAX)
+            break;
+        walk.known.count = 0;
+        r = tree_pids(tree, &walk.known);
+    }
+    return r;
 }
 
 /* A parent is never younger than its child, and within a tick pids rise. */
@@ -208,7 +221,7 @@ int tree_renew(struct tree *tree, bool descendants)
     if (r == 0)
         r = walk_begin(&walk);
     if (r == 0)
-        r = walk_members(&walk);
+        r = walk_members(&walk, 0);
     sort_by_age(tree);
     return r;
 }

@@ -38,6 +38,10 @@ void jobs_recover(const struct store *store)
 
     if (store->path[0])
         store_list(store, false, &ids, &ignored);
+
+    cleanup_close int folder_fd = ids.count > 0 ? live_open_folder(store) : -1;
+
     for (size_t i = 0; i < ids.count; i++)
-        job_recover(store, ids.items[i], NULL);
+        if (!live_is_present(folder_fd, ids.items[i]))
+            job_recover(store, ids.items[i], NULL);
 }

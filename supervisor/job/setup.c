@@ -279,6 +279,9 @@ int setup_watch(struct supervisor *supervisor, struct error *error)
 {
     int r = ending_open(supervisor);
 
+    if (supervisor->journal.marker_fd >= 0)
+        supervisor->journal.presence_fd =
+            live_show_presence(&supervisor->plan->store, supervisor->plan->id);
     if (r >= 0 && supervisor->spawn.channel_fd >= 0)
         r = sd_event_add_io(supervisor->loop, &supervisor->spawn_source,
                             supervisor->spawn.channel_fd, EPOLLIN, on_spawn_outcome, supervisor);

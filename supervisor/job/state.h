@@ -25,6 +25,7 @@ struct journal {
     struct record_draft *draft;
     struct record_writer *writer; /* NULL if the job has no record */
     int marker_fd;
+    int presence_fd; /* open until the supervisor exits */
     uint64_t latest_usec;
     uint64_t dropped; /* events that the writer had no room for, and that no gap reports yet */
 };

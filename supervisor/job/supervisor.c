@@ -153,7 +153,7 @@ int supervisor_main(struct plan *plan, int news_fd, int relay_fd)
         .spawn = {.pidfd = -1, .channel_fd = -1},
         .runtime = {.channel_fd = -1, .far_fd = -1},
         .group = {.terminal_fd = -1},
-        .journal = {.marker_fd = -1},
+        .journal = {.marker_fd = -1, .presence_fd = -1},
         .relay = {.keeper_fd = relay_fd, .news_fd = news_fd, .front_pidfd = -1},
     };
     struct error error;

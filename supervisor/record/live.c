@@ -80,6 +80,46 @@ int live_claim(const struct store *store, const char *id, struct error *error)
     }
 }
 
+int live_open_folder(const struct store *store)
+{
+    char path[PATH_MAX];
+
+    marker_path(path, store, "");
+
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return fd < 0 ? negative_errno() : fd;
+}
+
+/* The id, read as a number, is the job's own byte. */
+static struct flock presence_lock(const char *id)
+{
+    off_t byte = 0;
+
+    for (size_t i = 0; i < JOB_ID_LENGTH; i++)
+        byte = byte * (off_t)strlen(JOB_ID_ALPHABET) +
+               (off_t)strcspn(JOB_ID_ALPHABET, (char[]){id[i], '\0'});
+    return byte_lock(byte);
+}
+
+int live_show_presence(const struct store *store, const char *id)
+{
+    cleanup_close int fd = live_open_folder(store);
+    struct flock wanted = presence_lock(id);
+
+    wanted.l_type = F_RDLCK;
+    if (fd < 0)
+        return fd;
+    return fcntl(fd, F_OFD_SETLK, &wanted) < 0 ? negative_errno() : fd_take(&fd);
+}
+
+bool live_is_present(int folder_fd, const char *id)
+{
+    struct flock found = presence_lock(id);
+
+    return fcntl(folder_fd, F_OFD_GETLK, &found) == 0 && found.l_type != F_UNLCK &&
+           found.l_len == 1;
+}
+
 void live_write(int marker_fd, const char *text)
 {
     /* On a full disk the keeper still cleans up; only the last resort is lost. */

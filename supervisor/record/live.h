@@ -21,6 +21,15 @@ int live_connect_gate(const char *record_path);
 /* Removes both. */
 void live_remove_socket(const struct store *store, const char *id);
 
+/*
+ * A supervisor also locks a byte of the folder, for as long as it keeps the descriptor that it gets
+ * here. One system call then rules its job out of a search for dead ones, where a marker takes five
+ * and a cold inode. A job that is not present may live all the same.
+ */
+int live_show_presence(const struct store *store, const char *id);
+int live_open_folder(const struct store *store);
+bool live_is_present(int folder_fd, const char *id);
+
 /* Whether the supervisor of the record at this path is alive. */
 bool live_is_held(const char *record_path);
 

@@ -3,6 +3,7 @@
 
 import json
 import resource
+import statistics
 import subprocess
 import time
 from pathlib import Path
@@ -33,6 +34,7 @@ class Job(NamedTuple):
     front: "subprocess.Popen[bytes]"
     number: int
     mark: Path
+    started: float
 
     @property
     def result(self) -> Path:
@@ -45,7 +47,7 @@ def start(folder: Path, number: int) -> Job:
     command = ["sh", "-c", SCRIPT, "sh", str(mark), str(number % len(OUTCOMES))]
     pipe = subprocess.PIPE
     front = subprocess.Popen([*RUN, *options, "--", *command], stdin=pipe, stdout=pipe)
-    return Job(front, number, mark)
+    return Job(front, number, mark, time.monotonic())
 
 
 def is_right(job: Job) -> bool:
@@ -75,13 +77,15 @@ def measure(folder: Path, count: int) -> dict[str, float]:
             if not job.front.stdout or not job.front.stdout.readline():
                 raise RuntimeError(f"job {job.number} of {count} did not start")
         own = [pid for job in jobs for pid in own_processes(job.front.pid)]
-        starting = cpu_seconds(own)
         time.sleep(SETTLE_SECONDS)
         settled = cpu_seconds(own)
+        age = statistics.mean(time.monotonic() - job.started for job in jobs)
         time.sleep(IDLE_SECONDS)
         idling = (cpu_seconds(own) - settled) / IDLE_SECONDS
         memory = private_mib(own)
+        before_short = ended_cpu_seconds()
         short = Spread.of([seconds_of([*RUN, "--", "true"]) for _ in range(STARTS)])
+        short_cpu = (ended_cpu_seconds() - before_short) / STARTS
         before = ended_cpu_seconds() + cpu_seconds(own)
     finally:
         for job in jobs:
@@ -91,11 +95,12 @@ def measure(folder: Path, count: int) -> dict[str, float]:
             job.front.wait()
     ending = ended_cpu_seconds() - before
     return {
-        "CPU to start, ms": starting / count * 1000,
+        "CPU to start, less idling since, ms": (settled - idling * age) / count * 1000,
         "CPU while idle, ms/s": idling / count * 1000,
         "CPU to end, ms": ending / count * 1000,
         "private memory, MiB": memory / count,
         "one more job, start to exit, ms": short.median * 1000,
+        "one more job, CPU, ms": short_cpu * 1000,
         WRONG: sum(not is_right(job) for job in jobs),
     }
 

@@ -13,7 +13,8 @@
 static char *split(char *line, char **words, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        line += line ? strspn(line, " ") : 0;
+        if (line)
+            line += strspn(line, " ");
         words[i] = strsep(&line, " ");
     }
     return line;

@@ -103,7 +103,8 @@ static int read_shebang(struct attempt *attempt, const struct caller *caller, in
     if (r < 0 || attempt->event.error || !*interpreter)
         return r;
     buffer_add(arguments, interpreter, strlen(interpreter) + 1);
-    rest += rest ? strspn(rest, " \t") : 0;
+    if (rest)
+        rest += strspn(rest, " \t");
     for (size_t end = rest ? strlen(rest) : 0; end > 0 && strchr(" \t", rest[end - 1]); end--)
         rest[end - 1] = '\0';
     if (rest && *rest)

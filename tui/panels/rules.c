@@ -51,9 +51,9 @@ static void fill_nearness(const struct margin *margin, struct cell *cell)
         return;
     }
     cell_set_meter(cell, margin->value, margin->bound, margin->format);
-    cell->rank =
-        (uint64_t)((MIN(cell->share, 1) + MIN(share_of(margin->held_usec, margin->for_usec), 1)) *
-                   PERCENT_FULL);
+    cell->rank = (uint64_t)((MIN(share_of(margin->value, margin->bound), 1) +
+                             MIN(share_of(margin->held_usec, margin->for_usec), 1)) *
+                            PERCENT_FULL);
 }
 
 static void fill_remark(const struct job *job, const struct margin *margin, struct cell *cell)

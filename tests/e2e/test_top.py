@@ -125,7 +125,8 @@ def test_a_damaged_record_is_named_and_hides_no_other(halter, terminal):
 
     top.open("top")
 
-    assert job.id in top.expect(r"damaged0\.db")
+    top.expect(r"damaged0\.db")
+    top.expect(job.id)
 
 
 @pytest.fixture

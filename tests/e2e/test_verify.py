@@ -17,8 +17,13 @@ TABLES = ["strings", "actors", "event_rows", "sample_rows", "output"]
 @pytest.fixture
 def job(halter):
     """Has rows in every table, and several links."""
-    script = "echo out; filecalls flood /etc/passwd 6000; sleep 0.1"
+    script = "echo out; filecalls flood /etc/passwd 6000; until [ -e go ]; do sleep 0.1; done"
     job_id = halter.detach("--interval 20ms", "sh", "-c", script)
+    enough = "SELECT 'enough' FROM samples LIMIT 1 OFFSET 3"
+    processes.wait_for(
+        lambda: "enough\n" in halter.output("query", job_id, "--csv", enough), "samples"
+    )
+    (halter.work / "go").touch()
     halter.output("wait", job_id)
     processes.wait_for(lambda: not (halter.state / "live" / job_id).exists(), "the record to close")
     return halter.show(job_id)

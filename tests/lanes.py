@@ -30,7 +30,10 @@ PYTEST_NOTHING_SELECTED = 5
 # Where pytest runs for each: the container lane has tests inside one, and tests that start them.
 GUEST_LANES = {"guest": ["guest"], "container": ["container", "podman"]}
 # What a run of every lane has time for under the sanitizers.
-SANITIZED_SHARE = [f"tests/e2e/test_{name}.py" for name in ("sanitizers",)]
+SANITIZED_SHARE = [
+    f"tests/e2e/test_{name}.py"
+    for name in "sanitizers secrets sandbox_homes tool_review trace_network".split()
+]
 
 
 class Outcome(NamedTuple):

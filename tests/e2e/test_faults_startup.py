@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import machine
+from harness import machine, sanitizer
 from harness.halter import pick
 from harness.machine import AUTO, AUTO_AS_USER, NONE, on_drivers
 from harness.mishaps import SWEEP, Subject, sweep
@@ -40,7 +40,10 @@ EXCUSES = {
     "Seccomp_filters": "trace: by seccomp",
 }
 
-pytestmark = pytest.mark.timeout(0 if SWEEP else 300)
+pytestmark = [
+    pytest.mark.timeout(0 if SWEEP else 300),
+    sanitizer.unfit("malloc is theirs, and they stop at a failure of their own calls"),
+]
 
 
 def limit_files():

@@ -7,7 +7,7 @@ import unicodedata
 
 import pytest
 
-from harness import processes
+from harness import processes, sanitizer
 from harness.dashboard import Dashboard
 
 COLOUR = r"\x1b\[(\d+;)*[34][0-8]"
@@ -25,7 +25,8 @@ def dashboard_pid():
 
 @pytest.mark.parametrize(
     "way, status",
-    [("q", 0), ("C-c", 130), (signal.SIGTERM, 143), (signal.SIGHUP, 129), (signal.SIGSEGV, 139)],
+    [("q", 0), ("C-c", 130), (signal.SIGTERM, 143), (signal.SIGHUP, 129)]
+    + [pytest.param(signal.SIGSEGV, 139, marks=sanitizer.unfit("SIGSEGV is theirs to handle"))],
 )
 def test_every_way_out_restores_the_terminal(terminal, way, status):
     modes = terminal.modes()

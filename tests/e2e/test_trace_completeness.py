@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from harness import processes, strace
+from harness import processes, sanitizer, strace
 from harness.halter import pick
 
 PYTHON_PROGRAM = """
@@ -64,6 +64,7 @@ def test_a_python_program_agrees_with_strace(halter, work):
     assert ("open", f"{work}/missing", "read", "ENOENT") in calls
 
 
+@sanitizer.unfit("a supervisor is too slow to keep up")
 def test_a_million_opens_are_all_recorded(halter):
     job = halter.run("", "filecalls", "flood", "/etc/passwd", 1_000_000).ok()
 

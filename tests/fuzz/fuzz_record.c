@@ -6,6 +6,8 @@
  * be. TABLE ROW COLUMN.KEY VALUE   JSON, for a member of the JSON in that column TABLE ROW deletes
  * the row
  *   @OFFSET BYTES                writes over the file; with no bytes, cuts it off there
+ *
+ * ROW is a glob.
  */
 #include "fuzz.h"
 
@@ -73,16 +75,16 @@ static void change_row(sqlite3 *db, char *line)
     const char *id = text_equal(table, "process_rows") ? "sample" : "rowid";
 
     if (!column)
-        run_sql(db, "DELETE FROM \"%w\" WHERE %s = %Q", table, id, row);
+        run_sql(db, "DELETE FROM \"%w\" WHERE %s GLOB %Q", table, id, row);
     else if (key)
         run_sql(db,
                 "UPDATE \"%w\" SET \"%w\" = json_set(ifnull(\"%w\", '{}'), '$.%q', json(%Q))"
-                " WHERE %s = %Q",
+                " WHERE %s GLOB %Q",
                 table, column, column, key, line, id, row);
     else
         run_sql(db,
-                "INSERT OR IGNORE INTO \"%w\"(%s) VALUES(%Q);"
-                "UPDATE \"%w\" SET \"%w\" = %Q WHERE %s = %Q",
+                "INSERT OR IGNORE INTO \"%w\"(%s) VALUES(max(1, CAST(%Q AS INT)));"
+                "UPDATE \"%w\" SET \"%w\" = %Q WHERE %s GLOB %Q",
                 table, id, row, table, column, line, id, row);
 }
 

@@ -24,6 +24,7 @@ static char alarm_path[PATH_MAX];
 /* NOLINTBEGIN(*-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the runtime's names */
 const char *__asan_default_options(void);
 const char *__ubsan_default_options(void);
+const char *__lsan_default_suppressions(void);
 int __lsan_is_turned_off(void);
 void __lsan_do_leak_check(void);
 void __sanitizer_on_print(const char *text);
@@ -34,7 +35,8 @@ const char *__asan_default_options(void)
 {
     /* To name the functions it would start a program, inside whatever the process is confined by.
      */
-    return "symbolize=0:exitcode=99:detect_stack_use_after_return=1:allocator_may_return_null=1";
+    return "symbolize=0:exitcode=99:print_suppressions=0:detect_stack_use_after_return=1:allocator_"
+           "may_return_null=1";
 }
 
 const char *__ubsan_default_options(void)
@@ -42,12 +44,23 @@ const char *__ubsan_default_options(void)
     return "symbolize=0:exitcode=99:print_stacktrace=1";
 }
 
-/* The search for leaks traces its own process, which one that is traced or confined cannot. */
+/* ncurses keeps what it allocated for a terminal that it then finds no description of. */
+const char *__lsan_default_suppressions(void)
+{
+    return "leak:libtinfo.so";
+}
+
+/*
+ * The search for leaks traces its own process, which one that is traced or confined cannot. And it
+ * would wait for ever for a SIGSTOP that the SIGCONT of a hang-up has cancelled.
+ */
 int __lsan_is_turned_off(void)
 {
     char status[4096];
     uint64_t tracer = 1;
 
+    if (!isatty(STDIN_FILENO) && errno == EIO)
+        return true;
     if (file_read_text(AT_FDCWD, "/proc/self/status", status, sizeof(status)) >= 0)
         field_find(status, "TracerPid", &tracer);
     return !board || tracer != 0 || prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) != 0;
@@ -73,10 +86,10 @@ __attribute__((no_sanitize("address", "undefined"))) void __sanitizer_on_print(c
 
 /* A supervisor frees nothing as it exits, so its leaks are looked for while it still has its job.
  */
-void __wrap_record_writer_close(struct record_writer *writer, json_t *summary)
+bool __wrap_record_writer_close(struct record_writer *writer, json_t *summary)
 {
     __lsan_do_leak_check();
-    __real_record_writer_close(writer, summary);
+    return __real_record_writer_close(writer, summary);
 }
 /* NOLINTEND(*-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 

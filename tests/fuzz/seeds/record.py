@@ -23,9 +23,23 @@ sample_rows 2 time_usec 9
 process_rows 2 ppid 16748
 event_rows 11 detail.cpu_seconds 0.5
 event_rows 12 actor 99"""
+EXTREMES = """
+event_rows *[13579] time_usec 9223372036854775807
+event_rows * detail.cpu_seconds 1e308
+sample_rows * rss_bytes -1
+sample_rows *[24] time_usec -9223372036854775808
+actors * born_usec 9223372036854775807
+job 1 summary.wall_seconds -1e30"""
+TEXTS = """
+strings * text \x1b[2J\x9b</script>
+actors * comm \x1b]0;
+event_rows * detail.argv [null,"\\u001b"]
+job 1 summary.name "\\u009b\""""
 DAMAGE = "\nchain 1 marks x\nstrings 3\n@8200 x"
 
-SEEDS = [f"2 {name}{changes}" for name in REVIEWS for changes in (TOOL_CALL + SANDBOX, NUMBERS)]
+CHANGES = [TOOL_CALL + SANDBOX, NUMBERS, EXTREMES, TEXTS]
+
+SEEDS = [f"2 {name}{changes}" for name in REVIEWS for changes in CHANGES]
 SEEDS += ["1 show", "1 replay", "1 simulate", "2 verify" + DAMAGE, "2 show\n@20000"]
 SEEDS += ["2 verify\nstrings 3"]
 WORDS = (
@@ -41,4 +55,5 @@ WORDS = (
         ' "" \\u001b \\u009b'
     ).split()
 )
-RUNS = 300
+# The seeds alone: the clock and the record's path steer the readers, so mutations would not repeat.
+RUNS = 0

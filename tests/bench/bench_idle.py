@@ -46,14 +46,15 @@ echo; wait
 """
 
 
-def cpu_use(groups: Mapping[str, list[int]], scale: float) -> dict[str, Spread]:
+def cpu_use(groups: Mapping[str, list[int]]) -> dict[str, Spread]:
+    """In milliseconds a second, of which 2 are 0.2% of a core."""
     figures: dict[str, list[float]] = {name: [] for name in groups}
     time.sleep(SETTLE_SECONDS)
     for _ in range(WINDOWS):
         before = {name: cpu_seconds(pids) for name, pids in groups.items()}
         time.sleep(WINDOW_SECONDS)
         for name, pids in groups.items():
-            figures[name].append((cpu_seconds(pids) - before[name]) / WINDOW_SECONDS * scale)
+            figures[name].append((cpu_seconds(pids) - before[name]) / WINDOW_SECONDS * 1000)
     return {name: Spread.of(figures[name]) for name in groups}
 
 
@@ -66,8 +67,8 @@ def measure_sleepers() -> None:
             for bound, bounds in SLEEPERS.items()
             for driver, options in DRIVERS.items()
         }
-        for name, use in cpu_use(groups, 100).items():
-            report(f"{name}: CPU", use.median, "%", 0.2, 0.05, f"quartiles {use}")
+        for name, use in cpu_use(groups).items():
+            report(f"{name}: CPU", use.median, "ms/s", 2, 0.5, f"quartiles {use}")
             report(f"{name}: private memory", private_mib(groups[name]), "MiB", 6)
 
 
@@ -96,7 +97,7 @@ def measure_crowd(folder: Path, driver: str) -> None:
         ):
             both = f"supervisor and top, {driver}"
             groups = {"supervisor": own, "top": [top], both: [*own, top], "htop": [htop]}
-            found = cpu_use(groups, 1000)
+            found = cpu_use(groups)
         for name, use in found.items():
             report(f"{PROCESSES:,} processes: {name}", use.median, "ms/s", note=f"quartiles {use}")
         report_ratio(found, both, "htop", 1, 0.25)

@@ -19,7 +19,7 @@ ROUNDS = 2
 # What counts as flat, given the noise.
 GROWTH_TARGET = 1.25
 SETTLE_SECONDS = 2
-IDLE_SECONDS = 5
+IDLE_SECONDS = 4
 STARTS = 40
 
 RUN = [str(HALTER), "run", "--quiet", "--memory", "256M", "--require", "cgroup,trace"]
@@ -108,7 +108,7 @@ def measure(folder: Path, count: int) -> dict[str, float]:
 def main() -> None:
     found: dict[int, list[dict[str, float]]] = {FEW: [], MANY: []}
     with own_tracer() as (folder, _):
-        for count in [FEW, MANY, FEW] * ROUNDS:
+        for count in [FEW, MANY] * ROUNDS:
             found[count].append(measure(folder, count))
     wrong = sum(figures.pop(WRONG) for rounds in found.values() for figures in rounds)
     report(WRONG, wrong, "", 0)

@@ -91,6 +91,8 @@ static int add_other_abis(scmp_filter_ctx context, unsigned features)
 /* The library only builds it: it would load it without the flag that filter_install needs. */
 int filter_build(struct filter *filter, unsigned features, struct error *error)
 {
+    errno = 0;
+
     cleanup_close int fd = memfd_create("filter", MFD_CLOEXEC);
     bool ready = fd >= 0 && getrandom(&filter->pass, sizeof(filter->pass), 0) > 0;
     scmp_filter_ctx context = ready ? seccomp_init(SCMP_ACT_ALLOW) : NULL;
@@ -100,6 +102,9 @@ int filter_build(struct filter *filter, unsigned features, struct error *error)
         r = add_other_abis(context, features);
     if (r == 0)
         r = seccomp_export_bpf(context, fd);
+    /* After a failed allocation the library can give another filter, and report success. */
+    if (errno == ENOMEM)
+        r = -ENOMEM;
     seccomp_release(context);
 
     ssize_t size = r < 0 ? 0 : pread(fd, filter->instructions, sizeof(filter->instructions), 0);

@@ -177,6 +177,7 @@ int syscalls_build_filter(struct sandbox *sandbox, struct error *error)
 
     if (!builder.context)
         return error_errno(error, "cannot make the seccomp filter");
+    errno = 0;
     add_rules(&builder, sandbox);
 
     int r = builder.r;
@@ -185,6 +186,9 @@ int syscalls_build_filter(struct sandbox *sandbox, struct error *error)
         r = fd_write_all(fd, newer_calls, sizeof(newer_calls));
     if (r == 0)
         r = seccomp_export_bpf(builder.context, fd);
+    /* After a failed allocation the library can give another filter, and report success. */
+    if (errno == ENOMEM)
+        r = -ENOMEM;
     seccomp_release(builder.context);
     if (r == 0)
         r = lseek(fd, 0, SEEK_SET) < 0 ? negative_errno() : fd_read_all(fd, &program);

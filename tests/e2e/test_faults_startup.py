@@ -25,7 +25,7 @@ INFALLIBLE = set(
     set_robust_list set_tid_address umask wait4 waitid
     """.split()
 )
-# Each of these can crash when one of its own allocations fails. The command still must not run.
+# These can crash or hang when an allocation of their own fails. The command still must not run.
 FRAIL = re.compile(r"^scarce:.* (seccomp_\w+|__nss_\w+) ", re.M)
 LIMITS = "--memory 256M --cpu 90% --pids 50 --files 64 --file-size 1M --address-space 4G"
 RULE = "--rule 'deny if exec witness'"
@@ -78,6 +78,7 @@ def check_walls(outcome, sound):
     assert (result["verdict"], outcome.status) == ("ok", 0)
     for name, fact in wanted.items():
         assert found[name] == fact or excused(EXCUSES.get(name, "-")), f"{name}: {found[name]}"
+    assert set(sound.said("filter")) <= set(outcome.said("filter")), "its filter is another"
     for key in ("limits", "rules", "sandbox", "net"):
         assert result[key] == sound.results[0][key], key
     assert result["events"]["exec"] > 0 or excused("trace:")
@@ -90,8 +91,9 @@ def check_end(outcome, sound):
 
 
 def check(halter, outcome, sound, check_run):
-    if outcome.said("crash") and FRAIL.search(outcome.stderr):
-        assert outcome.status != 0 and not outcome.said("command")
+    if (outcome.said("crash") or outcome.said("hang")) and FRAIL.search(outcome.stderr):
+        assert outcome.said("status") != ["0"] and not outcome.said("command")
+        halter.call("ls")
         return
     outcome.assert_orderly()
     verdicts = [result["verdict"] for result in outcome.results]

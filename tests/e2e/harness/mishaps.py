@@ -70,6 +70,7 @@ class Outcome:
         assert not self.said("crash"), f"halter crashed: {self.said('crash')}"
         assert not self.said("hang"), "something hung, or was left running"
         assert self.said("mounts") == ["0"], "a mount was left"
+        assert self.said("null") == ["0 0 666"], "/dev/null was changed"
 
 
 @dataclass

@@ -13,11 +13,13 @@
  *   call TASK CALL NTH    for `list`
  *   supervisor JOB        it has taken its name
  *   command               a program has been executed by halter
+ *   filter LENGTH HASH    for each seccomp filter that it has
  *   struck TEXT           the moment came; TEXT is the call's path, if it has one
  *   crash TASK SIGNAL     one of halter's own tasks died of a fault
  *   hang                  something was still there at the deadline
  *   outlived USEC         how long after the moment the last of the job's processes ended
  *   mounts COUNT          how many more there are than before
+ *   null UID GID MODE     of its own /dev/null, afterwards
  *   status STATUS         as a shell would give it
  */
 #include "mishap.h"
@@ -26,6 +28,8 @@
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <linux/bpf_common.h>
 #include <sched.h>
 #include <signal.h>
 #include <stddef.h>
@@ -33,7 +37,9 @@
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <sys/uio.h>
 #include <sys/user.h>
 #include <sys/wait.h>
@@ -152,6 +158,17 @@ static void strike(struct task *task, const uint64_t *arguments)
             kill(tasks[i].id, SIGKILL);
 }
 
+/* Letting go of a lock takes no memory, and SQLite relies on it. */
+static bool is_unlock(pid_t id, const struct __ptrace_syscall_info *info)
+{
+    const uint64_t *arguments = info->entry.args;
+    long word = 0;
+
+    return info->entry.nr == SYS_fcntl && arguments[1] == F_SETLK &&
+           trace(PTRACE_PEEKDATA, id, arguments[2], (unsigned long)&word) == 0 &&
+           (short)word == F_UNLCK;
+}
+
 static void take_call(struct task *task)
 {
     struct __ptrace_syscall_info info = {0};
@@ -169,6 +186,8 @@ static void take_call(struct task *task)
     if (info.op != PTRACE_SYSCALL_INFO_ENTRY)
         return;
     task->call = info.entry.nr;
+    if (is_unlock(task->id, &info))
+        return;
 
     unsigned nth =
         ++task->counts[task->call < ALLOCATION_CALL ? task->call % CALLS_MAX
@@ -203,6 +222,21 @@ static void take_child(struct task *parent)
         resume(child, 0);
 }
 
+static void note_filters(pid_t id)
+{
+    static uint64_t program[BPF_MAXINSNS];
+    long length;
+
+    for (unsigned long i = 0;
+         (length = trace(PTRACE_SECCOMP_GET_FILTER, id, i, (unsigned long)program)) > 0; i++) {
+        uint64_t hash = 0;
+
+        for (long at = 0; at < length; at++)
+            hash = hash * 1000003 + program[at];
+        note("filter %ld %lx\n", length, hash);
+    }
+}
+
 static void take_exec(struct task *task)
 {
     /* The kernel may name /proc/self/exe either way. */
@@ -213,6 +247,7 @@ static void take_exec(struct task *task)
     } else if (task->role == HALTER) {
         task->role = JOB;
         note("command\n");
+        note_filters(task->id);
     } else if (task->role == PRELUDE && is_halter) {
         task->role = HALTER;
     }
@@ -319,6 +354,19 @@ static void withdraw(bool with_pids)
     must(mount(NULL, "/", NULL, MS_REC | MS_SHARED, NULL), "mount");
 }
 
+/* halter opens it all the time, so a stray fchown or fchmod would most likely hit it. */
+static void replace_null(const char *beside)
+{
+    char path[PATH_MAX];
+
+    (void)snprintf(path, sizeof(path), "%s.null", beside);
+    unlink(path);
+    must(mknod(path, S_IFCHR, makedev(1, 3)), path);
+    must(chmod(path, 0666), path);
+    must(mount(path, "/dev/null", NULL, MS_BIND, NULL), "mount");
+    must(mount(NULL, "/dev/null", NULL, MS_BIND | MS_REMOUNT, NULL), "mount");
+}
+
 static void start(char **command)
 {
     int gate[2];
@@ -359,11 +407,16 @@ int main(int argc, char **argv)
     if (!report)
         err(EXIT_FAILURE, "%s", argv[1]);
 
+    replace_null(argv[1]);
+
     long mounts = count_mounts();
+    struct stat null;
 
     must(prctl(PR_SET_CHILD_SUBREAPER, 1), "prctl");
     start(argv + (lists ? 3 : 6));
     follow();
     note("mounts %ld\n", count_mounts() - mounts);
+    must(stat("/dev/null", &null), "/dev/null");
+    note("null %u %u %o\n", null.st_uid, null.st_gid, null.st_mode & ALLPERMS);
     return fclose(report) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -10,9 +10,11 @@ sysroot=$folder/sysroot
 
 if [[ $(cat "$folder/packages" 2>/dev/null) != "$*" ]]; then
     rm -rf "$folder"
-    mkdir -p "$sysroot"
+    # /lib is /usr/lib, as on an installed system.
+    mkdir -p "$sysroot/usr/lib"
+    ln --symbolic usr/lib "$sysroot/lib"
     mmdebstrap --variant=extract --architectures=arm64 --format=tar --include="$*" bookworm - |
-        tar --extract --directory "$sysroot" --exclude=./dev --no-same-owner
+        tar --extract --directory "$sysroot" --exclude=./dev --no-same-owner --keep-directory-symlink
     # A link such as libz.so -> /lib/... would lead to this machine's own files.
     find "$sysroot" -lname '/*' -printf '%l\n%p\n' | while read -r target && read -r link; do
         ln --symbolic --force --no-dereference "$sysroot$target" "$link"

@@ -253,6 +253,12 @@ static void take_exec(struct task *task)
     }
 }
 
+/* A parent that is killed as it forks reports no child, so from then on none is held. */
+static bool has_killed(void)
+{
+    return struck_usec && !same(moment.action, "fail");
+}
+
 static void take_stop(struct task *task, int status)
 {
     int signal = WSTOPSIG(status), event = status >> 16;
@@ -265,8 +271,7 @@ static void take_stop(struct task *task, int status)
         take_child(task);
     if (event == PTRACE_EVENT_STOP && signal != SIGTRAP)
         trace(PTRACE_LISTEN, task->id, 0, 0);
-    /* A parent that is killed as it forks reports no child. */
-    else if (task->role != UNNAMED || struck_usec)
+    else if (task->role != UNNAMED || has_killed())
         resume(task, event || signal == (SIGTRAP | 0x80) ? 0 : signal);
 }
 
@@ -312,13 +317,13 @@ static void follow(void)
     alarm(DEADLINE_SECONDS);
     for (pid_t id; !is_over() && (id = waitpid(-1, &status, __WALL)) > 0;) {
         struct task *task = find(id);
-        bool had_struck = struck_usec;
+        bool had_killed = has_killed();
 
         if (WIFSTOPPED(status))
             take_stop(task ? task : add(id), status);
         else if (task)
             take_end(task, status);
-        for (size_t i = 0; !had_struck && struck_usec && i < task_count; i++)
+        for (size_t i = 0; !had_killed && has_killed() && i < task_count; i++)
             if (tasks[i].id && tasks[i].role == UNNAMED)
                 resume(&tasks[i], 0);
     }

@@ -90,6 +90,9 @@ int child_run(const char *const *words, struct buffer *out, bool quiet, struct e
     if (pid > 0)
         TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
     signal(SIGCHLD, before);
+    if (r == -EFBIG)
+        return error_set(error, r, "a manifest or a configuration has at most %zuM",
+                         OUTPUT_BYTES_MAX >> 20);
     if (pid < 0 || r < 0)
         return error_system(error, MIN(pid, r), "cannot run %s", words[0]);
     return status == 0 ? 0 : explain(words[0], error_fd, error);

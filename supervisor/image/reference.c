@@ -49,7 +49,7 @@ int reference_parse(struct reference *reference, const char *text, struct error 
 
     *reference = (struct reference){0};
     if (strlen(text) >= PATH_MAX)
-        return error_set(error, -ENAMETOOLONG, "it is too long");
+        return error_set(error, -ENAMETOOLONG, "a reference has at most %d bytes", PATH_MAX - 1);
     if (parse_local(reference, text))
         return 0;
     if (text_after(text, "docker-daemon:") || text_after(text, "containers-storage:"))

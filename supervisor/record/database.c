@@ -21,6 +21,9 @@ int database_failure(sqlite3 *db, struct error *error)
     const char *path = db ? sqlite3_db_filename(db, "main") : NULL;
     int code = sqlite3_errcode(db) & 0xFF;
 
+    if (code == SQLITE_TOOBIG)
+        return error_set(error, -E2BIG, "%s: a value has at most %s", path ? path : "the record",
+                         size_format(VALUE_MAX_BYTES).text);
     if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB || code == SQLITE_ERROR)
         return error_set(error, -EBADMSG, "%s is damaged, or is not a record of halter's (%s)",
                          path ? path : "the file", sqlite3_errmsg(db));

@@ -36,6 +36,8 @@ static int renew(struct layout *layout, const char *file, const char *copy, stru
     cleanup_buffer struct buffer notice = {0};
     int r = supply_copy(&layout->identity, file, copy);
 
+    if (r == -EFBIG)
+        return error_set(error, r, "a file to copy has at most %dM", COPY_BYTES_MAX >> 20);
     if (r <= 0)
         return r < 0 ? error_system(error, r, "the copy cannot be made") : 0;
     buffer_printf(&notice, "%s has changed, so the job gets a new copy; the last one is %s.old",

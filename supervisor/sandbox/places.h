@@ -50,6 +50,8 @@ int grants_make_absolute(const struct layout_request *request, const char *path,
 int supply_empty(const struct identity *identity, const char *real, bool is_folder);
 /* Makes nothing without an original. If that is newer, gives 1 and keeps the copy as NAME.old. */
 int supply_copy(const struct identity *identity, const char *original, const char *real);
+/* Past this it gives -EFBIG. */
+#define COPY_BYTES_MAX (256 << 20)
 
 /* copies.c: for a layout that is settled. */
 int copies_add(struct layout *layout, const struct layout_request *request, struct error *error);

@@ -5,8 +5,6 @@
 #include "util/file.h"
 #include "util/text.h"
 
-#define COPY_BYTES_MAX ((size_t)256 << 20)
-
 /* With --user, root must not read or make for that user what the user could not. */
 static void act_for(const struct identity *identity, bool on)
 {
@@ -92,7 +90,7 @@ static int copy_file(const char *original, const char *real)
     if (exists && !is_newer(&source, &copy))
         return 0;
 
-    int r = fd_read_at_most(fd, &text, COPY_BYTES_MAX);
+    int r = source.st_size > COPY_BYTES_MAX ? -EFBIG : fd_read_at_most(fd, &text, COPY_BYTES_MAX);
 
     if (r < 0)
         return r;

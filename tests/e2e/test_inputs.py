@@ -1,12 +1,16 @@
 """Input at a limit of docs/inputs.md is taken, and input past it is refused by name."""
 
 import json
+import os
 import socket
+import struct
 
 import pytest
 
 from harness.halter import MIB
+from harness.records import SAMPLES
 
+NOTE_START = 1
 THOUSAND = "{0,1,2,3,4,5,6,7,8,9}" * 3
 
 
@@ -88,13 +92,36 @@ def test_a_pattern_that_would_take_long_to_compile_is_refused(halter):
     assert "too intricate" in refusal(halter.call("run", "--rule", rule, "--", "echo", "ran"))
 
 
-def test_a_kernel_that_is_too_large_is_refused_unread(halter, work):
-    with (work / "vmlinuz").open("wb") as kernel:
-        kernel.truncate(512 * MIB + 1)
+@pytest.mark.parametrize(
+    "options, mib",
+    [("--isolation vm --kernel ../large", 512), ("--write . --copy ../large:copy", 256)],
+)
+def test_a_file_that_is_too_large_is_refused_unread(halter, work, options, mib):
+    with (work.parent / "large").open("wb") as file:
+        file.truncate(mib * MIB + 1)
 
-    job = halter.run("--isolation vm --kernel vmlinuz", "true").expect("error", 125)
+    assert f"at most {mib}M" in halter.run(options, "true").expect("error", 125)["reason"]
 
-    assert "at most 512M" in job["reason"]
+
+def test_a_reference_or_a_records_value_past_its_limit_is_refused(halter):
+    large = f"SELECT zeroblob({256 * MIB + 1})"
+
+    assert "at most 4095" in refusal(halter.call("run", "--image", "oci:" + "a" * 4092, "true"))
+    assert "at most 256M" in refusal(halter.call("query", SAMPLES / "format-2.db", large))
+
+
+def test_a_command_past_its_limit_is_not_started(halter):
+    running = halter.start_idle()
+
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as client:
+        client.connect(str(halter.state / f"live/{running.id}.sock"))
+        client.send(b'{"command": "exec"}')
+        with open(os.memfd_create("order"), "wb") as order:
+            order.truncate(8 * MIB + 1)
+            socket.send_fds(client, [struct.pack("=ii", NOTE_START, 0)], [order.fileno()])
+        assert "at most 8M" in json.loads(client.recv(4096))["error"]
+
+    running.finish().ok()
 
 
 def test_a_request_past_a_limit_leaves_the_job_as_it_was(halter, work):

@@ -83,6 +83,7 @@ def test_no_spelling_of_a_call_gets_past_the_judge(halter):
         (b'{"id":1,"method":["tools/call"],"params":{"name":"rm"}}', "not a plain text"),
         (call_of % b'{"name":"rm\\u0000x"}', "a tool's name"),
         (call_of % b'{"name":" rm"}', "a tool's name"),
+        (call_of % b'{"name":"%s"}' % (b"a" * 256), "1 to 255 bytes"),
         (call_of % b'{"name":["rm"]}', "no text for 'name'"),
         (call_of % b'["rm",{}]', "no text for 'name'"),
         (call_of % b'{"name":"ls","arguments":"{}"}', "not an object"),
@@ -105,12 +106,28 @@ def test_no_spelling_of_a_call_gets_past_the_judge(halter):
     for line in (b"\xef\xbb\xbf{%s}" % RM, b"[[{%s}]]" % RM, b'{"id":null,%s}' % RM, b"{", b"7"):
         wire.client.send(line + b"\n")
         assert wire.client.receive()["id"] is None, line
+    wire.client.send(b'{"id":"%s","method":"ping"}\n' % (b"a" * 1023))
+    assert "a short text" in wire.client.receive()["error"]["message"]
     wire.client.send(b"{%s}\n" % RM, b"\n")
 
     wire.expect_nothing_passed()
     job = wire.finish().ok()
     assert job.stdout == ""
-    assert len(job.events("action", action="deny")) == len(cases) + 6
+    assert len(job.events("action", action="deny")) == len(cases) + 7
+
+
+def test_a_request_past_the_limit_of_those_in_flight_is_refused(halter):
+    wire = Wire(halter, DENY)
+    pings = [{"id": number, "method": "ping"} for number in range(10_001)]
+
+    wire.client.send(pings)
+
+    assert wire.server.receive() == pings[:-1]
+    [refused] = wire.client.receive()
+    assert refused["id"] == 10_000 and "10000 requests" in refused["error"]["message"]
+    wire.server.send([answer(number, "") for number in range(10_000)])
+    assert len(wire.client.receive()) == 10_000
+    wire.finish().ok()
 
 
 def test_each_call_of_a_batch_is_judged(halter):

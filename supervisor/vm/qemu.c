@@ -33,8 +33,14 @@
 
 int qemu_probe_kvm(struct error *error)
 {
-    cleanup_close int fd = open("/dev/kvm", O_RDWR | O_CLOEXEC);
     cleanup_buffer struct buffer cpus = {0};
+
+    /* Without the CPU's help it is a software KVM, such as PVM, in which a stock kernel hangs. */
+    file_read_all(AT_FDCWD, "/proc/cpuinfo", &cpus);
+    if (!word_listed(buffer_text(&cpus), "vmx") && !word_listed(buffer_text(&cpus), "svm"))
+        return error_set(error, -ENOTSUP, "this CPU offers no virtualisation");
+
+    cleanup_close int fd = open("/dev/kvm", O_RDWR | O_CLOEXEC);
 
     if (fd < 0 && errno == ENOENT)
         return error_set(error, -ENOENT, "this host has no /dev/kvm");
@@ -43,13 +49,7 @@ int qemu_probe_kvm(struct error *error)
 
     cleanup_close int machine_fd = fd < 0 ? -1 : ioctl(fd, KVM_CREATE_VM, 0);
 
-    if (machine_fd < 0)
-        return error_errno(error, "/dev/kvm does not work");
-    /* Without the CPU's help it is a software KVM, such as PVM, in which a stock kernel hangs. */
-    file_read_all(AT_FDCWD, "/proc/cpuinfo", &cpus);
-    return word_listed(buffer_text(&cpus), "vmx") || word_listed(buffer_text(&cpus), "svm")
-               ? 0
-               : error_set(error, -ENOTSUP, "this CPU offers no virtualisation");
+    return machine_fd < 0 ? error_errno(error, "/dev/kvm does not work") : 0;
 }
 
 static uint64_t read_cycles(void)

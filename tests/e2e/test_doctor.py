@@ -1,6 +1,8 @@
 """`halter doctor` agrees with what jobs really get."""
 
 import json
+import os
+from pathlib import Path
 
 import pytest
 
@@ -62,12 +64,17 @@ def test_each_shortfall_is_printed_with_its_remedy(halter):
     for name in ("records", "cgroup", "memory", "trace"):
         assert not checks[name]["ok"]
         assert " ".join(checks[name]["remedy"].split()) in text
+    # Access to /dev/kvm is no remedy where it would not help.
+    virtualises = {"vmx", "svm"} & set(Path("/proc/cpuinfo").read_text().split())
+    assert ("no virtualisation" in checks["vm"]["detail"]) == (not virtualises)
 
 
 @pytest.mark.both_lanes
 def test_doctor_leaves_nothing_behind(halter):
     def cgroups():
-        return {path for path in machine.CGROUP_ROOT.rglob("halter-*") if "tracer" not in path.name}
+        # Unlike rglob, walk passes over a cgroup that another job removes meanwhile.
+        paths = (Path(folder) for folder, _, _ in os.walk(machine.CGROUP_ROOT))
+        return {path for path in paths if path.match("halter-*") and "tracer" not in path.name}
 
     before = cgroups()
 

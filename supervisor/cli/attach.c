@@ -111,6 +111,7 @@ const struct command command_attach = {
             {"cpu-time", "CPU time of the whole tree, from the adoption on"},
             {"timeout", "time by the clock, from the adoption on"},
             {"cgroup-parent", "the slice or cgroup to move the pids to"},
+            {"trace", "how to trace (auto); seccomp is only for `run`"},
             {"require", "refuse to adopt without these"},
             {"best-effort",
              "adopt even if a rule could never fire, or a descendant cannot be moved or traced"},

@@ -17,6 +17,7 @@ static const struct {
     {"JOB", "is an id or the start of one, a name, `last`, or the path of a record"},
     {"SIZE", "is like 512M or 1.5G, in powers of 1024"},
     {"DURATION", "is like 250ms, 30s or 1h30m"},
+    {"RULE", "is ACTION [process] if CONDITION; see halter-rules(7), or docs/rules.md"},
 };
 
 static bool uses_term(const struct command *command, const char *word)
@@ -71,7 +72,8 @@ void help_print_overview(void)
         for (const struct command *const *command = group->commands; *command; command++)
             print_entry((*command)->name, (*command)->summary, COMMAND_COLUMN);
     }
-    printf("\n`halter COMMAND --help` shows a command's options.\n\nExample:\n  %s\n",
+    printf("\n`halter COMMAND --help` shows a command's options. The manual starts at\n"
+           "halter(1), or README.md.\n\nExample:\n  %s\n",
            command_run.example);
 }
 

@@ -70,7 +70,8 @@ def test_every_option_in_a_usage_line_is_one_of_the_commands(commands):
         ("mcp", "run the server", "rss|the command|--json"),
         ("set", "from the job's start", "--name|--sandbox|--trace"),
         ("simulate", "--allow-net", "--grace|start even"),
-        ("exec", "end this command", "--memory"),
+        ("exec", "end this command", "--memory|RULE"),
+        ("run", "see halter-rules(7)", "JOB"),
     ],
 )
 def test_help_is_in_words_that_fit_the_command(halter, command, says, does_not_say):

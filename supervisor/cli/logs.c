@@ -100,7 +100,7 @@ const struct command command_logs = {
     .summary = "Print the output of a job that was started with -d",
     .details =
         "The job's standard output and standard error each go to the same stream of this command.",
-    .page = "records",
+    .page = "running",
     .example = "halter logs last --follow",
     .flags = {[FOLLOW] = {"follow", NULL, "go on until the job ends", 'f'}},
     .least_operands = 1,

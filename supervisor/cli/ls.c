@@ -84,7 +84,7 @@ const struct command command_ls = {
     .summary = "List the live jobs, oldest first",
     .details = "Each user has a folder of records, and sees the jobs in it. HALTER_STATE_DIR names "
                "another.",
-    .page = "records",
+    .page = "running",
     .example = "halter ls --all",
     .flags = {[ALL] = {"all", NULL, "finished jobs too", 'a'},
               [JSON] = {"json", NULL, "one result object a line"}},

@@ -1,4 +1,4 @@
-"""The examples in the pages on exec, rules and policies do what the pages say.
+"""The manual's examples do what it says, its links lead somewhere, and it has every option.
 
 A `rule` block has one rule a line. An `ini` block is a policy file that starts with `# NAME.conf`.
 A `console` block has `$ COMMAND` lines, each followed by its output, in which `...` stands for any
@@ -17,6 +17,8 @@ import pytest
 from harness import processes
 
 DOCS = Path(__file__).parents[2] / "docs"
+README = DOCS.parent / "README.md"
+PAGES = [README, *sorted(DOCS.glob("*.md"))]
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 NUMBER = r"\d+(?:\.\d+)?"
 SEPARATOR = "\x1e"
@@ -68,11 +70,10 @@ CHECKS = {"rule": check_rules, "ini": check_policy, "console": check_console}
 
 
 @pytest.mark.parametrize(
-    "page",
-    ["exec.md", "network.md", "rules.md", "policies.md", "recipes.md", "sandbox.md", "tools.md"],
+    "page", "exec network rules running policies recipes sandbox tools".split()
 )
 def test_the_examples_work(halter, page):
-    blocks = FENCE.findall((DOCS / page).read_text())
+    blocks = FENCE.findall((DOCS / f"{page}.md").read_text())
     examples = [(CHECKS[kind], block) for kind, block in blocks if kind in CHECKS]
 
     assert examples, f"{page} has no examples"
@@ -107,3 +108,44 @@ def test_an_example_whose_output_differs_is_caught(halter):
     for wrong in ("$ echo one\ntwo\n", "$ echo one\n", "$ echo a; echo b\n...\n", "$ exit\n"):
         with pytest.raises(AssertionError):
             check_console(halter, wrong)
+
+
+def prose(page):
+    return FENCE.sub("", page.read_text())
+
+
+def links(page):
+    return re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page))
+
+
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", prose(page))
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    def leads(page, name, anchor):
+        target = page.parent / name if name else page
+        return target.is_file() and (not anchor or anchor in anchors(target))
+
+    found = [(page, *link) for page in PAGES for link in links(page)]
+
+    assert any(anchor for _, _, anchor in found)
+    assert [link for link in found if not leads(*link)] == []
+
+
+def test_the_readme_leads_to_every_page():
+    linked = {README.parent / name for name, _ in links(README)}
+
+    assert set(PAGES) - linked == {README}
+
+
+def test_the_manual_has_every_option_with_its_present_choices(halter):
+    commands = json.loads(halter.output("help", "--json"))["commands"]
+    options = {(o["name"], o["value"]) for command in commands for o in command["options"]}
+    text = "".join(page.read_text() for page in PAGES).replace("\\|", "|")
+    named = set(re.findall(r"--([a-z-]+)", text))
+    choices = set(re.findall(r"(?m)^\| `--([a-z-]+) (\w+(?:\|\w+)+)`", text))
+
+    assert {name for name, _ in options} - named == set()
+    assert choices and choices - options == set()

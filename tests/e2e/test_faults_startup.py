@@ -1,6 +1,6 @@
 """Each system call and each allocation of start-up fails in turn.
 
-By default a seeded share of them does: see docs/faults.md.
+By default a seeded share of them does: see docs/testing.md.
 """
 
 import contextlib

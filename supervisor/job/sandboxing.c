@@ -98,7 +98,7 @@ json_t *sandboxing_json(const struct plan *plan)
     return object;
 }
 
-int sandboxing_prepare(struct supervisor *supervisor, struct error *error)
+int sandboxing_open(struct supervisor *supervisor, struct error *error)
 {
     const struct plan *plan = supervisor->plan;
     const struct options *options = supervisor->options;
@@ -113,14 +113,7 @@ int sandboxing_prepare(struct supervisor *supervisor, struct error *error)
         .nests = plan->tier ? plan->needs.nests : options->allow_nested,
         .shares_group = !supervisor->group.own && !plan->detach,
     };
-
-    return sandbox_prepare(&supervisor->sandbox, &request, error);
-}
-
-int sandboxing_open(struct supervisor *supervisor, struct error *error)
-{
-    const struct plan *plan = supervisor->plan;
-    int r = sandbox_begin(&supervisor->sandbox, error);
+    int r = sandbox_begin(&supervisor->sandbox, &request, error);
 
     if (r < 0)
         return r;

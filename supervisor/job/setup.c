@@ -263,6 +263,7 @@ static int fork_command(struct supervisor *supervisor, struct error *error)
     supervisor->result.pid = supervisor->spawn.pid;
     /* Only now, so that the command inherits the caller's group, session and priority. */
     setup_stand_apart(supervisor);
+    tracing_request(supervisor, supervisor->spawn.pidfd);
     return 0;
 }
 
@@ -289,43 +290,45 @@ int setup_watch(struct supervisor *supervisor, struct error *error)
                  : monitor_open(supervisor, error);
 }
 
-static int fork_sandboxed(struct supervisor *supervisor, struct error *error)
+static int limit_job(struct supervisor *supervisor, struct error *error)
+{
+    struct cgroup_request request = {.ledger_fd = -1, .announce = announce_cgroup};
+    int r = setup_cgroup(supervisor, &request, error);
+
+    if (r == 0)
+        r = machine_open(supervisor, error);
+    return r < 0 ? r : setup_limits(supervisor, error);
+}
+
+/* Up to a held command, while a thread makes the record. */
+static int hold_command(struct supervisor *supervisor, struct error *error)
+{
+    journal_prepare(supervisor);
+
+    int r = limit_job(supervisor, error);
+
+    return r < 0 ? r : fork_command(supervisor, error);
+}
+
+/* No thread may run when init is forked. Before and after, one loads what will be needed. */
+static int hold_sandboxed_command(struct supervisor *supervisor, struct error *error)
 {
     struct errand loading;
     struct error ignored;
-    int r = sandboxing_open(supervisor, error);
 
+    errand_start(&loading, record_load_libraries, NULL);
+
+    int r = limit_job(supervisor, error);
+
+    errand_finish(&loading, &ignored);
+    if (r == 0)
+        r = sandboxing_open(supervisor, error);
     if (r < 0)
         return r;
-    /* We wait for much of this fork, so there is a CPU to spare. */
     errand_start(&loading, load_loop_libraries, NULL);
     r = fork_command(supervisor, error);
-    if (r == 0)
-        tracing_request(supervisor, supervisor->spawn.pidfd);
     errand_finish(&loading, &ignored);
     return r;
-}
-
-/* Up to a held command. Threads make the record and the sandbox's filter meanwhile. */
-static int enclose_command(struct supervisor *supervisor, struct error *error)
-{
-    struct cgroup_request request = {.ledger_fd = -1, .announce = announce_cgroup};
-    int r = 0;
-
-    if (supervisor->options->isolation == ISOLATION_NONE)
-        journal_prepare(supervisor);
-    else
-        r = sandboxing_prepare(supervisor, error);
-    if (r == 0)
-        r = setup_cgroup(supervisor, &request, error);
-    if (r == 0)
-        r = machine_open(supervisor, error);
-    if (r == 0)
-        r = setup_limits(supervisor, error);
-    if (r < 0)
-        return r;
-    return supervisor->sandbox ? fork_sandboxed(supervisor, error)
-                               : fork_command(supervisor, error);
 }
 
 int setup_job(struct supervisor *supervisor, struct error *error)
@@ -344,11 +347,10 @@ int setup_job(struct supervisor *supervisor, struct error *error)
     if (r == 0)
         r = uplink_open(supervisor, error);
     if (r == 0)
-        r = enclose_command(supervisor, error);
-    if (r == 0) {
-        tracing_request(supervisor, supervisor->spawn.pidfd);
+        r = plan->options->isolation == ISOLATION_NONE ? hold_command(supervisor, error)
+                                                       : hold_sandboxed_command(supervisor, error);
+    if (r == 0)
         r = setup_loop(supervisor, error);
-    }
     if (r == 0)
         r = network_open(supervisor, error);
     if (r == 0)

@@ -36,7 +36,6 @@ int setup_watch(struct supervisor *supervisor, struct error *error);
 void setup_announce(struct supervisor *supervisor);
 
 /* sandboxing.c */
-int sandboxing_prepare(struct supervisor *supervisor, struct error *error);
 int sandboxing_open(struct supervisor *supervisor, struct error *error);
 void sandboxing_finish(struct supervisor *supervisor);
 

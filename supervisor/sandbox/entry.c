@@ -106,7 +106,7 @@ int sandbox_confine(const struct sandbox *sandbox, const struct sandbox_entry *e
         r = landlock_apply(entry->rules_fd);
     /* Without the flag, older kernels slow the job down to guard it against itself. */
     if (r == 0 && syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW,
-                          &sandbox->filter) < 0)
+                          syscalls_choose_filter(sandbox)) < 0)
         r = negative_errno();
     return r;
 }

@@ -6,7 +6,6 @@
 #include <stdatomic.h>
 
 #include "sandbox/sandbox.h"
-#include "util/errand.h"
 
 /* Only init can enter it. */
 #define BACKSTAGE "/run/halter/.init"
@@ -44,8 +43,6 @@ struct sandbox {
     int root_loan_fd;      /* the same for the layout's root */
     int sockets_fd;        /* the host's list of Unix sockets, if they have to be masked */
     struct landlock landlock;
-    struct sock_fprog filter;
-    struct errand filter_errand;
     struct strings weaknesses;
 };
 
@@ -105,7 +102,7 @@ int landlock_make_rules(const struct sandbox *sandbox, bool own_session);
 int landlock_apply(int rules_fd);
 
 /* syscalls.c */
-int syscalls_build_filter(struct sandbox *sandbox, struct error *error);
+const struct sock_fprog *syscalls_choose_filter(const struct sandbox *sandbox);
 
 /* streams.c: for the process that forks a command, before and after it joins the sandbox. */
 int streams_secure(const struct sandbox *sandbox, struct error *error);

@@ -1,3 +1,5 @@
+subdir('filters')
+
 supervisor_sources += files(
   'copies.c',
   'entry.c',

@@ -8,7 +8,6 @@
 #include "sandbox/internal.h"
 #include "util/clock.h"
 #include "util/file.h"
-#include "util/library.h"
 #include "util/message.h"
 #include "util/text.h"
 
@@ -26,11 +25,8 @@ static void close_loans(struct sandbox *sandbox)
 
 void sandbox_free(struct sandbox *sandbox)
 {
-    struct error ignored;
-
     if (!sandbox)
         return;
-    errand_finish(&sandbox->filter_errand, &ignored);
     /* It is not waited for: it cannot end before each command is reaped, or while one is stuck. */
     if (sandbox->init_pidfd >= 0)
         pidfd_send_signal(sandbox->init_pidfd, SIGKILL, NULL, 0);
@@ -42,7 +38,6 @@ void sandbox_free(struct sandbox *sandbox)
     fd_close(&sandbox->sockets_fd);
     if (sandbox->shared != MAP_FAILED)
         munmap(sandbox->shared, sizeof(struct shared));
-    free(sandbox->filter.filter);
     strings_free(&sandbox->weaknesses);
     free(sandbox);
 }
@@ -153,15 +148,7 @@ static int conclude(struct sandbox **sandbox, int r, struct error *error)
     return r;
 }
 
-static int build_filter(void *sandbox, struct error *error)
-{
-    int r = library_load("libseccomp", error);
-
-    return r < 0 ? r : syscalls_build_filter(sandbox, error);
-}
-
-int sandbox_prepare(struct sandbox **made, const struct sandbox_request *request,
-                    struct error *error)
+int sandbox_begin(struct sandbox **made, const struct sandbox_request *request, struct error *error)
 {
     struct sandbox *sandbox = malloc(sizeof(*sandbox));
 
@@ -181,17 +168,10 @@ int sandbox_prepare(struct sandbox **made, const struct sandbox_request *request
     };
     sandbox->landlock = landlock_choose(request, &sandbox->weaknesses);
     *made = sandbox;
-    if (sandbox->shared == MAP_FAILED)
-        return conclude(made, error_memory(error), error);
-    errand_start(&sandbox->filter_errand, build_filter, sandbox);
-    return 0;
-}
 
-int sandbox_begin(struct sandbox **sandbox, struct error *error)
-{
-    int r = errand_finish(&(*sandbox)->filter_errand, error);
+    int r = sandbox->shared == MAP_FAILED ? error_memory(error) : start_init(sandbox, error);
 
-    return conclude(sandbox, r < 0 ? r : start_init(*sandbox, error), error);
+    return conclude(made, r, error);
 }
 
 int sandbox_await(struct sandbox **sandbox, struct error *error)

@@ -26,14 +26,10 @@ struct sandbox_request {
     bool shares_group; /* the first command stays in the caller's process group */
 };
 
-/*
- * A sandbox is opened in three steps, between which the caller can do other work. After a failure
- * of any there is no sandbox.
- */
-int sandbox_prepare(struct sandbox **sandbox, const struct sandbox_request *request,
-                    struct error *error);
-/* Starts init. The caller has one thread, and the sandbox dies with that thread. */
-int sandbox_begin(struct sandbox **sandbox, struct error *error);
+/* Starts init on its work. The caller has one thread, and the sandbox dies with that thread. */
+int sandbox_begin(struct sandbox **sandbox, const struct sandbox_request *request,
+                  struct error *error);
+/* Returns once it is built. After a failure of either call there is no sandbox. */
 int sandbox_await(struct sandbox **sandbox, struct error *error);
 /* Kills init, if it is still there. */
 void sandbox_free(struct sandbox *sandbox);

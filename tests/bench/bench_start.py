@@ -25,16 +25,18 @@ RUN: Command = [HALTER, "run", "--memory", "256M"]
 BUBBLEWRAP = "bwrap --ro-bind / / --dev /dev --proc /proc --tmpfs /tmp --unshare-all true".split()
 
 
-def timer(command: Command) -> Callable[[], float]:
+def timer(command: Command, streams: Path | None = None) -> Callable[[], float]:
     def milliseconds() -> float:
         time.sleep(PAUSE_SECONDS)
-        return seconds_of(command) * 1000
+        return seconds_of(command, streams) * 1000
 
     return milliseconds
 
 
-def timers(commands: Mapping[str, Command]) -> dict[str, Callable[[], float]]:
-    return {name: timer(command) for name, command in commands.items()}
+def timers(
+    commands: Mapping[str, Command], streams: Path | None = None
+) -> dict[str, Callable[[], float]]:
+    return {name: timer(command, streams) for name, command in commands.items()}
 
 
 def check_records(count: int) -> None:
@@ -99,6 +101,9 @@ def with_no_tracer() -> None:
         "firejail": ["firejail", "--quiet", "true"],
     }
     with scratch_store() as folder:
+        # runsc gives its standard streams to nobody, so they must not be /dev/null or a terminal.
+        streams = folder / "streams"
+        streams.touch()
 
         def cold_run() -> float:
             os.environ["HALTER_TRACER_SOCKET"] = f"{folder}/tracer-{next(numbers)}.sock"
@@ -107,7 +112,9 @@ def with_no_tracer() -> None:
             del os.environ["HALTER_TRACER_SOCKET"]
             return milliseconds
 
-        found = in_turns({**timers(peers), "run, no tracer up": cold_run}, COLD_ROUNDS, "ms")
+        found = in_turns(
+            {**timers(peers, streams), "run, no tracer up": cold_run}, COLD_ROUNDS, "ms"
+        )
         check_records(COLD_ROUNDS)
     report_ratio(found, "run, no tracer up", "runsc", target=1)
     report_ratio(found, "run, no tracer up", "firejail", aim=1)

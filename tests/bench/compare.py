@@ -29,10 +29,11 @@ class Spread(NamedTuple):
         return f"{self.low:.2f} to {self.high:.2f}"
 
 
-def seconds_of(command: Command) -> float:
+def seconds_of(command: Command, streams: Path | None = None) -> float:
     """From start to exit. With no fork of Python and no pipes, little of the time is our own."""
     words = [str(word) for word in command]
-    silence = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) for fd in (0, 1)]
+    target, fds = (str(streams), (0, 1, 2)) if streams else (os.devnull, (0, 1))
+    silence = [(os.POSIX_SPAWN_OPEN, fd, target, os.O_RDWR, 0) for fd in fds]
     started = time.perf_counter()
     _, status = os.waitpid(os.posix_spawnp(words[0], words, os.environ, file_actions=silence), 0)
     elapsed = time.perf_counter() - started

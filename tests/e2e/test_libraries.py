@@ -23,7 +23,7 @@ def test_a_start_links_only_what_every_command_needs(halter):
 
 
 @pytest.mark.parametrize(
-    ("soname", "options"), [("libproc2.so.0", ""), ("libseccomp.so.2", "--sandbox")]
+    ("soname", "options"), [("libproc2.so.0", ""), ("libproc2.so.0", "--sandbox")]
 )
 def test_a_job_whose_walls_lack_a_library_does_not_run(halter, soname, options):
     spoil(halter, soname)

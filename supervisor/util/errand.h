@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <sched.h>
 
 #include "util/error.h"
 
@@ -9,6 +10,7 @@ struct errand {
     int (*work)(void *argument, struct error *error); /* NULL once it is done */
     void *argument;
     pthread_t thread;
+    cpu_set_t cpus;
     bool has_thread;
     int outcome;
     struct error error;

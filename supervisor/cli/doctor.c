@@ -223,12 +223,6 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
     return 0;
 }
 
-static void add_escaped_line(struct buffer *out, const char *text)
-{
-    text_escape(out, text, strlen(text), ESCAPE_ALL_CONTROLS);
-    buffer_add_text(out, "\n");
-}
-
 static int print_checks(const json_t *checks, struct error *error)
 {
     cleanup_buffer struct buffer out = {0};
@@ -242,12 +236,12 @@ static int print_checks(const json_t *checks, struct error *error)
         bool ok = json_is_true(json_object_get(check, "ok"));
 
         buffer_printf(&out, "%-4s %-8s ", ok ? "ok" : "NO", json_get_text(check, "name"));
-        add_escaped_line(&out, json_get_text(check, "detail"));
+        cli_add_line(&out, "%s", json_get_text(check, "detail"));
         if (!ok) {
             const char *remedy = json_get_text(check, "remedy");
 
             buffer_printf(&out, "%14sRemedy: ", "");
-            add_escaped_line(&out, text_equal(remedy, last_remedy) ? "the same" : remedy);
+            cli_add_line(&out, "%s", text_equal(remedy, last_remedy) ? "the same" : remedy);
             last_remedy = remedy;
         }
     }

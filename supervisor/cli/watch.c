@@ -1,7 +1,6 @@
 #include "watch/watch.h"
 #include "cli/cli.h"
 #include "util/log.h"
-#include "util/text.h"
 
 enum {
     CONFIG,
@@ -23,6 +22,7 @@ static void add_json(struct buffer *line, const struct candidate *candidate, con
         json_text(candidate->exe.length ? candidate->exe.data : NULL), "policy", json_text(policy));
 
     json_append(line, object);
+    buffer_add_text(line, "\n");
 }
 
 /* The arguments are left out: they may hold a secret, and these lines end up in logs. */
@@ -31,18 +31,15 @@ static void report(void *userdata, const struct candidate *candidate, const char
 {
     struct listing *listing = userdata;
     cleanup_buffer struct buffer line = {0};
-    cleanup_buffer struct buffer words = {0};
 
     if (listing->json) {
         add_json(&line, candidate, policy, job);
     } else {
-        buffer_printf(&words, "%s process %d (%s) of user %u by the policy %s%s%s",
-                      job ? "took" : "would take", candidate->process.pid,
-                      candidate->process.identity.comm, candidate->uid, policy,
-                      job ? ", as job " : "", job ? job : "");
-        text_escape(&line, buffer_text(&words), words.length, ESCAPE_ALL_CONTROLS);
+        cli_add_line(&line, "%s process %d (%s) of user %u by the policy %s%s%s",
+                     job ? "took" : "would take", candidate->process.pid,
+                     candidate->process.identity.comm, candidate->uid, policy,
+                     job ? ", as job " : "", job ? job : "");
     }
-    buffer_add_text(&line, "\n");
     listing->lines++;
     cli_print(&line, &(struct error){0});
     fflush(stdout);

@@ -21,6 +21,5 @@ bool mask_arguments(const char *arguments, size_t length, bool cut, struct buffe
 void mask_text(const char *text, struct buffer *out);
 /* Whether what goes by this name, as an option, a variable or a key, is a credential. */
 bool mask_is_secret_name(const char *name);
-/* For an argument that was taken for a file's name. `out` has the path only if this returns true.
- */
+/* For an argument that was taken for a file's name. `out` has it only if this returns true. */
 bool mask_path(const char *path, struct buffer *out);

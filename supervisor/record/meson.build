@@ -26,6 +26,7 @@ supervisor_sources += files(
   'samples.c',
   'schema.c',
   'script.c',
+  'secret.c',
   'store.c',
   'tool_digest.c',
   'verify.c',

@@ -1,5 +1,5 @@
 /* Limits, and peaks that a live rule would have caught but that fell between recorded samples. */
-#include "review/simulate.h"
+#include "review/simulation.h"
 #include "util/text.h"
 
 static bool exceeds(uint64_t value, uint64_t bound)

@@ -6,6 +6,9 @@ supervisor_sources += files(
   'initramfs.c',
   'kernel.c',
   'link.c',
+  'modules.c',
+  'packed.c',
   'qemu.c',
+  'qemu_process.c',
   'report.c',
 )

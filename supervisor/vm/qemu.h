@@ -7,6 +7,8 @@
 #include "util/error.h"
 
 #define QEMU_PROGRAM "qemu-system-x86_64"
+/* Where QEMU finds the serial port. */
+#define QEMU_PORT_FD 3
 /* What QEMU itself may take, translated code and the file server's threads included. */
 #define QEMU_OWN_BYTES (UINT64_C(256) << 20)
 

@@ -1,7 +1,6 @@
 /* A process of the host, as a policy's [match] sees it. */
 #pragma once
 
-#include "util/glob.h"
 #include "util/tree.h"
 
 struct candidate {
@@ -18,16 +17,3 @@ int candidate_read(pid_t pid, struct candidate *candidate);
 /* Changes when it runs another program, or becomes another user. */
 uint64_t candidate_fingerprint(const struct candidate *candidate);
 void candidate_free(struct candidate *candidate);
-
-/* Each list that has entries must have one that fits. */
-struct match {
-    struct glob names, paths;
-    struct glob arguments;
-    uid_t *users;
-    size_t user_count;
-};
-
-int match_compile(struct match *match, const struct strings *exe, const struct strings *args,
-                  const struct strings *user, struct error *error);
-bool match_fits(const struct match *match, const struct candidate *candidate);
-void match_free(struct match *match);

@@ -3,6 +3,7 @@ supervisor_sources += files(
   'census.c',
   'execs.c',
   'handover.c',
+  'match.c',
   'policies.c',
   'rehearsal.c',
   'watch.c',

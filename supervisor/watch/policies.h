@@ -2,7 +2,7 @@
 #pragma once
 
 #include "policy/options.h"
-#include "watch/candidate.h"
+#include "watch/match.h"
 
 struct watched_policy {
     char *path;

@@ -56,7 +56,8 @@ int flight_admit(struct mcp *proxy, struct json_span id, struct error *error);
 /* Returns NULL for want of memory. */
 struct flight *flight_add(struct mcp *proxy, struct json_span id);
 void flight_end(struct mcp *proxy, struct flight *flight, const char *status, const char *result);
-/* These append a response, with a null id if that is none. */
+
+/* rpc.c. The first two append a response, with a null id if that is none. */
 void rpc_add_error(struct buffer *out, struct json_span id, enum rpc_code code,
                    const char *message);
 void rpc_add_refusal(struct buffer *out, struct json_span id, const json_t *params,

@@ -4,4 +4,5 @@ supervisor_sources += files(
   'from_client.c',
   'from_server.c',
   'mcp.c',
+  'rpc.c',
 )

@@ -134,7 +134,8 @@ static int take_change(void *userdata, enum act act, const char *path,
 
     if (act == ACT_CONNECT)
         path = text_after(path, "unix ");
-    if (event->error || act == ACT_RUN || act == ACT_READ || !path || needs_no_grant(path))
+    if (event->error || act == ACT_RUN || act == ACT_READ || act == ACT_CALL || !path ||
+        needs_no_grant(path))
         return 0;
     if (path_within(path, "/proc")) {
         ground->fence->nests |= text_ends_with(path, "/uid_map");

@@ -13,6 +13,7 @@ import pytest
 from harness import processes
 from harness.machine import AUTO, AUTO_AS_USER, on_drivers
 from harness.processes import wait_for
+from harness.tools import ask
 from harness.world import PRIVATE, PUBLIC
 
 CLOCK_REALTIME_COARSE = 5
@@ -159,3 +160,10 @@ def test_a_device_that_was_read_is_granted_whole_with_a_note(halter):
     done = processes.call(["unshare", "--mount", "sh", "-c", script], **halter.spawn_options())
 
     assert "write = /dev/sensor" in done.stdout and "no device can be made read-only" in done.stdout
+
+
+def test_a_tool_that_is_named_like_a_path_gets_no_grant(halter):
+    _, learned = learn(halter, "", ask("/etc/hostname"))
+
+    assert learned["allow-tool"] == ["/etc/hostname"]
+    assert "write" not in learned

@@ -1,6 +1,5 @@
 #include "margin.h"
 
-#include "util/file.h"
 #include "util/text.h"
 #include "widgets.h"
 

@@ -1,33 +1,17 @@
 #include "adopt/container.h"
 
 #include <signal.h>
-#include <spawn.h>
 #include <sys/mman.h>
 #include <sys/pidfd.h>
 #include <sys/wait.h>
 
 #include "util/clock.h"
 #include "util/file.h"
+#include "util/program.h"
 #include "util/text.h"
 
 #define ANSWER_TIMEOUT_USEC (60 * USEC_PER_SEC)
 #define ID_LENGTH_MIN 12
-
-static int start(char *const *command, int output_fd, int errors_fd, pid_t *pid)
-{
-    posix_spawn_file_actions_t actions;
-    int r = posix_spawn_file_actions_init(&actions);
-
-    if (r != 0)
-        return -r;
-    r = posix_spawn_file_actions_adddup2(&actions, output_fd, STDOUT_FILENO);
-    if (r == 0)
-        r = posix_spawn_file_actions_adddup2(&actions, errors_fd, STDERR_FILENO);
-    if (r == 0)
-        r = posix_spawnp(pid, command[0], &actions, NULL, command, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    return -r;
-}
 
 static int await_end(pid_t pid)
 {
@@ -50,9 +34,9 @@ static int ask(const char *engine, const char *name, struct container *container
     cleanup_close int errors_fd = memfd_create("errors", MFD_CLOEXEC);
     char text[400] = "", *id;
     pid_t pid = 0;
-    int r = output_fd < 0 || errors_fd < 0
-                ? negative_errno()
-                : start((char *const *)command, output_fd, errors_fd, &pid);
+    int r = output_fd < 0 || errors_fd < 0 ? negative_errno()
+                                           : program_start(&pid, (char *const *)command, environ,
+                                                           (int[]){-1, output_fd, errors_fd});
 
     if (r == 0)
         r = await_end(pid);

@@ -2,6 +2,7 @@
 #include "cli/cli.h"
 
 #include "job/target.h"
+#include "util/suggestion.h"
 #include "util/text.h"
 
 struct parser {

@@ -1,6 +1,7 @@
 /* The table of commands, and finding the one that was meant. */
 #include "cli/cli.h"
 
+#include "util/suggestion.h"
 #include "util/text.h"
 
 const struct command_group command_groups[] = {

@@ -1,7 +1,6 @@
 /* What this host can enforce, found by running a small job that requires each thing in turn. */
 #include <ftw.h>
 #include <limits.h>
-#include <spawn.h>
 #include <sys/wait.h>
 
 #include "cli/cli.h"
@@ -9,8 +8,8 @@
 #include "tier/tier.h"
 #include "util/enclosure.h"
 #include "util/file.h"
+#include "util/program.h"
 #include "util/text.h"
-#include "util/tool.h"
 #include "vm/qemu.h"
 
 enum {
@@ -91,9 +90,9 @@ static json_t *make_check(const char *name, const char *detail, const char *reme
 
 static int run_trial(const struct trial *trial, const char *self, struct buffer *printed)
 {
-    const char *argv[ARRAY_SIZE(trial->options) + 7] = {"halter", "run", "--json", "--timeout=30s"};
+    const char *argv[ARRAY_SIZE(trial->options) + 7] = {self, "run", "--json", "--timeout=30s"};
     size_t count = 4;
-    posix_spawn_file_actions_t actions;
+    cleanup_close int null_fd = open("/dev/null", O_WRONLY | O_CLOEXEC);
     int ends[2];
     pid_t pid;
 
@@ -102,18 +101,12 @@ static int run_trial(const struct trial *trial, const char *self, struct buffer 
     /* Our own path may be hidden in a sandbox. */
     argv[count++] = word_listed("sandbox gvisor", trial->name) ? SANDBOX_PROGRAMS "/halter" : self;
     argv[count++] = "--version";
-    if (pipe2(ends, O_CLOEXEC) < 0)
+    if (null_fd < 0 || pipe2(ends, O_CLOEXEC) < 0)
         return negative_errno();
 
     cleanup_close int read_fd = ends[0];
+    int r = program_start(&pid, (char **)argv, environ, (int[]){-1, ends[1], null_fd});
 
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-
-    int r = -posix_spawn(&pid, self, &actions, NULL, (char **)argv, environ);
-
-    posix_spawn_file_actions_destroy(&actions);
     close(ends[1]);
     if (r < 0)
         return r;
@@ -167,7 +160,7 @@ static json_t *check_images(void)
     char path[PATH_MAX];
     struct error error;
 
-    if (tool_find("skopeo", path, &error) < 0 || tool_find("umoci", path, &error) < 0)
+    if (program_need("skopeo", path, &error) < 0 || program_need("umoci", path, &error) < 0)
         return explain(
             &(struct trial){"images",
                             .fallback = "--image takes only what is cached; --rootfs works."},

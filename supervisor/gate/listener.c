@@ -12,8 +12,8 @@
 #include <sys/syscall.h>
 
 #include "util/clock.h"
-#include "util/file.h"
 #include "util/process.h"
+#include "util/text.h"
 
 /* Since Linux 6.6: hands the CPU straight to us, and back. */
 #define NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)

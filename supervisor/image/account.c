@@ -5,6 +5,7 @@
 
 #include "image/image.h"
 #include "util/file.h"
+#include "util/rooted.h"
 #include "util/text.h"
 
 #define ACCOUNTS_BYTES_MAX (16 << 20)

@@ -8,8 +8,8 @@
 #include "image/internal.h"
 #include "util/file.h"
 #include "util/log.h"
+#include "util/program.h"
 #include "util/text.h"
-#include "util/tool.h"
 
 #define OUTPUT_BYTES_MAX ((size_t)16 << 20)
 
@@ -68,7 +68,7 @@ int child_run(const char *const *words, struct buffer *out, bool quiet, struct e
     cleanup_close int error_fd = memfd_create("errors", MFD_CLOEXEC);
     char path[PATH_MAX];
     int ends[2], status = 0;
-    int r = tool_find(words[0], path, error);
+    int r = program_need(words[0], path, error);
 
     if (r < 0)
         return r;

@@ -6,8 +6,8 @@
 #include "image/internal.h"
 #include "util/file.h"
 #include "util/log.h"
+#include "util/program.h"
 #include "util/text.h"
-#include "util/tool.h"
 
 /* The folder in the work folder that becomes the image's. */
 #define READY "ready"
@@ -152,7 +152,7 @@ static int lock_work(const struct fetch *fetch, const char *name)
 int fetch_image(const struct fetch *fetch, const char *hex, struct error *error)
 {
     char name[HEX_SIZE + sizeof(WORK_SUFFIX)], path[PATH_MAX];
-    int r = tool_find("umoci", path, error);
+    int r = program_need("umoci", path, error);
 
     if (r < 0)
         return r;

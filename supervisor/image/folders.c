@@ -4,6 +4,7 @@
 
 #include "image/internal.h"
 #include "util/file.h"
+#include "util/text.h"
 
 #define BLOCK_BYTES 512
 

@@ -11,6 +11,8 @@
 #include "util/file.h"
 #include "util/ledger.h"
 #include "util/log.h"
+#include "util/rooted.h"
+#include "util/signals.h"
 #include "util/text.h"
 
 static int open_ledger(struct supervisor *supervisor, struct error *error)
@@ -326,10 +328,7 @@ int adoption_setup(struct supervisor *supervisor, struct error *error)
 
 void adoption_take_signal(struct supervisor *supervisor, int signal)
 {
-    struct sigaction action;
-
-    /* As under nohup. */
-    if (signal == SIGHUP && sigaction(SIGHUP, NULL, &action) == 0 && action.sa_handler == SIG_IGN)
+    if (signal == SIGHUP && signal_is_ignored(SIGHUP))
         return;
     if (signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT)
         ending_let_go(supervisor, VERDICT_DETACHED, "signal", "The job was let go: halter got %s.",

@@ -1,7 +1,6 @@
 #include "job/briefing.h"
 
 #include "sandbox/places.h"
-#include "util/file.h"
 #include "util/path.h"
 #include "util/text.h"
 

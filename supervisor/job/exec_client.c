@@ -9,6 +9,7 @@
 #include "util/log.h"
 #include "util/message.h"
 #include "util/path.h"
+#include "util/signals.h"
 #include "util/text.h"
 
 struct client {
@@ -97,14 +98,6 @@ static void suspend(struct client *client, int number)
     send_note(client, (struct exec_note){NOTE_GROUP_SIGNAL, SIGCONT}, -1);
 }
 
-/* As under nohup. */
-static bool is_ignored(int number)
-{
-    struct sigaction action;
-
-    return sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
-}
-
 static void take_signal(struct client *client, const struct signalfd_siginfo *info)
 {
     int number = (int)info->ssi_signo;
@@ -113,11 +106,11 @@ static void take_signal(struct client *client, const struct signalfd_siginfo *in
 
     if (number == SIGWINCH)
         console_resize(&client->console);
-    if (number == SIGCHLD || (pid_t)info->ssi_pid == getpid() || is_ignored(number) ||
+    if (number == SIGCHLD || (pid_t)info->ssi_pid == getpid() || signal_is_ignored(number) ||
         (number == SIGWINCH && interactive))
         return;
     client->interrupted_from_terminal |= number == SIGINT && from_terminal;
-    if (interactive || (number != SIGTSTP && number != SIGTTIN && number != SIGTTOU)) {
+    if (interactive || !signal_suspends(number)) {
         send_note(client,
                   (struct exec_note){from_terminal ? NOTE_GROUP_SIGNAL : NOTE_SIGNAL, number}, -1);
         return;

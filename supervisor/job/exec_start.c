@@ -4,6 +4,7 @@
 #include "record/mask.h"
 #include "util/file.h"
 #include "util/mark.h"
+#include "util/program.h"
 #include "util/text.h"
 
 #define TRACER_TIMEOUT_USEC (5 * USEC_PER_SEC)

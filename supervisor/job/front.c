@@ -11,6 +11,7 @@
 #include "util/file.h"
 #include "util/log.h"
 #include "util/message.h"
+#include "util/signals.h"
 
 struct front {
     struct plan plan;

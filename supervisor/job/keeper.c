@@ -18,6 +18,7 @@
 #include "util/clock.h"
 #include "util/file.h"
 #include "util/message.h"
+#include "util/signals.h"
 #include "util/title.h"
 #include "util/tree.h"
 
@@ -87,9 +88,8 @@ static bool went_to_group(struct keeper *keeper, const struct relayed_signal *re
 
     entry->count -= seen;
     /* A terminal sends these to the whole group, however many of them ran together on the way. */
-    return seen || (relayed->code == SI_KERNEL &&
-                    (signal == SIGINT || signal == SIGQUIT || signal == SIGTSTP ||
-                     signal == SIGTTIN || signal == SIGTTOU || signal == SIGWINCH));
+    return seen || (relayed->code == SI_KERNEL && (signal == SIGINT || signal == SIGQUIT ||
+                                                   signal_suspends(signal) || signal == SIGWINCH));
 }
 
 static void hear_front(struct keeper *keeper)

@@ -1,7 +1,6 @@
 #include "job/plan.h"
 
 #include <sys/mman.h>
-#include <sys/signalfd.h>
 #include <sys/stat.h>
 
 #include "job/briefing.h"
@@ -12,6 +11,7 @@
 #include "trace/connect.h"
 #include "util/file.h"
 #include "util/process.h"
+#include "util/program.h"
 #include "util/text.h"
 
 void plan_init(struct plan *plan, const struct launch *launch)
@@ -199,24 +199,4 @@ void plan_release_descriptors(struct plan *plan)
     fd_silence(STDIN_FILENO);
     if ((!writes_output && !plan->detach) || plan->serves_mcp)
         fd_silence(STDOUT_FILENO);
-}
-
-int signal_fd_open(void)
-{
-    sigset_t all;
-
-    sigfillset(&all);
-
-    int fd = signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK);
-    return fd < 0 ? negative_errno() : fd;
-}
-
-void signal_suffer(int signal_number)
-{
-    sigset_t set;
-
-    sigemptyset(&set);
-    sigaddset(&set, signal_number);
-    sigprocmask(SIG_UNBLOCK, &set, NULL);
-    sigprocmask(SIG_BLOCK, &set, NULL);
 }

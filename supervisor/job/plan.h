@@ -20,8 +20,6 @@
 #include "sandbox/sandbox.h"
 #include "tier/tier.h"
 
-#define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
-
 /* Memory that the three share. Only the supervisor writes to it. */
 struct board {
     pid_t supervisor_pid;
@@ -126,10 +124,6 @@ bool plan_is_opaque(const struct plan *plan);
 bool plan_relays_file(const struct plan *plan, int fd);
 /* Lets go of what the caller passed that only the command should hold on to. */
 void plan_release_descriptors(struct plan *plan);
-/* Reads all signals, which stay blocked. */
-int signal_fd_open(void);
-/* Lets a pending signal have its usual effect on this process. */
-void signal_suffer(int signal_number);
 
 /* The bodies of the keeper and the supervisor. Each returns its exit status. */
 int keeper_main(struct plan *plan, int news_fd, int relay_fd);

@@ -6,6 +6,7 @@
 #include "sample/alarms.h"
 #include "util/file.h"
 #include "util/message.h"
+#include "util/signals.h"
 #include "vm/carrier.h"
 
 void relay_signal_group(struct supervisor *supervisor, int signal, pid_t group)
@@ -51,7 +52,7 @@ static bool needs_forwarding(const struct supervisor *supervisor,
 static void take_relayed(struct supervisor *supervisor, const struct relayed_signal *relayed)
 {
     int signal = relayed->signal;
-    bool stops = signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
+    bool stops = signal_suspends(signal);
 
     if (supervisor->adoption) {
         adoption_take_signal(supervisor, signal);

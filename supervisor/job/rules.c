@@ -1,8 +1,8 @@
 /* Putting a job's rules in force, and feeding them its events. */
 #include "job/network.h"
-#include "util/file.h"
 #include "util/log.h"
 #include "util/path.h"
+#include "util/rooted.h"
 
 /* All that leaves the sandbox passes the proxy, traced or not. */
 static bool rests_on_proxy(const struct supervisor *supervisor, const struct rule *rule)

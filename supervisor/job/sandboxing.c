@@ -1,8 +1,8 @@
 /* A job's sandbox: laid out with the plan, opened by the supervisor, and looked over at the end. */
 #include "job/environment.h"
 #include "job/supervisor.h"
-#include "util/file.h"
 #include "util/log.h"
+#include "util/program.h"
 #include "util/text.h"
 
 static int fit_environment(struct plan *plan)

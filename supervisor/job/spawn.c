@@ -12,6 +12,7 @@
 #include "util/file.h"
 #include "util/mark.h"
 #include "util/message.h"
+#include "util/program.h"
 #include "util/text.h"
 
 enum step {

@@ -7,7 +7,6 @@
 #include "cgroup/cgroup.h"
 #include "halter/trace_protocol.h"
 #include "job/job.h"
-#include "util/file.h"
 #include "util/text.h"
 
 int target_add_process(struct target *target, pid_t pid, struct error *error)

@@ -6,6 +6,7 @@
 
 #include "util/file.h"
 #include "util/path.h"
+#include "util/suggestion.h"
 #include "util/text.h"
 
 #define SUFFIX ".conf"

@@ -7,6 +7,7 @@
 #include <ctype.h>
 #include <iconv.h>
 
+#include "util/suggestion.h"
 #include "util/text.h"
 
 #define SPACES " \t\f\v"

@@ -4,6 +4,7 @@
 #include "policy/tool.h"
 #include "util/file.h"
 #include "util/path.h"
+#include "util/rooted.h"
 #include "util/text.h"
 
 static int add_once(struct strings *choices, const struct buffer *choice)

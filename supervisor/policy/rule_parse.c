@@ -5,6 +5,7 @@
 #include "policy/tool.h"
 
 #include "util/clock.h"
+#include "util/suggestion.h"
 #include "util/text.h"
 
 #define DEFAULT_THROTTLE (PERCENT_FULL / 4)

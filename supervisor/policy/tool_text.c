@@ -3,9 +3,9 @@
  * which reading the tool will take, so one that offends is enough.
  */
 #include "policy/tool.h"
-#include "util/file.h"
 #include "util/json_span.h"
 #include "util/path.h"
+#include "util/rooted.h"
 #include "util/text.h"
 #include "util/url.h"
 

@@ -5,9 +5,8 @@
 #include "review/calls.h"
 #include "review/simulation.h"
 #include "util/clock.h"
+#include "util/program.h"
 #include "util/text.h"
-
-#define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
 
 struct player {
     struct simulation simulation;

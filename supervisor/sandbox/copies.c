@@ -3,8 +3,8 @@
  * symlink there, to a copy in a folder that it can write.
  */
 #include "sandbox/places.h"
-#include "util/file.h"
 #include "util/path.h"
+#include "util/rooted.h"
 #include "util/text.h"
 
 /* The last name of each is not followed: the job may have made the copy a symlink. */

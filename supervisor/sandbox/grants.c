@@ -1,7 +1,7 @@
 /* The paths that the user has named: --write, --read, --private and --hide. */
 #include "sandbox/places.h"
-#include "util/file.h"
 #include "util/path.h"
+#include "util/rooted.h"
 #include "util/text.h"
 
 static bool has_mark(const char *written)

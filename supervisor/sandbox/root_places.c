@@ -3,6 +3,7 @@
 #include "util/file.h"
 #include "util/library.h"
 #include "util/path.h"
+#include "util/rooted.h"
 #include "util/text.h"
 
 static bool is_granted(const struct layout *layout, const char *path)

@@ -3,8 +3,8 @@
 
 #include <sched.h>
 
-#include "util/file.h"
 #include "util/path.h"
+#include "util/program.h"
 #include "util/text.h"
 #include "vm/cache.h"
 #include "vm/qemu.h"

@@ -2,17 +2,14 @@
 
 #include <limits.h>
 #include <linux/magic.h>
-#include <linux/openat2.h>
 #include <poll.h>
 #include <stdarg.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
-#include <sys/syscall.h>
 
 #include "util/clock.h"
-#include "util/path.h"
 #include "util/text.h"
 
 int fd_read_at_most(int fd, struct buffer *out, size_t most)
@@ -224,117 +221,4 @@ bool link_read(int dir_fd, const char *name, char target[PATH_MAX])
 
     target[MAX(length, 0)] = '\0';
     return length > 0;
-}
-
-int file_open_under(const char *root, const char *path, int flags)
-{
-    struct open_how how = {.flags = (unsigned)(flags | O_CLOEXEC), .resolve = RESOLVE_IN_ROOT};
-    cleanup_close int root_fd = root ? open(root, O_PATH | O_CLOEXEC) : -1;
-
-    return root ? (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how))
-                : open(path, flags | O_CLOEXEC);
-}
-
-/* The root of another mount namespace reads as "/", and a chroot's as the folder that it is. */
-const char *path_under(const char *root, const char *path)
-{
-    char folder[PATH_MAX];
-    const char *below =
-        root ? path_within(path, link_read(AT_FDCWD, root, folder) ? folder : root) : NULL;
-
-    if (!below)
-        return path;
-    return *below ? below : "/";
-}
-
-bool file_real_under(const char *root, const char *path, char real[PATH_MAX])
-{
-    char link[32], whole[PATH_MAX];
-
-    if (!root)
-        return realpath(path, real) != NULL;
-
-    cleanup_close int fd = file_open_under(root, path, O_PATH);
-
-    text_format(link, sizeof(link), "/proc/self/fd/%d", fd);
-    return fd >= 0 && link_read(AT_FDCWD, link, whole) &&
-           text_format(real, PATH_MAX, "%s", path_under(root, whole));
-}
-
-void file_resolve_under(const char *root, const char *path, struct buffer *out)
-{
-    char part[PATH_MAX], real[PATH_MAX] = "/";
-    size_t length = strnlen(path, sizeof(part) - 1);
-
-    memcpy(part, path, length);
-    for (part[length] = '\0'; length > 0 && !file_real_under(root, part, real); part[length] = '\0')
-        while (length > 0 && part[--length] != '/')
-            continue;
-    buffer_clear(out);
-    buffer_add_text(out, length > 0 ? real : "/");
-    path_extend(out, path + length, strlen(path + length));
-}
-
-int program_find(const char *name, const char *folders, char path[PATH_MAX])
-{
-    int r = -ENOENT;
-
-    if (strchr(name, '/'))
-        return text_format(path, PATH_MAX, "%s", name) ? 0 : -ENAMETOOLONG;
-    for (const char *end; *name; folders = end + 1) {
-        struct stat status;
-
-        end = strchrnul(folders, ':');
-        if (text_format(path, PATH_MAX, "%.*s%s%s", (int)(end - folders), folders,
-                        end > folders ? "/" : "", name) &&
-            stat(path, &status) == 0 && !S_ISDIR(status.st_mode)) {
-            if (access(path, X_OK) == 0)
-                return 0;
-            r = -EACCES;
-        }
-        if (!*end)
-            break;
-    }
-    return r;
-}
-
-bool file_is_text(const char *path)
-{
-    char start[80];
-    cleanup_close int fd = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t length = fd < 0 ? -1 : read(fd, start, sizeof(start));
-
-    return length >= 0 && !memchr(start, '\0', (size_t)length);
-}
-
-int field_find(const char *text, const char *key, uint64_t *number)
-{
-    for (const char *line = text; line; line = strchr(line, '\n')) {
-        line += *line == '\n';
-
-        const char *rest = text_after(line, key);
-        size_t separators = rest ? strspn(rest, " :\t") : 0;
-        char *end;
-
-        if (separators == 0)
-            continue;
-        *number = strtoull(rest + separators, &end, 10);
-        return end == rest + separators ? -EINVAL : 0;
-    }
-    return -ENODATA;
-}
-
-bool word_listed(const char *list, const char *word)
-{
-    static const char separators[] = " ,\n";
-    size_t wanted = strlen(word);
-
-    for (list += strspn(list, separators); *list; list += strspn(list, separators)) {
-        size_t length = strcspn(list, separators);
-
-        if (length == wanted && strncmp(list, word, length) == 0)
-            return true;
-        list += length;
-    }
-    return false;
 }

@@ -42,25 +42,5 @@ bool fd_same_file(int a_fd, int b_fd);
 /* Opens the folder anew, to read its entries. */
 DIR *directory_list(int dir_fd);
 int directory_create(const char *path, mode_t mode);
-/*
- * These take paths as a process with some root sees them, such as a container's. `root` is a link
- * of /proc to that folder, or NULL for our own. The first writes an absolute path with its symlinks
- * followed, for as far as it exists; the others are open and realpath.
- */
-void file_resolve_under(const char *root, const char *path, struct buffer *out);
-int file_open_under(const char *root, const char *path, int flags);
-bool file_real_under(const char *root, const char *path, char real[PATH_MAX]);
-/* The path that a link of /proc gave us, as that process would name it. */
-const char *path_under(const char *root, const char *path);
 /* Gives false, and "", if there is no such link. */
 bool link_read(int dir_fd, const char *name, char target[PATH_MAX]);
-
-/* Where execvp would find a program, with system calls alone. */
-int program_find(const char *name, const char *folders, char path[PATH_MAX]);
-/* As in a shell, an executable text without "#!" is a script, but a foreign binary is not. */
-bool file_is_text(const char *path);
-
-/* The number on the line that starts with `key` and a space, colon or tab. */
-int field_find(const char *text, const char *key, uint64_t *number);
-/* Whether `word` is one of the items of a list separated by spaces, commas or newlines. */
-bool word_listed(const char *list, const char *word);

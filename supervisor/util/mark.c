@@ -3,8 +3,8 @@
 #include <sys/random.h>
 #include <sys/resource.h>
 
-#include "util/file.h"
 #include "util/process.h"
+#include "util/text.h"
 
 #define MARK_MOST (UINT64_C(1) << 62)
 #define MARK_SPREAD (UINT64_C(1) << 48)

@@ -65,6 +65,38 @@ int text_to_number(const char *text, uint64_t *number)
     return errno ? -ERANGE : 0;
 }
 
+int field_find(const char *text, const char *key, uint64_t *number)
+{
+    for (const char *line = text; line; line = strchr(line, '\n')) {
+        line += *line == '\n';
+
+        const char *rest = text_after(line, key);
+        size_t separators = rest ? strspn(rest, " :\t") : 0;
+        char *end;
+
+        if (separators == 0)
+            continue;
+        *number = strtoull(rest + separators, &end, 10);
+        return end == rest + separators ? -EINVAL : 0;
+    }
+    return -ENODATA;
+}
+
+bool word_listed(const char *list, const char *word)
+{
+    static const char separators[] = " ,\n";
+    size_t wanted = strlen(word);
+
+    for (list += strspn(list, separators); *list; list += strspn(list, separators)) {
+        size_t length = strcspn(list, separators);
+
+        if (length == wanted && strncmp(list, word, length) == 0)
+            return true;
+        list += length;
+    }
+    return false;
+}
+
 /* The length of the valid UTF-8 sequence that starts the text, or 0. */
 static size_t utf8_read(const char *text, size_t length, uint32_t *character)
 {
@@ -216,62 +248,4 @@ void text_quote(struct buffer *out, const char *word)
         word += length + 1;
     }
     buffer_add_text(out, quote);
-}
-
-#define SUGGESTION_LENGTH_MAX 31
-
-static bool same_letter(char a, char b)
-{
-    return tolower((unsigned char)a) == tolower((unsigned char)b);
-}
-
-/* Edits between two words, where swapping neighbours is one edit. */
-static size_t edit_distance(const char *a, size_t a_length, const char *b, size_t b_length)
-{
-    size_t cost[SUGGESTION_LENGTH_MAX + 1][SUGGESTION_LENGTH_MAX + 1] = {{0}};
-
-    for (size_t i = 0; i <= a_length; i++) {
-        for (size_t j = 0; j <= b_length; j++) {
-            if (i == 0 || j == 0) {
-                cost[i][j] = i + j;
-                continue;
-            }
-
-            size_t replace = cost[i - 1][j - 1] + !same_letter(a[i - 1], b[j - 1]);
-            size_t best = MIN(replace, MIN(cost[i - 1][j], cost[i][j - 1]) + 1);
-
-            if (i > 1 && j > 1 && same_letter(a[i - 1], b[j - 2]) &&
-                same_letter(a[i - 2], b[j - 1]))
-                best = MIN(best, cost[i - 2][j - 2] + 1);
-            cost[i][j] = best;
-        }
-    }
-    return cost[a_length][b_length];
-}
-
-/* An abbreviation ranks between one slip and two: `mem` is for `memory`, not for `net`. */
-static size_t remoteness(const char *typed, const char *candidate, size_t distance)
-{
-    size_t length = strlen(typed);
-    bool abbreviates = length >= 3 && strncasecmp(typed, candidate, length) == 0;
-
-    return abbreviates ? MIN(2 * distance, 3) : 2 * distance;
-}
-
-void suggestion_offer(struct suggestion *suggestion, const char *candidate)
-{
-    size_t typed_length = strnlen(suggestion->typed, SUGGESTION_LENGTH_MAX);
-    size_t length = strnlen(candidate, SUGGESTION_LENGTH_MAX);
-    size_t distance = edit_distance(suggestion->typed, typed_length, candidate, length);
-    bool overlaps = MIN(typed_length, length) >= 3 && (strcasestr(candidate, suggestion->typed) ||
-                                                       strcasestr(suggestion->typed, candidate));
-
-    if (distance > MAX(typed_length, length) / 3 + (typed_length > 2) && !overlaps)
-        return;
-    if (!suggestion->best ||
-        remoteness(suggestion->typed, candidate, distance) <
-            remoteness(suggestion->typed, suggestion->best, suggestion->distance)) {
-        suggestion->best = candidate;
-        suggestion->distance = distance;
-    }
 }

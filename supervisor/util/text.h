@@ -22,6 +22,10 @@ bool text_append(char *text, size_t size, const char *format, ...) PRINTF_LIKE(3
 
 /* A whole decimal number and nothing else. */
 int text_to_number(const char *text, uint64_t *number);
+/* The number on the line that starts with `key` and a space, colon or tab. */
+int field_find(const char *text, const char *key, uint64_t *number);
+/* Whether `word` is one of the items of a list separated by spaces, commas or newlines. */
+bool word_listed(const char *list, const char *word);
 
 /*
  * Appends bytes as valid UTF-8. A byte that is not part of a valid sequence becomes the
@@ -46,12 +50,3 @@ void text_escape_vprintf(struct buffer *out, const char *format, va_list argumen
 void text_shorten(struct buffer *text, size_t most);
 /* Appends one escaped word, in single quotes if a shell would need them. */
 void text_quote(struct buffer *out, const char *word);
-
-/* Finds the word nearest to a mistyped one: offer each candidate, then read `best`. */
-struct suggestion {
-    const char *typed;
-    const char *best; /* NULL while no candidate is near enough */
-    size_t distance;
-};
-
-void suggestion_offer(struct suggestion *suggestion, const char *candidate);

@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 
 #include "util/file.h"
+#include "util/signals.h"
 #include "util/text.h"
 #include "util/title.h"
 #include "vm/link.h"
@@ -50,11 +51,9 @@ static void set_raw(const struct carrier *carrier, bool raw)
 
 static void describe_caller(struct caller_state *setup)
 {
-    struct sigaction action;
-
     sigemptyset(&setup->ignored);
     for (int number = 1; number < NSIG; number++)
-        if (sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN)
+        if (signal_is_ignored(number))
             sigaddset(&setup->ignored, number);
     setup->umask = umask(0);
     getrlimit(RLIMIT_NOFILE, &setup->open_files);
@@ -134,13 +133,8 @@ static int start(struct carrier *carrier, int channel_fd, char **words)
 
 static void suffer(int signal_number)
 {
-    sigset_t set;
-
-    sigemptyset(&set);
-    sigaddset(&set, signal_number);
     raise(signal_number);
-    pthread_sigmask(SIG_UNBLOCK, &set, NULL);
-    pthread_sigmask(SIG_BLOCK, &set, NULL);
+    signal_suffer(signal_number);
 }
 
 static void take_signal(struct carrier *carrier, const struct signalfd_siginfo *info)
@@ -153,7 +147,7 @@ static void take_signal(struct carrier *carrier, const struct signalfd_siginfo *
         return;
     if (order.signal == SIGCONT) {
         set_raw(carrier, true);
-    } else if (order.signal == SIGTSTP || order.signal == SIGTTIN || order.signal == SIGTTOU) {
+    } else if (signal_suspends(order.signal)) {
         set_raw(carrier, false);
         kill(carrier->qemu_pid, SIGSTOP);
         suffer(order.signal);

@@ -1,10 +1,10 @@
 #include "vm/packed.h"
 
-#include <spawn.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 
 #include "util/file.h"
+#include "util/program.h"
 #include "util/text.h"
 
 #define TOOL_PATH "/usr/bin:/bin:/usr/local/bin"
@@ -25,7 +25,6 @@ const char *packed_find_tool(const char *bytes, size_t length)
 int packed_unpack(const char *tool, const char *bytes, size_t length, struct buffer *out)
 {
     cleanup_close int in_fd = memfd_create("packed", MFD_CLOEXEC);
-    posix_spawn_file_actions_t actions;
     char program[PATH_MAX];
     int ends[2];
     pid_t pid;
@@ -35,12 +34,8 @@ int packed_unpack(const char *tool, const char *bytes, size_t length, struct buf
         r = in_fd < 0 ? negative_errno() : fd_write_all(in_fd, bytes, length);
     if (r < 0 || lseek(in_fd, 0, SEEK_SET) < 0 || pipe2(ends, O_CLOEXEC) < 0)
         return r < 0 ? r : negative_errno();
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, in_fd, STDIN_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-    r = -posix_spawn(&pid, program, &actions, NULL, (char *[]){program, "-dcq", NULL},
-                     (char *[]){NULL});
-    posix_spawn_file_actions_destroy(&actions);
+    r = program_start(&pid, (char *[]){program, "-dcq", NULL}, (char *[]){NULL},
+                      (int[]){in_fd, ends[1], -1});
     close(ends[1]);
 
     bool started = r == 0;

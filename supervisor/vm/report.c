@@ -1,7 +1,7 @@
 /* One function describes each structure for both directions, so the two cannot drift apart. */
 #include "vm/report.h"
 
-#include "util/file.h"
+#include "util/text.h"
 
 #define QUANTITY_MAX (UINT64_C(1) << 56)
 #define PID_MAX ((1 << 22) - 1)

@@ -6,6 +6,7 @@
 #include "util/json.h"
 #include "util/path.h"
 #include "util/process.h"
+#include "util/suggestion.h"
 
 static void any_bytes_become_valid_utf8_and_come_back(void **state)
 {

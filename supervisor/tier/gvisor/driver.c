@@ -13,6 +13,7 @@
 #include "tier/gvisor/internal.h"
 #include "util/file.h"
 #include "util/message.h"
+#include "util/signals.h"
 #include "util/text.h"
 #include "util/title.h"
 
@@ -190,11 +191,9 @@ static void follow(struct driver *driver, pid_t sentry)
 
 static void inherit_terms(struct gvisor_terms *terms)
 {
-    struct sigaction action;
-
     terms->umask = umask(0077);
     for (int number = 1; number < NSIG; number++)
-        if (sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN)
+        if (signal_is_ignored(number))
             terms->ignored_signals |= UINT64_C(1) << (number - 1);
 }
 

@@ -1,8 +1,8 @@
 #include <sodium.h>
 
 #include "tier/gvisor/internal.h"
+#include "util/program.h"
 #include "util/text.h"
-#include "util/tool.h"
 
 /* Of the sentry, the gofer and the driver: an idle job is charged 21 MiB. */
 #define RUNTIME_BYTES (32 * MIB)
@@ -15,7 +15,7 @@ static int probe(struct error *error)
 {
     char path[PATH_MAX];
 
-    return tool_find("runsc", path, error);
+    return program_need("runsc", path, error);
 }
 
 static bool has_own_network(const struct options *options)
@@ -28,7 +28,7 @@ static int prepare(const struct options *options, const char *store, struct tier
 {
     uint64_t tasks = MIN(options->limits[LIMIT_PIDS], UINT32_MAX);
     char path[PATH_MAX];
-    int r = tool_find("runsc", path, error);
+    int r = program_need("runsc", path, error);
 
     if (r < 0)
         return r;

@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 
 #include "util/file.h"
+#include "util/program.h"
 #include "util/text.h"
 
 enum {

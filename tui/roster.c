@@ -43,7 +43,7 @@ static uint64_t changed_wall_usec(const char *path)
 
     if (stat(path, &status) < 0)
         return 0;
-    return (uint64_t)status.st_mtim.tv_sec * USEC_PER_SEC + (uint64_t)status.st_mtim.tv_nsec / 1000;
+    return timespec_usec(status.st_mtim);
 }
 
 static int compare_ids(const void *a, const void *b)

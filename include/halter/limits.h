@@ -28,6 +28,12 @@ enum cgroup_driver {
     CGROUP_DRIVER_NONE,
 };
 
+/* A sum that stops at UNLIMITED. */
+static inline uint64_t limit_add(uint64_t a, uint64_t b)
+{
+    return a > UNLIMITED - b ? UNLIMITED : a + b;
+}
+
 /* Memory and swap together. */
 static inline uint64_t limits_total_memory(const uint64_t limits[LIMIT_COUNT])
 {

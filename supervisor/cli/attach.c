@@ -15,16 +15,16 @@ static int add_pids(struct target *target, char *word, struct error *error)
     int r = 0;
 
     for (char *item; r == 0 && (item = strsep(&word, ", \n"));) {
-        uint64_t pid;
+        pid_t pid;
 
         if (!*item)
             continue;
-        if (text_to_number(item, &pid) < 0 || pid == 0 || pid > INT32_MAX)
+        if (!text_to_pid(item, &pid))
             return error_set(error, -EINVAL,
                              "'%s' is not a process id; `pgrep NAME` finds one, and --unit, "
                              "--container and --cgroup take names",
                              item);
-        r = target_add_process(target, (pid_t)pid, error);
+        r = target_add_process(target, pid, error);
     }
     return r;
 }

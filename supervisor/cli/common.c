@@ -40,11 +40,8 @@ void cli_note_untraced(const json_t *job, const char *consequence)
 
 int cli_parse_pid(const char *text, pid_t *pid, struct error *error)
 {
-    uint64_t number;
-
-    if (text_to_number(text, &number) < 0 || number == 0 || number > INT32_MAX)
+    if (!text_to_pid(text, pid))
         return error_set(error, -EINVAL, "--pid: '%s' is not a process id such as 4242", text);
-    *pid = (pid_t)number;
     return 0;
 }
 

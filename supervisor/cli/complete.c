@@ -33,12 +33,9 @@ static void leave_to_shell(struct completion *completion, const char *what)
 /* A job's name or a policy's may hold anything. One that a terminal would act on is left out. */
 static bool offer(struct completion *completion, const char *word, const char *meaning)
 {
-    cleanup_buffer struct buffer shown = {0};
-
     if (!*word || !text_after(word, completion->typed) || strings_contain(&completion->words, word))
         return false;
-    text_escape(&shown, word, strlen(word), ESCAPE_ALL_CONTROLS);
-    if (!text_equal(buffer_text(&shown), word) || strings_add(&completion->words, word) < 0)
+    if (!text_is_printable(word) || strings_add(&completion->words, word) < 0)
         return false;
     buffer_printf(&completion->lines, "%s\t", word);
     cli_add_line(&completion->lines, "%s", meaning);

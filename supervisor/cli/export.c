@@ -1,7 +1,5 @@
 #include "review/export.h"
 
-#include <sys/stat.h>
-
 #include "cli/cli.h"
 #include "review/rows.h"
 #include "util/clock.h"
@@ -89,10 +87,7 @@ static int write_whole(struct export *export, enum format format)
 /* As private as the record that it comes from, and never that record itself. */
 static int open_output(const char *path, struct record *record, struct error *error)
 {
-    struct stat output, source;
-
-    if (stat(path, &output) == 0 && stat(record_path(record), &source) == 0 &&
-        output.st_dev == source.st_dev && output.st_ino == source.st_ino)
+    if (file_is_same(path, record_path(record)))
         return error_set(error, -EINVAL, "--output: '%s' is the record itself", path);
 
     int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOCTTY | O_CLOEXEC, 0600);

@@ -20,7 +20,7 @@ static int serve(const char *where, struct error *error)
 {
     static const struct http_page page = {"/metrics", METRICS_CONTENT_TYPE, make_page};
     cleanup_buffer struct buffer url = {0};
-    struct http_address address;
+    union socket_address address;
 
     if (http_parse_address(where, &address, error) < 0)
         return error_wrap(error, -EINVAL, "--listen");

@@ -22,20 +22,10 @@ static FILE *open_accounts(const struct image *image, const char *path)
     return fdopen(fd_take(&fd), "r");
 }
 
-static bool parse_id(const char *text, unsigned *id)
-{
-    uint64_t number;
-
-    if (text_to_number(text, &number) < 0 || number >= UINT32_MAX)
-        return false;
-    *id = (unsigned)number;
-    return true;
-}
-
 static bool find_user(const struct image *image, const char *name, struct image_account *account)
 {
     cleanup_fclose FILE *file = open_accounts(image, "/etc/passwd");
-    bool numeric = parse_id(name, &account->uid);
+    bool numeric = text_to_id(name, &account->uid);
 
     account->gid = account->uid;
     for (const struct passwd *user; file && (user = fgetpwent(file));) {
@@ -59,7 +49,7 @@ static bool find_group(const struct image *image, const char *name, gid_t *gid)
             *gid = group->gr_gid;
             return true;
         }
-    return parse_id(name, gid);
+    return text_to_id(name, gid);
 }
 
 int image_find_account(const struct image *image, const char *user, struct image_account *account,

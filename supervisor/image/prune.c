@@ -43,8 +43,7 @@ static int add_cached(struct inventory *inventory, int images_fd, const char *he
     text_format(cached.hex, sizeof(cached.hex), "%s", hex);
     text_format(path, sizeof(path), "%s/" SIZE_FILE, hex);
     file_read_number(images_fd, path, &cached.bytes);
-    cached.used_usec =
-        (uint64_t)status.st_mtim.tv_sec * USEC_PER_SEC + (uint64_t)status.st_mtim.tv_nsec / 1000;
+    cached.used_usec = timespec_usec(status.st_mtim);
     inventory->items[inventory->count++] = cached;
     return 0;
 }

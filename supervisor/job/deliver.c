@@ -4,6 +4,7 @@
 
 #include "job/result.h"
 #include "record/lost.h"
+#include "util/file.h"
 #include "util/log.h"
 #include "util/path.h"
 #include "util/text.h"
@@ -11,15 +12,8 @@
 /* Whether the file is one that the caller has open for us, and so is the caller's to empty. */
 static bool is_inherited(int fd, const char *path)
 {
-    struct stat file, other;
-
-    if (path_within(path, "/dev/fd") || path_within(path, "/proc"))
-        return true;
-    for (int standard = STDOUT_FILENO; standard <= STDERR_FILENO; standard++)
-        if (fstat(fd, &file) == 0 && fstat(standard, &other) == 0 && file.st_dev == other.st_dev &&
-            file.st_ino == other.st_ino)
-            return true;
-    return false;
+    return path_within(path, "/dev/fd") || path_within(path, "/proc") ||
+           fd_same_file(fd, STDOUT_FILENO) || fd_same_file(fd, STDERR_FILENO);
 }
 
 int result_open_file(struct plan *plan, struct error *error)

@@ -139,7 +139,7 @@ void ending_begin(struct supervisor *supervisor, enum verdict verdict, const str
     bool gently = verdict == VERDICT_TIMEOUT || verdict == VERDICT_KILLED;
     /* What the job did counts even if we learn of it only after the job has ended. */
     bool binding = verdict == VERDICT_RULE || verdict == VERDICT_ERROR;
-    bool too_late = ending->over || ending->phase != ENDING_NONE;
+    bool too_late = ending_has_begun(supervisor);
     struct deed kill = *deed;
     char reason[sizeof(result->reason.text)];
     va_list arguments;
@@ -188,7 +188,7 @@ void ending_let_go(struct supervisor *supervisor, enum verdict verdict, const ch
     va_list arguments;
 
     tracing_catch_up(supervisor);
-    if (supervisor->ending.over || supervisor->ending.phase != ENDING_NONE)
+    if (ending_has_begun(supervisor))
         return;
     va_start(arguments, format);
     vsnprintf(result->reason.text, sizeof(result->reason.text), format, arguments);

@@ -10,11 +10,6 @@
 /* What is left by then is stuck in the kernel, or not ours to signal. */
 #define GIVE_UP_USEC (5 * USEC_PER_SEC)
 
-static uint64_t oom_kills(const struct supervisor *supervisor)
-{
-    return supervisor->monitor.kernel_oom_kills + supervisor->hold.oom_kills;
-}
-
 static void enter(struct exec *exec, bool gently)
 {
     uint64_t grace = exec->order.terms.grace_usec;
@@ -118,7 +113,7 @@ int exec_watch(struct exec *exec)
     exec->result.pid = exec->spawn.pid;
     exec->origin_usec = clock_now_usec();
     oom_count(supervisor);
-    exec->oom_kills_before = oom_kills(supervisor);
+    exec->oom_kills_before = job_oom_kills(supervisor);
     exec->oom_kills_outlived = exec->kernel_oom_kills_before = supervisor->monitor.kernel_oom_kills;
     return timer_add(supervisor->loop, &exec->timer, on_timer, exec);
 }
@@ -174,7 +169,7 @@ static void judge(struct exec *exec, int status, const struct rusage *usage)
     result->cpu_usec = timeval_usec(usage->ru_utime) + timeval_usec(usage->ru_stime);
     result->peak_rss_bytes = (uint64_t)usage->ru_maxrss * KIB;
     if (supervisor->result.oom_kills != UNMEASURED)
-        result->oom_kills = oom_kills(supervisor) - exec->oom_kills_before;
+        result->oom_kills = job_oom_kills(supervisor) - exec->oom_kills_before;
     if (result->verdict == VERDICT_NONE && !blame_job(exec) && !blame_killer(exec, status))
         exec->told = !ending_judge_plainly(supervisor, result, status);
 }

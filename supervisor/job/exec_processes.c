@@ -5,9 +5,6 @@
 #include "job/exec.h"
 #include "util/mark.h"
 
-/* A child that is forked as its parent is stopped is found by the next round. */
-#define STOP_ROUNDS_MAX 8
-
 /* Once the command is reaped, its pid may come to name another's session. */
 static bool bears_sign(const struct exec *exec, pid_t pid)
 {

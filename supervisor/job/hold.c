@@ -140,7 +140,7 @@ static uint64_t hold_rates(struct supervisor *supervisor, const struct sample *s
     uint64_t pause = MAX(cpu, MAX(read, written));
 
     /* A job that has been told to end needs to run in order to do so. */
-    if (pause == 0 || supervisor->ending.over || supervisor->ending.phase != ENDING_NONE) {
+    if (pause == 0 || ending_has_begun(supervisor)) {
         pause_end(supervisor);
         if (supervisor->monitor.dozes && !held[LIMIT_IO_READ] && !held[LIMIT_IO_WRITE])
             return USEC_NEVER;

@@ -8,17 +8,12 @@
 /* For the guest's kernel and halter, and for QEMU's file server. */
 #define CPU_ALLOWANCE (PERCENT_FULL / 2)
 
-static uint64_t add_up(uint64_t a, uint64_t b)
-{
-    return a > UNLIMITED - b ? UNLIMITED : a + b;
-}
-
 static uint64_t timeout_deadline(const struct supervisor *supervisor)
 {
     const struct options *options = supervisor->plan->options;
 
-    return add_up(add_up(options->limits[LIMIT_TIMEOUT], options->grace_usec),
-                  supervisor->origin_usec + PATIENCE_USEC);
+    return limit_add(limit_add(options->limits[LIMIT_TIMEOUT], options->grace_usec),
+                     supervisor->origin_usec + PATIENCE_USEC);
 }
 
 static void bound_rate(struct supervisor *supervisor, enum limit limit, uint64_t rate)
@@ -45,7 +40,7 @@ void machine_bound(struct supervisor *supervisor)
     const uint64_t *limits = supervisor->plan->options->limits;
     const struct machine *machine = supervisor->machine;
 
-    bound_rate(supervisor, LIMIT_CPU, add_up(limits[LIMIT_CPU], CPU_ALLOWANCE));
+    bound_rate(supervisor, LIMIT_CPU, limit_add(limits[LIMIT_CPU], CPU_ALLOWANCE));
     bound_rate(supervisor, LIMIT_IO_READ, limits[LIMIT_IO_READ]);
     bound_rate(supervisor, LIMIT_IO_WRITE, limits[LIMIT_IO_WRITE]);
     timer_set(machine->timer, MIN(timeout_deadline(supervisor),
@@ -58,7 +53,7 @@ void machine_expect_end(struct supervisor *supervisor, uint64_t grace_usec)
     struct machine *machine = supervisor->machine;
     /* A second request cuts the grace short. */
     uint64_t deadline =
-        add_up(clock_now_usec() + PATIENCE_USEC, machine->kill_usec ? 0 : grace_usec);
+        limit_add(clock_now_usec() + PATIENCE_USEC, machine->kill_usec ? 0 : grace_usec);
 
     machine->kill_usec = machine->kill_usec ? MIN(machine->kill_usec, deadline) : deadline;
     machine_bound(supervisor);
@@ -96,7 +91,7 @@ void machine_take_own_sample(struct supervisor *supervisor, const struct sample 
 
     uint64_t used = less(sample->cpu_usec, machine->boot_cpu_usec);
     /* Each act of the job costs the machine something more, and so does each second of watching. */
-    uint64_t allowed = add_up(add_up(limit, limit), PATIENCE_USEC + sample->time_usec / 4);
+    uint64_t allowed = limit_add(limit_add(limit, limit), PATIENCE_USEC + sample->time_usec / 4);
 
     if (machine->running && used > allowed)
         ending_begin(supervisor, VERDICT_CPU_TIME,

@@ -12,14 +12,6 @@ static bool is_command(const json_t *request, const char *name)
     return text_equal(json_get_text(request, "command"), name);
 }
 
-static bool has_tool_rules(const struct rules *rules)
-{
-    for (size_t i = 0; i < rules->count; i++)
-        if (rules->items[i]->subject == SUBJECT_TOOL)
-            return true;
-    return rules->allowed_tools.count > 0;
-}
-
 /* The machine cannot grow, and the guest can hold neither a rate of I/O nor a tool call. */
 static int check_change(const struct machine *machine, const struct options *trial,
                         struct error *error)
@@ -31,7 +23,7 @@ static int check_change(const struct machine *machine, const struct options *tri
     if (trial->limits[LIMIT_IO_READ] != UNLIMITED || trial->limits[LIMIT_IO_WRITE] != UNLIMITED)
         return error_set(error, -ENOTSUP,
                          "a machine takes --io-read and --io-write only at its start");
-    if (has_tool_rules(&trial->rules))
+    if (rules_judge_tools(&trial->rules))
         return error_set(error, -ENOTSUP, "a machine takes rules on tools only at its start");
     return tier_vm_check(trial, error);
 }

@@ -1,9 +1,6 @@
 /* The job's processes: the supervisor's descendants, or for an adopted job its roster. */
 #include "job/adoption.h"
 
-/* A child that is forked as its parent is stopped is found by the next round. */
-#define STOP_ROUNDS_MAX 8
-
 /* A sandbox's init is ours, not the job's. */
 static int list_descendants(const struct supervisor *supervisor, struct tree *tree)
 {

@@ -7,8 +7,6 @@
 #include "util/port.h"
 #include "util/text.h"
 
-#define DNS_PORT 53
-
 /* The latest few are kept. */
 static void note_port(struct network *network, uint16_t port)
 {

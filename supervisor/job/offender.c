@@ -47,7 +47,7 @@ void offender_note_death(struct supervisor *supervisor, pid_t pid, enum verdict 
         return;
     hits->verdict = verdict;
     hits->command = members_is_command(supervisor, pid) && !supervisor->result.command_ended;
-    hits->oom_kills_before = supervisor->monitor.kernel_oom_kills + supervisor->hold.oom_kills;
+    hits->oom_kills_before = job_oom_kills(supervisor);
     error_format(&hits->reason, 0, "%s", reason);
 }
 
@@ -59,7 +59,7 @@ bool offender_decide(struct supervisor *supervisor, int wait_status)
         return result_decide(&supervisor->result, hits->verdict, "%s", hits->reason.text);
     /* Of a kill by a rule and one for memory, the later is what the command passed on. */
     if (hits->reason.text[0] && WIFEXITED(wait_status) && WEXITSTATUS(wait_status) == EXIT_KILLED &&
-        hits->oom_kills_before == supervisor->monitor.kernel_oom_kills + supervisor->hold.oom_kills)
+        hits->oom_kills_before == job_oom_kills(supervisor))
         return result_decide(&supervisor->result, hits->verdict,
                              "The command passed on the status of a child. %s", hits->reason.text);
     return false;

@@ -105,7 +105,7 @@ bool oom_decide(struct supervisor *supervisor, int wait_status)
          monitor->kernel_oom_kills > monitor->oom_kills_outlived))
         return oom_blame(supervisor, &supervisor->result, false);
     if (WIFEXITED(wait_status) && WEXITSTATUS(wait_status) == EXIT_KILLED &&
-        monitor->kernel_oom_kills + supervisor->hold.oom_kills > 0)
+        job_oom_kills(supervisor) > 0)
         return oom_blame(supervisor, &supervisor->result, true);
     return false;
 }

@@ -102,7 +102,7 @@ void opaque_judge(struct supervisor *supervisor)
     if (!runtime->failure.text[0] || result->verdict != VERDICT_NONE)
         return;
     /* Whichever of the runtime's processes was killed for memory, the whole guest went with it. */
-    if (supervisor->monitor.kernel_oom_kills + supervisor->hold.oom_kills > 0)
+    if (job_oom_kills(supervisor) > 0)
         oom_blame(supervisor, result, false);
     else if (result_decide(result, VERDICT_ERROR, "--isolation %s: %s",
                            supervisor->plan->tier->name, runtime->failure.text))

@@ -82,14 +82,6 @@ static int ask_job(struct plea *plea, const char *outer_id, struct error *error)
     return ask(&fd, &plea->request, &calls, error);
 }
 
-static bool has_tool_rules(const struct rules *rules)
-{
-    for (size_t i = 0; i < rules->count; i++)
-        if (rules->items[i]->subject == SUBJECT_TOOL)
-            return true;
-    return rules->allowed_tools.count > 0;
-}
-
 int plea_decide(struct plea *plea, struct error *error)
 {
     char outer_id[JOB_ID_SIZE] = "";
@@ -98,7 +90,7 @@ int plea_decide(struct plea *plea, struct error *error)
 
     bool has_job = plea->job || gate_has_outer(outer_id);
 
-    if (has_job && !has_tool_rules(&plea->options->rules))
+    if (has_job && !rules_judge_tools(&plea->options->rules))
         return ask_job(plea, outer_id, error);
 
     cleanup_free char *folder = getcwd(NULL, 0);

@@ -68,13 +68,8 @@ int runtime_wrap(struct supervisor *supervisor, struct spawn_request *request, s
     return 0;
 }
 
-static void add_to_limit(uint64_t *limit, uint64_t more)
-{
-    *limit = *limit > UNLIMITED - more ? UNLIMITED : *limit + more;
-}
-
 void runtime_widen(const struct plan *plan, uint64_t limits[LIMIT_COUNT])
 {
-    add_to_limit(&limits[LIMIT_MEMORY], plan->needs.memory_bytes);
-    add_to_limit(&limits[LIMIT_PIDS], plan->needs.threads);
+    limits[LIMIT_MEMORY] = limit_add(limits[LIMIT_MEMORY], plan->needs.memory_bytes);
+    limits[LIMIT_PIDS] = limit_add(limits[LIMIT_PIDS], plan->needs.threads);
 }

@@ -229,6 +229,12 @@ static inline uint64_t job_time_usec(const struct supervisor *supervisor)
     return clock_now_usec() - supervisor->origin_usec;
 }
 
+/* The kernel's and the sampler's. */
+static inline uint64_t job_oom_kills(const struct supervisor *supervisor)
+{
+    return supervisor->monitor.kernel_oom_kills + supervisor->hold.oom_kills;
+}
+
 static inline bool ending_has_begun(const struct supervisor *supervisor)
 {
     return supervisor->ending.over || supervisor->ending.phase != ENDING_NONE;

@@ -36,13 +36,11 @@ static void advance_clock(struct tally *tally)
 {
     json_t *state = tally->state;
     uint64_t wall_usec = clock_wall_usec();
+    uint64_t up_usec = clock_boot_usec();
     char boot[64] = "";
-    struct timespec up;
 
-    clock_gettime(CLOCK_BOOTTIME, &up);
     file_read_text(AT_FDCWD, "/proc/sys/kernel/random/boot_id", boot, sizeof(boot));
 
-    uint64_t up_usec = (uint64_t)up.tv_sec * USEC_PER_SEC + (uint64_t)up.tv_nsec / 1000;
     bool same_boot = *boot && text_equal(boot, json_get_text(state, "boot"));
 
     tally->now_usec = get_number(state, "now_usec") +

@@ -4,31 +4,14 @@
 #include <pwd.h>
 #include <sys/syscall.h>
 
+#include "job/environment.h"
 #include "util/text.h"
-
-/* The highest id is the kernel's word for "leave unchanged". */
-static bool parse_id(const char *text, uint32_t *id)
-{
-    uint64_t number;
-
-    if (text_to_number(text, &number) < 0 || number >= UINT32_MAX)
-        return false;
-    *id = (uint32_t)number;
-    return true;
-}
-
-static int add_variable(struct strings *variables, const char *name, const char *value)
-{
-    cleanup_free char *text = NULL;
-
-    return asprintf(&text, "%s=%s", name, value) < 0 ? -ENOMEM : strings_add(variables, text);
-}
 
 static int adopt_account(struct user *user, const struct passwd *account, struct strings *variables)
 {
-    if (add_variable(variables, "HOME", account->pw_dir) < 0 ||
-        add_variable(variables, "USER", account->pw_name) < 0 ||
-        add_variable(variables, "LOGNAME", account->pw_name) < 0)
+    if (environment_set(variables, "HOME", account->pw_dir) < 0 ||
+        environment_set(variables, "USER", account->pw_name) < 0 ||
+        environment_set(variables, "LOGNAME", account->pw_name) < 0)
         return -ENOMEM;
     getgrouplist(account->pw_name, user->gid, NULL, &user->group_count);
     user->groups = calloc((size_t)user->group_count + 1, sizeof(gid_t));
@@ -48,7 +31,7 @@ int user_resolve(struct user *user, const char *text, struct strings *variables,
         return error_memory(error);
 
     const struct passwd *account = getpwnam(name);
-    if (!account && !parse_id(name, &user->uid))
+    if (!account && !text_to_id(name, &user->uid))
         return error_set(error, -ENOENT,
                          "there is no user '%s'; give a name or a number, such as nobody or 1000",
                          name);
@@ -60,7 +43,7 @@ int user_resolve(struct user *user, const char *text, struct strings *variables,
 
         if (group)
             user->gid = group->gr_gid;
-        else if (!parse_id(group_name, &user->gid))
+        else if (!text_to_id(group_name, &user->gid))
             return error_set(error, -ENOENT, "there is no group '%s'", group_name);
     }
     if (geteuid() != 0) {

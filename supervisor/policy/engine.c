@@ -121,6 +121,7 @@ static bool passes_allowlist(struct engine *engine, const struct event *exec)
     return true;
 }
 
+/* tool_is_allowed counts them too, but without this the analyser takes `rules` for NULL. */
 static bool is_unlisted_tool(const struct engine *engine, const struct event *event)
 {
     return event->kind == EVENT_TOOL && engine->rules->allowed_tools.count > 0 &&

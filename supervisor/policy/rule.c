@@ -204,6 +204,14 @@ bool rules_deny(const struct rules *rules, enum subject subject)
     return subject == SUBJECT_EXEC && rules->allowed.count > 0;
 }
 
+bool rules_judge_tools(const struct rules *rules)
+{
+    for (size_t i = 0; i < rules->count; i++)
+        if (rules->items[i]->subject == SUBJECT_TOOL)
+            return true;
+    return rules->allowed_tools.count > 0;
+}
+
 void rules_free(struct rules *rules)
 {
     for (size_t i = 0; i < rules->count; i++) {

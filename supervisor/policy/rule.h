@@ -113,6 +113,7 @@ void rules_free(struct rules *rules);
 bool rules_deny(const struct rules *rules, enum subject subject);
 /* Whether any is about system calls. */
 bool rules_need_calls(const struct rules *rules);
+bool rules_judge_tools(const struct rules *rules);
 
 /* Where a job runs, which gives `~`, `./` and the names of programs their meaning. */
 struct rule_context {

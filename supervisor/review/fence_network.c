@@ -6,8 +6,6 @@
 #include "util/port.h"
 #include "util/text.h"
 
-#define DNS_PORT 53
-
 struct traffic {
     struct fence *fence;
     struct reach allowed; /* in the run */

@@ -69,11 +69,7 @@ void path_cut_below(char *path, size_t length, int names)
 
 bool path_fits_a_line(const char *text)
 {
-    cleanup_buffer struct buffer shown = {0};
-
-    text_escape(&shown, text, strlen(text), ESCAPE_ALL_CONTROLS);
-    return text_equal(buffer_text(&shown), text) && !strpbrk(text, "\"'#;") &&
-           !text_ends_with(text, " ");
+    return text_is_printable(text) && !strpbrk(text, "\"'#;") && !text_ends_with(text, " ");
 }
 
 /* A repository, or a tool's folder in the home, is used in other parts by the next run. */

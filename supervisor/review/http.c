@@ -19,7 +19,7 @@ struct client {
     size_t sent;
 };
 
-int http_parse_address(const char *text, struct http_address *address, struct error *error)
+int http_parse_address(const char *text, union socket_address *address, struct error *error)
 {
     const char *colon = strrchr(text, ':');
     int length = colon ? (int)(colon - text) : 0;
@@ -45,14 +45,14 @@ int http_parse_address(const char *text, struct http_address *address, struct er
                              text);
 }
 
-bool http_is_loopback(const struct http_address *address)
+bool http_is_loopback(const union socket_address *address)
 {
     if (address->any.sa_family == AF_INET6)
         return IN6_IS_ADDR_LOOPBACK(&address->ipv6.sin6_addr);
     return ntohl(address->ipv4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
 }
 
-void http_add_url(const struct http_address *address, const char *path, struct buffer *out)
+void http_add_url(const union socket_address *address, const char *path, struct buffer *out)
 {
     char host[INET6_ADDRSTRLEN];
 
@@ -65,7 +65,7 @@ void http_add_url(const struct http_address *address, const char *path, struct b
     buffer_printf(out, ":%u%s", ntohs(address->ipv4.sin_port), path);
 }
 
-int http_listen(struct http_address *address, struct error *error)
+int http_listen(union socket_address *address, struct error *error)
 {
     cleanup_buffer struct buffer url = {0};
     socklen_t size = sizeof(*address);

@@ -31,11 +31,7 @@ static int add_once(struct strings *list, const struct buffer *text)
 /* What a line of a policy cannot hold, or would read as something else, matches as a wildcard. */
 static void add_writable(struct buffer *out, const char *pattern)
 {
-    cleanup_buffer struct buffer shown = {0};
-
-    text_escape(&shown, pattern, strlen(pattern), ESCAPE_ALL_CONTROLS);
-
-    bool printable = text_equal(buffer_text(&shown), pattern);
+    bool printable = text_is_printable(pattern);
 
     for (const unsigned char *c = (const unsigned char *)pattern; *c; c++) {
         if (*c >= 0x80 && !printable) {

@@ -11,12 +11,10 @@ static bool is_plain(const json_t *name)
 {
     const char *text = json_string_value(name);
     size_t length = json_string_length(name);
-    cleanup_buffer struct buffer shown = {0};
 
     if (length == 0 || length > NAME_MAX_BYTES || strlen(text) < length)
         return false;
-    text_escape(&shown, text, length, ESCAPE_ALL_CONTROLS);
-    return text_equal(buffer_text(&shown), text) && *text != ' ' && text[length - 1] != ' ';
+    return text_is_printable(text) && *text != ' ' && text[length - 1] != ' ';
 }
 
 int tool_call_take(struct tool_call *call, json_t *holder, const char *name_key,

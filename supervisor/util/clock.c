@@ -12,7 +12,7 @@ static uint64_t read_clock(clockid_t clock)
     struct timespec now;
 
     clock_gettime(clock, &now);
-    return (uint64_t)now.tv_sec * USEC_PER_SEC + (uint64_t)now.tv_nsec / 1000;
+    return timespec_usec(now);
 }
 
 uint64_t clock_now_usec(void)
@@ -23,6 +23,11 @@ uint64_t clock_now_usec(void)
 uint64_t clock_wall_usec(void)
 {
     return read_clock(CLOCK_REALTIME);
+}
+
+uint64_t clock_boot_usec(void)
+{
+    return read_clock(CLOCK_BOOTTIME);
 }
 
 int clock_msec_until(uint64_t deadline_usec)

@@ -178,12 +178,23 @@ bool fd_is_cgroup(int fd)
            (file_system.f_type == CGROUP_SUPER_MAGIC || file_system.f_type == CGROUP2_SUPER_MAGIC);
 }
 
+static bool is_one_inode(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
 bool fd_same_file(int a_fd, int b_fd)
 {
     struct stat a, b;
 
-    return fstat(a_fd, &a) == 0 && fstat(b_fd, &b) == 0 && a.st_dev == b.st_dev &&
-           a.st_ino == b.st_ino;
+    return fstat(a_fd, &a) == 0 && fstat(b_fd, &b) == 0 && is_one_inode(&a, &b);
+}
+
+bool file_is_same(const char *a, const char *b)
+{
+    struct stat first, second;
+
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && is_one_inode(&first, &second);
 }
 
 DIR *directory_list(int dir_fd)

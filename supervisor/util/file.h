@@ -38,6 +38,8 @@ void fd_close_listed(struct buffer *fds);
 void fd_raise_limit(void);
 bool fd_is_cgroup(int fd);
 bool fd_same_file(int a_fd, int b_fd);
+/* Symlinks are followed. */
+bool file_is_same(const char *a, const char *b);
 
 /* Opens the folder anew, to read its entries. */
 DIR *directory_list(int dir_fd);

@@ -89,27 +89,19 @@ static uint64_t tick_usec(void)
     return USEC_PER_SEC / (uint64_t)sysconf(_SC_CLK_TCK);
 }
 
-static uint64_t boot_usec(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_BOOTTIME, &now);
-    return (uint64_t)now.tv_sec * USEC_PER_SEC + (uint64_t)now.tv_nsec / 1000;
-}
-
 uint64_t process_ticks_now(void)
 {
-    return boot_usec() / tick_usec();
+    return clock_boot_usec() / tick_usec();
 }
 
 uint64_t process_age_usec(uint64_t start_ticks)
 {
-    return less(boot_usec(), start_ticks * tick_usec());
+    return less(clock_boot_usec(), start_ticks * tick_usec());
 }
 
 bool process_is_older_than(const struct process_identity *identity, uint64_t usec)
 {
-    return identity->start_ticks * tick_usec() + usec <= boot_usec() + tick_usec();
+    return identity->start_ticks * tick_usec() + usec <= clock_boot_usec() + tick_usec();
 }
 
 int process_read(pid_t pid, const char *name, struct buffer *out)

@@ -65,6 +65,27 @@ int text_to_number(const char *text, uint64_t *number)
     return errno ? -ERANGE : 0;
 }
 
+bool text_to_pid(const char *text, pid_t *pid)
+{
+    uint64_t number;
+
+    if (text_to_number(text, &number) < 0 || number == 0 || number > INT32_MAX)
+        return false;
+    *pid = (pid_t)number;
+    return true;
+}
+
+/* The highest id is the kernel's word for "leave unchanged". */
+bool text_to_id(const char *text, uint32_t *id)
+{
+    uint64_t number;
+
+    if (text_to_number(text, &number) < 0 || number >= UINT32_MAX)
+        return false;
+    *id = (uint32_t)number;
+    return true;
+}
+
 int field_find(const char *text, const char *key, uint64_t *number)
 {
     for (const char *line = text; line; line = strchr(line, '\n')) {
@@ -207,6 +228,14 @@ void text_escape(struct buffer *out, const char *text, size_t length, enum escap
         copied = i;
     }
     buffer_add(out, text + copied, length - copied);
+}
+
+bool text_is_printable(const char *text)
+{
+    cleanup_buffer struct buffer shown = {0};
+
+    text_escape(&shown, text, strlen(text), ESCAPE_ALL_CONTROLS);
+    return text_equal(buffer_text(&shown), text);
 }
 
 void text_escape_vprintf(struct buffer *out, const char *format, va_list arguments)

@@ -22,6 +22,9 @@ bool text_append(char *text, size_t size, const char *format, ...) PRINTF_LIKE(3
 
 /* A whole decimal number and nothing else. */
 int text_to_number(const char *text, uint64_t *number);
+/* The same, if it can be the id of a process; and of a user or a group. */
+bool text_to_pid(const char *text, pid_t *pid);
+bool text_to_id(const char *text, uint32_t *id);
 /* The number on the line that starts with `key` and a space, colon or tab. */
 int field_find(const char *text, const char *key, uint64_t *number);
 /* Whether `word` is one of the items of a list separated by spaces, commas or newlines. */
@@ -43,6 +46,8 @@ enum escape_mode {
 
 /* Appends text, raw or encoded, with whatever a terminal would act on spelled out: \x1b. */
 void text_escape(struct buffer *out, const char *text, size_t length, enum escape_mode mode);
+/* Whether that would leave it as it is. */
+bool text_is_printable(const char *text);
 /* Formats a line and appends it with every control spelled out. */
 void text_escape_vprintf(struct buffer *out, const char *format, va_list arguments)
     __attribute__((format(printf, 2, 0)));

@@ -6,6 +6,9 @@
 
 #include "util/process.h"
 
+/* A child that is forked as its parent is stopped is found by the next round. */
+#define STOP_ROUNDS_MAX 8
+
 struct tree_member {
     pid_t pid;
     struct process_identity identity;

@@ -249,26 +249,24 @@ struct unit_text percent_format_exactly(uint64_t hundredths)
     return decimal_format(hundredths, 100, "%");
 }
 
-struct unit_text errno_name(int code)
+static struct unit_text name_or_number(const char *prefix, const char *name, const char *unnamed,
+                                       int number)
 {
     struct unit_text result;
-    const char *name = strerrorname_np(code);
 
     if (name)
-        text_format(result.text, sizeof(result.text), "%s", name);
+        text_format(result.text, sizeof(result.text), "%s%s", prefix, name);
     else
-        text_format(result.text, sizeof(result.text), "E%d", code);
+        text_format(result.text, sizeof(result.text), "%s%d", unnamed, number);
     return result;
+}
+
+struct unit_text errno_name(int code)
+{
+    return name_or_number("", strerrorname_np(code), "E", code);
 }
 
 struct unit_text signal_name(int signal)
 {
-    struct unit_text result;
-    const char *name = sigabbrev_np(signal);
-
-    if (name)
-        text_format(result.text, sizeof(result.text), "SIG%s", name);
-    else
-        text_format(result.text, sizeof(result.text), "signal %d", signal);
-    return result;
+    return name_or_number("SIG", sigabbrev_np(signal), "signal ", signal);
 }

@@ -136,8 +136,7 @@ static int list_files(int dir_fd, struct kept_file **files, size_t *count)
         struct kept_file *file = &(*files)[(*count)++];
 
         text_format(file->name, sizeof(file->name), "%s", entry->d_name);
-        file->used_usec = (uint64_t)status.st_mtim.tv_sec * USEC_PER_SEC +
-                          (uint64_t)status.st_mtim.tv_nsec / 1000;
+        file->used_usec = timespec_usec(status.st_mtim);
         file->bytes = (uint64_t)status.st_size;
     }
     if (*count > 0)

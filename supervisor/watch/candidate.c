@@ -1,19 +1,9 @@
 #include "watch/candidate.h"
 
-#include <sys/stat.h>
-
 #include "adopt/survey.h"
 #include "util/file.h"
 #include "util/hash.h"
 #include "util/text.h"
-
-static bool is_halter(const char *exe_link)
-{
-    struct stat own, other;
-
-    return stat(exe_link, &other) == 0 && stat("/proc/self/exe", &own) == 0 &&
-           own.st_dev == other.st_dev && own.st_ino == other.st_ino;
-}
 
 int candidate_read(pid_t pid, struct candidate *candidate)
 {
@@ -22,7 +12,8 @@ int candidate_read(pid_t pid, struct candidate *candidate)
     int r = process_identify(pid, &candidate->process.identity);
 
     text_format(link, sizeof(link), "/proc/%d/exe", pid);
-    if (r < 0 || pid == 1 || identity->kernel_thread || identity->dying || is_halter(link))
+    if (r < 0 || pid == 1 || identity->kernel_thread || identity->dying ||
+        file_is_same(link, "/proc/self/exe"))
         return r < 0 ? r : -EPERM;
     candidate->process.pid = pid;
     candidate->uid = process_user(pid);

@@ -45,11 +45,11 @@ static int add_path(struct match *match, const char *pattern, struct error *erro
 static int find_user(const char *name, uid_t *uid, struct error *error)
 {
     const struct passwd *user = getpwnam(name);
-    uint64_t number = user ? user->pw_uid : 0;
 
-    if (!user && (text_to_number(name, &number) < 0 || number >= UINT32_MAX))
+    if (user)
+        *uid = user->pw_uid;
+    else if (!text_to_id(name, uid))
         return error_set(error, -ENOENT, "there is no user '%s'", name);
-    *uid = (uid_t)number;
     return 0;
 }
 

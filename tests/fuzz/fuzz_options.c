@@ -115,7 +115,7 @@ void fuzz(char *input, size_t size)
         check_quantity(words.items[i], count_parse, count_format);
         check_reference(words.items[i]);
         check_text(words.items[i]);
-        accepted(http_parse_address(words.items[i], &(struct http_address){0}, &error), &error);
+        accepted(http_parse_address(words.items[i], &(union socket_address){0}, &error), &error);
     }
     check_masking(&words);
 }

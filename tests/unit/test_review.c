@@ -84,7 +84,7 @@ static void an_address_is_loopback_unless_it_names_another(void **state)
         {"0.0.0.0:1", "http://0.0.0.0:1"},     {"[::]:1", "http://[::]:1"},
     };
     static const char *const wrong[] = {"", "65536", "host:1", "::1", "[::1]", "1.2.3.4:", "[]:1"};
-    struct http_address address;
+    union socket_address address;
     struct error error;
 
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {

@@ -125,16 +125,11 @@ void event_describe(const struct stored_event *event, struct buffer *out);
 void connect_describe(const json_t *detail, struct buffer *out);
 void words_describe(const json_t *words, struct buffer *out);
 
-#define EVENT_LINE_TITLES "   SECONDS     PID PROCESS         EVENT"
-
 struct process_list {
-    struct process_sample *items; /* by pid; without cpu_usec and held_bytes */
+    struct process_sample *items; /* by pid */
     size_t count;
     size_t capacity;
 };
-
-/* The job's processes at its latest sample. */
-int record_processes(struct record *record, struct process_list *list, struct error *error);
 
 typedef int (*output_visitor)(void *userdata, int stream, const char *data, size_t length);
 
@@ -152,10 +147,6 @@ int store_locate(struct store *store, struct error *error);
 int store_list(const struct store *store, bool all, struct strings *ids, struct error *error);
 int store_open(const struct store *store, const char *id, struct record **record,
                struct error *error);
-/* The summaries of the live jobs, or of all, oldest first. Unreadable records go to `complain`. */
-int store_summaries(const struct store *store, bool all,
-                    void (*complain)(const struct error *error), json_t **summaries,
-                    struct error *error);
 /* Opens the job that an id, a prefix of one, a name, "last" or a path refers to. */
 int store_resolve(const struct store *store, const char *reference, struct record **record,
                   struct error *error);

@@ -7,22 +7,22 @@
 #include "util/message.h"
 #include "util/text.h"
 
-struct address {
+struct claim_address {
     char text[96];
 };
 
-static struct address process_address(const struct tree_member *process)
+static struct claim_address process_address(const struct tree_member *process)
 {
-    struct address address;
+    struct claim_address address;
 
     text_format(address.text, sizeof(address.text), "@halter/process/%d/%" PRIu64, process->pid,
                 process->identity.start_ticks);
     return address;
 }
 
-static struct address cgroup_address(unsigned hierarchy, const char *path, size_t length)
+static struct claim_address cgroup_address(unsigned hierarchy, const char *path, size_t length)
 {
-    struct address address;
+    struct claim_address address;
 
     text_format(address.text, sizeof(address.text), "@halter/cgroup/%u/%" PRIx64, hierarchy,
                 hash_bytes(path, length));
@@ -36,7 +36,7 @@ static int on_caller(sd_event_source *source, int fd, uint32_t events, void *use
     return 0;
 }
 
-static bool find_holder(struct address address, char id[JOB_ID_SIZE])
+static bool find_holder(struct claim_address address, char id[JOB_ID_SIZE])
 {
     cleanup_close int fd = message_connect(address.text);
     struct process_identity holder;
@@ -46,7 +46,7 @@ static bool find_holder(struct address address, char id[JOB_ID_SIZE])
            process_identify(peer.pid, &holder) == 0 && supervisor_recognise(&holder, id);
 }
 
-static int claim(sd_event *loop, struct address address, sd_event_source **source)
+static int claim(sd_event *loop, struct claim_address address, sd_event_source **source)
 {
     cleanup_close int fd = message_listen(address.text);
 

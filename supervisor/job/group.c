@@ -12,7 +12,7 @@
 void group_choose(struct supervisor *supervisor)
 {
     const struct plan *plan = supervisor->plan;
-    struct command_group *group = &supervisor->group;
+    struct process_group *group = &supervisor->group;
     cleanup_close int terminal_fd =
         plan->detach ? -1 : open("/dev/tty", O_RDWR | O_CLOEXEC | O_NONBLOCK);
 
@@ -25,7 +25,7 @@ void group_choose(struct supervisor *supervisor)
 
 bool group_lend_terminal(struct supervisor *supervisor)
 {
-    struct command_group *group = &supervisor->group;
+    struct process_group *group = &supervisor->group;
 
     if (group->terminal_fd < 0 || supervisor->pause.active ||
         tcgetpgrp(group->terminal_fd) != supervisor->relay.group)
@@ -41,7 +41,7 @@ bool group_lend_terminal(struct supervisor *supervisor)
 
 void group_reclaim_terminal(struct supervisor *supervisor)
 {
-    struct command_group *group = &supervisor->group;
+    struct process_group *group = &supervisor->group;
     pid_t foreground = group->terminal_fd < 0 ? -1 : tcgetpgrp(group->terminal_fd);
 
     if (foreground > 0 &&
@@ -56,7 +56,7 @@ void group_reclaim_terminal(struct supervisor *supervisor)
  */
 bool group_begin(struct supervisor *supervisor)
 {
-    struct command_group *group = &supervisor->group;
+    struct process_group *group = &supervisor->group;
 
     if (!group->own)
         return false;

@@ -20,14 +20,14 @@ static void note_announcement(struct supervisor *supervisor, int outcome)
 /* A job with no record does not pass through journal_open. */
 static void announce_once(struct supervisor *supervisor)
 {
-    struct result *result = &supervisor->result;
+    struct journal *journal = &supervisor->journal;
 
-    if (result->announcer.started || !announce_is_heard())
+    if (journal->announcer.started || !announce_is_heard())
         return;
 
-    cleanup_json json_t *summary = result_json(supervisor->plan, result);
+    cleanup_json json_t *summary = result_json(supervisor->plan, &supervisor->result);
 
-    note_announcement(supervisor, announce_start(&result->announcer, summary));
+    note_announcement(supervisor, announce_start(&journal->announcer, summary));
 }
 
 void journal_prepare(struct supervisor *supervisor)
@@ -128,12 +128,13 @@ static void report_dropped(struct supervisor *supervisor)
 static void report_overflow(struct supervisor *supervisor, bool closing)
 {
     struct result *result = &supervisor->result;
-    uint64_t now = supervisor->journal.latest_usec;
+    struct journal *journal = &supervisor->journal;
+    uint64_t now = journal->latest_usec;
 
-    result->overflow = record_overflow(supervisor->journal.writer);
-    if (result->overflow.total > 0 && result->overflow_in_gaps == 0) {
-        result->overflow_in_gaps = 1;
-        result->overflow_gap_usec = now;
+    result->overflow = record_overflow(journal->writer);
+    if (result->overflow.total > 0 && journal->overflow_in_gaps == 0) {
+        journal->overflow_in_gaps = 1;
+        journal->overflow_gap_usec = now;
         result->event_counts[EVENT_GAP]++;
         journal_degrade(supervisor, "record: " RECORD_FULL_REASON);
         log_notice(RECORD_FULL_REASON "; rules still see them");
@@ -141,13 +142,13 @@ static void report_overflow(struct supervisor *supervisor, bool closing)
 
     struct event gap = {
         .kind = EVENT_GAP,
-        .gap = {result->overflow.total - result->overflow_in_gaps, RECORD_FULL_REASON},
+        .gap = {result->overflow.total - journal->overflow_in_gaps, RECORD_FULL_REASON},
     };
 
-    if (gap.gap.lost > 0 && (closing || now >= result->overflow_gap_usec + OVERFLOW_GAP_USEC) &&
+    if (gap.gap.lost > 0 && (closing || now >= journal->overflow_gap_usec + OVERFLOW_GAP_USEC) &&
         append(supervisor, &gap)) {
-        result->overflow_in_gaps = result->overflow.total;
-        result->overflow_gap_usec = now;
+        journal->overflow_in_gaps = result->overflow.total;
+        journal->overflow_gap_usec = now;
     }
 }
 
@@ -171,7 +172,7 @@ void journal_relay(struct supervisor *supervisor, const struct event *event)
 {
     journal_event(supervisor, event);
     if (event->kind == EVENT_ACTION)
-        note_announcement(supervisor, announce_action(&supervisor->result.announcer,
+        note_announcement(supervisor, announce_action(&supervisor->journal.announcer,
                                                       supervisor->plan->id, event));
 }
 
@@ -195,8 +196,8 @@ void journal_action(struct supervisor *supervisor, const struct deed *deed, cons
     tell(supervisor, deed, event.action.reason);
     announce_once(supervisor);
     journal_event(supervisor, &event);
-    note_announcement(supervisor,
-                      announce_action(&supervisor->result.announcer, supervisor->plan->id, &event));
+    note_announcement(
+        supervisor, announce_action(&supervisor->journal.announcer, supervisor->plan->id, &event));
     /* The next sample brings the result up to date, and is kept as the one behind the action. */
     supervisor->monitor.acted = true;
     if (supervisor->monitor.timer)

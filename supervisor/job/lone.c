@@ -3,6 +3,7 @@
 #include "job/tally.h"
 #include "job/tools.h"
 #include "policy/tool.h"
+#include "record/announce.h"
 #include "record/batch.h"
 #include "record/extend.h"
 #include "record/store.h"

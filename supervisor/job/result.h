@@ -2,7 +2,6 @@
 #pragma once
 
 #include "job/plan.h"
-#include "record/announce.h"
 #include "record/writer.h"
 
 enum verdict {
@@ -46,11 +45,8 @@ struct result {
 
     uint64_t event_counts[EVENT_KIND_COUNT];
     uint64_t lost_events;
-    json_t *calls;             /* of tools, which have no answer and so no event yet; may be NULL */
-    struct overflow overflow;  /* the counts above take no account of it */
-    uint64_t overflow_in_gaps; /* how much of it the record's gaps report */
-    uint64_t overflow_gap_usec;
-    struct announcer announcer;
+    json_t *calls;            /* of tools, which have no answer and so no event yet; may be NULL */
+    struct overflow overflow; /* the counts above take no account of it */
     const char *cgroup_kind;
     bool traced;
     bool traced_by_seccomp;

@@ -8,6 +8,7 @@
 #include "policy/compile.h"
 #include "policy/engine.h"
 #include "policy/policy_file.h"
+#include "record/announce.h"
 #include "sample/pacer.h"
 #include "sample/sampler.h"
 #include "tool/judge.h"
@@ -28,6 +29,9 @@ struct journal {
     int presence_fd; /* open until the supervisor exits */
     uint64_t latest_usec;
     uint64_t dropped; /* events that the writer had no room for, and that no gap reports yet */
+    uint64_t overflow_in_gaps; /* how much of the result's overflow the record's gaps report */
+    uint64_t overflow_gap_usec;
+    struct announcer announcer;
 };
 
 /* The lines of one rule to one destination. */
@@ -154,7 +158,7 @@ struct relay {
     bool front_stopped;
 };
 
-struct command_group {
+struct process_group {
     bool own;         /* the command leads a process group, and is not in the caller's */
     int terminal_fd;  /* -1 unless we pass the terminal between the two */
     pid_t foreground; /* the group of the job's that we took it from, or 0 */
@@ -204,7 +208,7 @@ struct supervisor {
     struct runtime runtime;
     struct machine *machine; /* on the host of --isolation vm; else NULL */
     struct uplink *uplink;   /* in its guest; else NULL */
-    struct command_group group;
+    struct process_group group;
     struct spawn spawn;
     sd_event_source *spawn_source;
     struct trace_client *trace;

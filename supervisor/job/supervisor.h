@@ -24,9 +24,9 @@ int setup_job(struct supervisor *supervisor, struct error *error);
 void setup_conclude(struct supervisor *supervisor);
 /* For a command that could not be executed. */
 void setup_fail(struct supervisor *supervisor, int status, const struct error *error);
-/* The steps that an adoption has too. The first fills in what the two requests have in common. */
-/* Does nothing if there is a loop already. */
+/* The rest are steps that an adoption has too. This one does nothing if there is a loop. */
 int setup_loop(struct supervisor *supervisor, struct error *error);
+/* Fills in what the requests of a launch and of an adoption have in common. */
 int setup_cgroup(struct supervisor *supervisor, struct cgroup_request *request,
                  struct error *error);
 int setup_limits(struct supervisor *supervisor, struct error *error);
@@ -123,9 +123,9 @@ void tracing_request(struct supervisor *supervisor, int pidfd);
 int tracing_conclude(struct supervisor *supervisor, int r, struct error *error);
 /* Takes in the events so far, so that they come before what is about to be decided. */
 void tracing_catch_up(struct supervisor *supervisor);
-/* Takes in the last of them. */
 /* Sends word of the end ahead, so that the next has less to wait for. */
 void tracing_finish(struct supervisor *supervisor);
+/* Takes in the last events. */
 void tracing_close(struct supervisor *supervisor);
 
 /* journal.c: what goes into the record. */
@@ -288,9 +288,9 @@ int relay_watch(struct supervisor *supervisor);
 void relay_signal_group(struct supervisor *supervisor, int signal, pid_t group);
 void relay_command_stopped(struct supervisor *supervisor, int signal);
 void relay_command_continued(struct supervisor *supervisor);
-/* From here on the front may exit. */
 /* Returns false if it has gone. */
 bool relay_tell_front(struct supervisor *supervisor, struct news news);
+/* From here on the front may exit. */
 void relay_dismiss_front(struct supervisor *supervisor, struct news news);
 
 /* exec_*.c: commands that are added to the live job. The first keeps a copy of the connection. */

@@ -17,8 +17,6 @@ struct tally {
     uint64_t now_usec; /* on a clock of its own, which no step of the wall clock moves */
 };
 
-#define cleanup_tally CLEANUP(tally_close)
-
 /* Waits for the lock. `tally` needs only its `lock_fd` set, to -1. */
 int tally_open(struct tally *tally, const struct store *store, const char *name,
                struct error *error);

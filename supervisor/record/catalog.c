@@ -8,13 +8,12 @@
 #include "util/text.h"
 #include "util/tree.h"
 
-int store_summaries(const struct store *store, bool all,
-                    void (*complain)(const struct error *error), json_t **summaries,
-                    struct error *error)
+/* Oldest first. */
+static int list_live(const struct store *store, json_t **summaries, struct error *error)
 {
     cleanup_index struct index index = {0};
     cleanup_json json_t *array = json_array();
-    int r = index_load(&index, store, all, complain, error);
+    int r = index_load(&index, store, false, NULL, error);
 
     for (size_t i = 0; r == 0 && i < index.count; i++)
         if (json_array_append_new(array, index_summary(&index.entries[i])) < 0)
@@ -156,7 +155,7 @@ int store_resolve_live(const struct store *store, const char *reference, struct 
     cleanup_json json_t *live = NULL;
     cleanup_json json_t *encoded = json_text(reference);
     const char *named = NULL, *match = NULL;
-    int r = store_summaries(store, false, NULL, &live, error);
+    int r = list_live(store, &live, error);
 
     for (size_t i = 0; r == 0 && *reference && i < json_array_size(live); i++) {
         const json_t *job = json_array_get(live, i);

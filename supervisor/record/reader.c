@@ -55,40 +55,6 @@ int record_summary(struct record *record, json_t **summary, struct error *error)
     return 0;
 }
 
-int record_processes(struct record *record, struct process_list *list, struct error *error)
-{
-    cleanup_statement sqlite3_stmt *query = NULL;
-    /* With max(), SQLite takes the other columns from the row that has the maximum. */
-    int r = database_prepare(
-        record->db,
-        "SELECT pid, ppid, start_ticks, threads, cpu_rate, rss_bytes, comm, max(sample)"
-        " FROM process_rows"
-        " WHERE sample >= (SELECT id FROM sample_rows WHERE complete ORDER BY id DESC LIMIT 1)"
-        " GROUP BY +pid HAVING threads > 0 ORDER BY +pid",
-        &query, error);
-
-    list->count = 0;
-    if (r < 0)
-        return r;
-    while ((r = sqlite3_step(query)) == SQLITE_ROW) {
-        if (array_reserve(&list->items, &list->capacity, list->count + 1, sizeof(*list->items)) < 0)
-            return error_memory(error);
-
-        struct process_sample *process = &list->items[list->count++];
-
-        *process = (struct process_sample){.pid = sqlite3_column_int(query, 0),
-                                           .ppid = sqlite3_column_int(query, 1),
-                                           .start_ticks = statement_quantity(query, 2),
-                                           .threads = statement_quantity(query, 3),
-                                           .cpu_usec = UNMEASURED,
-                                           .cpu_rate = statement_quantity(query, 4),
-                                           .rss_bytes = statement_quantity(query, 5),
-                                           .held_bytes = UNMEASURED};
-        statement_comm(query, 6, process->comm);
-    }
-    return r == SQLITE_DONE ? 0 : database_failure(record->db, error);
-}
-
 int record_output(struct record *record, uint64_t *position, output_visitor visit, void *userdata,
                   struct error *error)
 {

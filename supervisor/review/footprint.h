@@ -19,8 +19,6 @@ struct footprint {
     struct intern_table keys;
 };
 
-#define cleanup_footprint CLEANUP(footprint_free)
-
 int footprint_load(struct footprint *footprint, struct record *record, const json_t *job,
                    struct error *error);
 /* Whether the run did the same, to the very same subject or to one of the same pattern. */

@@ -133,7 +133,8 @@ static void the_latest_processes_are_rebuilt_from_the_changes(void **state)
     struct process_sample processes[] = {{.pid = 10, .threads = 1, .comm = "sh"},
                                          {.threads = 1, .comm = "cc"},
                                          {.pid = 9000, .threads = 4, .comm = "node"}};
-    struct process_list list = {0};
+    cleanup_sample_reader struct sample_reader *reader = NULL;
+    struct sample *sample = NULL;
 
     for (pid_t round = 1; round <= 500; round++) {
         processes[1].pid = 100 + round;
@@ -141,14 +142,17 @@ static void the_latest_processes_are_rebuilt_from_the_changes(void **state)
         record_add_sample(writer, &(struct sample){.processes = processes, .process_count = 3});
     }
 
-    cleanup_record struct record *record = finish_record(writer);
+    struct record *record = finish_record(writer);
 
-    assert_int_equal(record_processes(record, &list, &error), 0);
-    assert_int_equal(list.count, 3);
-    assert_string_equal(list.items[0].comm, "sh");
-    assert_int_equal(list.items[1].pid, 600);
-    assert_int_equal(list.items[2].rss_bytes, 71);
-    free(list.items);
+    assert_int_equal(sample_reader_open(&reader, record, true, &error), 0);
+    for (int round = 1; round <= 500; round++)
+        assert_int_equal(sample_reader_next(reader, &sample, &error), 1);
+    assert_int_equal(sample->process_count, 3);
+    assert_string_equal(sample->processes[0].comm, "sh");
+    assert_int_equal(sample->processes[1].pid, 600);
+    assert_int_equal(sample->processes[2].rss_bytes, 71);
+    sample_reader_free(&reader);
+    record_closep(&record);
 }
 
 static void every_sample_comes_back_with_all_its_processes(void **state)

@@ -8,29 +8,14 @@ from pathlib import Path
 
 import pytest
 
-from harness import machine, processes, sanitizer
+from harness import machine, processes, sanitizer, selection
 from harness.halter import Halter
 from harness.machine import Driver
 from harness.terminal import Terminal
 from harness.tracer import start_tracer
 from harness.world import World
 
-# The direct driver differs from systemd's in how it gets and removes a cgroup, which these try.
-DRIVER_FILES = {f"test_{name}.py" for name in "attach cgroups detach".split()}
-# The host runs these too, and each takes 7 to 20 s under emulation.
-SLOW_IN_GUEST = {
-    "test_a_python_program_agrees_with_strace",
-    "test_a_throttle_lasts_while_the_demand_does_and_then_lifts",
-    "test_children_forked_during_the_adoption_are_in_the_job",
-    "test_doctor_leaves_nothing_behind",
-    "test_doctor_predicts_what_a_job_can_require",
-    "test_every_event_lost_to_a_full_ring_is_counted",
-    "test_memory_deaths_are_never_confused_with_an_outside_kill",
-    "test_page_cache_is_not_rss",
-    "test_signals_lose_and_repeat_no_call_that_is_restarted",
-}
 BUILD = Path(__file__).resolve().parents[2] / "build"
-CONTAINER_FILES = {"container": "test_in_container.py", "podman": "test_podman.py"}
 
 
 # Not pytest_sessionstart, which pytest skips in a conftest.py that it finds through testpaths.
@@ -49,33 +34,14 @@ def prepared_process() -> None:
 def pytest_ignore_collect(collection_path: Path) -> bool | None:
     if not collection_path.name.startswith("test_"):
         return None
-    if machine.LANE in CONTAINER_FILES:
-        return collection_path.name != CONTAINER_FILES[machine.LANE]
-    return collection_path.name in CONTAINER_FILES.values()
-
-
-def runs_in_this_lane(item: pytest.Item) -> bool:
-    if item.get_closest_marker("guest_only"):
-        return machine.IN_GUEST
-    if machine.LANE == "guest" and item.name.partition("[")[0] in SLOW_IN_GUEST:
-        return "repeat" in item.config.option.markexpr
-    if machine.LANE != "guest" or item.get_closest_marker("both_lanes"):
-        return True
-    if item.get_closest_marker("repeat") and "repeat" not in item.config.option.markexpr:
-        return False
-    return any(
-        mark is shared.mark for mark in item.own_markers for shared in machine.LANE_DEPENDENT
-    )
+    return not selection.lane_has_file(collection_path.name)
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    for item in items:
-        if machine.IN_GUEST and "direct-v2" in item.name and item.path.name not in DRIVER_FILES:
-            item.add_marker(pytest.mark.repeat)
-        if machine.IN_GUEST and item.name.partition("[")[0] in SLOW_IN_GUEST:
-            item.add_marker(pytest.mark.repeat)
-    config.hook.pytest_deselected(items=[item for item in items if not runs_in_this_lane(item)])
-    items[:] = filter(runs_in_this_lane, items)
+    for item in filter(selection.is_repeat, items):
+        item.add_marker(pytest.mark.repeat)
+    config.hook.pytest_deselected(items=[i for i in items if not selection.lane_has_test(i)])
+    items[:] = filter(selection.lane_has_test, items)
 
 
 @pytest.fixture(scope="session")

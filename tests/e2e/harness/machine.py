@@ -102,22 +102,10 @@ def on_drivers(*drivers: Driver) -> pytest.MarkDecorator:
     return pytest.mark.parametrize("driver", drivers, ids=[driver.name for driver in drivers])
 
 
-def _with_repeats(*drivers: Driver) -> pytest.MarkDecorator:
-    """In the guest, systemd-user tries the scopes and direct-v2 tries root, with the same code."""
-    repeats = (SYSTEMD, NONE) if IN_GUEST else ()
-    variants = [
-        pytest.param(driver, id=driver.name, marks=[pytest.mark.repeat] * (driver in repeats))
-        for driver in drivers
-    ]
-    return pytest.mark.parametrize("driver", variants)
-
-
-every_driver = _with_repeats(*KERNEL_DRIVERS, NONE)
-kernel_drivers = _with_repeats(*KERNEL_DRIVERS)
+every_driver = on_drivers(*KERNEL_DRIVERS, NONE)
+kernel_drivers = on_drivers(*KERNEL_DRIVERS)
 # For slow tests: one driver for each of cgroup v1, cgroup v2 and the sampler, over the two lanes.
 main_drivers = on_drivers(*KERNEL_DRIVERS[:1], *([] if IN_GUEST else [NONE]))
-# The guest also runs a test with one of these marks, since its drivers differ from the host's.
-LANE_DEPENDENT = (every_driver, kernel_drivers, main_drivers)
 
 
 def _folders(top: str) -> Iterator[str]:

@@ -89,8 +89,7 @@ def test_the_records_of_gates_can_be_compared_and_learned_from(halter):
 def test_the_dashboard_has_calls_and_their_rules(terminal, job):
     dashboard = Dashboard(terminal)
 
-    dashboard.open("replay last")
-    dashboard.press("End")
+    dashboard.open("replay last --at 100%")
 
     dashboard.expect(r'tool +read \{"path":"a"\} -> ok')
     dashboard.expect(r"--allow-tool \{slow,read,send\}")

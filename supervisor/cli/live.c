@@ -1,10 +1,8 @@
 #include "cli/live.h"
 
-#include <sys/stat.h>
-
+#include "record/database.h"
 #include "record/live.h"
 #include "util/clock.h"
-#include "util/text.h"
 
 #define FOLDING_TIMEOUT_USEC (5 * USEC_PER_SEC)
 #define FOLDING_POLL_USEC 2000
@@ -39,12 +37,8 @@ static int do_nothing(struct record *record, void *userdata, struct error *error
 static void await_whole_file(const char *path)
 {
     uint64_t deadline = clock_now_usec() + FOLDING_TIMEOUT_USEC;
-    char log_path[PATH_MAX];
-    struct stat status;
 
-    text_format(log_path, sizeof(log_path), "%s-wal", path);
-    while (live_is_held(path) && stat(log_path, &status) == 0 && status.st_size > 0 &&
-           clock_now_usec() < deadline)
+    while (live_is_held(path) && database_has_log(path) && clock_now_usec() < deadline)
         usleep(FOLDING_POLL_USEC);
 }
 

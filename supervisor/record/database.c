@@ -142,7 +142,7 @@ void database_discard(sqlite3 **db)
     database_remove(path, &(struct error){0});
 }
 
-static bool has_log(const char *path)
+bool database_has_log(const char *path)
 {
     cleanup_buffer struct buffer name = {0};
     struct stat status;
@@ -169,8 +169,8 @@ static int check_length(sqlite3 *db, const char *path, struct error *error)
     sqlite3_file_control(db, "main", SQLITE_FCNTL_FILE_POINTER, &file);
     if (!file || !file->pMethods ||
         file->pMethods->xRead(file, &header, sizeof(header), 0) != SQLITE_OK ||
-        memcmp(header.magic, "SQLite format 3", sizeof(header.magic)) != 0 || has_log(path) ||
-        file->pMethods->xFileSize(file, &size) != SQLITE_OK)
+        memcmp(header.magic, "SQLite format 3", sizeof(header.magic)) != 0 ||
+        database_has_log(path) || file->pMethods->xFileSize(file, &size) != SQLITE_OK)
         return 0;
 
     sqlite3_int64 whole = (sqlite3_int64)be16toh(header.page_bytes) * be32toh(header.pages);
@@ -216,7 +216,7 @@ static int open_as_final(sqlite3 **db, const char *path, int failure, struct err
 {
     cleanup_buffer struct buffer name = {0};
 
-    if (has_log(path))
+    if (database_has_log(path))
         return failure;
     buffer_add_text(&name, "file:");
     for (const char *c = path; *c; c++)

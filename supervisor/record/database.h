@@ -39,6 +39,8 @@ void database_settle(sqlite3 *db);
 /* The same, where nothing can be on the disk yet. Returns true if it leaves the file to be synced.
  */
 bool database_settle_new(sqlite3 *db);
+/* Whether some of the database is in its write-ahead log. */
+bool database_has_log(const char *path);
 /* Closes a new file, and removes it. */
 void database_discard(sqlite3 **db);
 /* The files of a database are its path with each of these. */

@@ -123,8 +123,8 @@ bool live_is_present(int folder_fd, const char *id)
 void live_write(int marker_fd, const char *text)
 {
     /* On a full disk the keeper still cleans up; only the last resort is lost. */
-    if (marker_fd >= 0 && pwrite(marker_fd, text, strlen(text), 0) < 0)
-        return;
+    if (marker_fd >= 0)
+        (void)!pwrite(marker_fd, text, strlen(text), 0);
 }
 
 void live_release(const struct store *store, const char *id, int *marker_fd)

@@ -5,8 +5,7 @@
 
 #include "util/buffer.h"
 
-/* `root` is a link of /proc to that folder, or NULL for our own. These two are open and realpath.
- */
+/* `root` is a link of /proc to that folder, or NULL for our own. These are open and realpath. */
 int file_open_under(const char *root, const char *path, int flags);
 bool file_real_under(const char *root, const char *path, char real[PATH_MAX]);
 /* Writes an absolute path with its symlinks followed, for as far as it exists. */

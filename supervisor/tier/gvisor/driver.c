@@ -107,7 +107,7 @@ static pid_t start_guest(struct driver *driver, struct error *error)
 static void pass_signal(struct driver *driver, const struct signalfd_siginfo *info)
 {
     int number = (int)info->ssi_signo;
-    bool stops = number == SIGTSTP || number == SIGTTIN || number == SIGTTOU;
+    bool stops = signal_suspends(number);
     unsigned char reach = info->ssi_code == SI_KERNEL ? TIER_REACH_GROUP : TIER_REACH_COMMAND;
     char doorbell[8];
 

@@ -3,7 +3,7 @@ cross = meson.is_cross_build()
 make_filters = executable(
   'make-filters',
   'make.c',
-  c_args: '-D_GNU_SOURCE',
+  c_args: ['-D_GNU_SOURCE', '-fno-sanitize=all'],
   include_directories: includes,
   dependencies: dependency('libseccomp', version: '>= 2.5', native: cross),
   native: cross,

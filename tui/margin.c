@@ -71,7 +71,7 @@ static struct margin limit_margin(const struct job *job, size_t index)
                            .format = units[unit].brief};
 }
 
-/* The items of a gauge, as job/gauges.c writes them. */
+/* The items of a gauge, as job/monitor/gauges.c writes them. */
 enum {
     POSITION,
     METRIC,

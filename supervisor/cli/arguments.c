@@ -1,7 +1,7 @@
 /* Flags, from a command's own table and from the table of job options. */
 #include "cli/cli.h"
 
-#include "job/target.h"
+#include "job/adoption/target.h"
 #include "util/suggestion.h"
 #include "util/text.h"
 

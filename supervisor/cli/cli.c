@@ -1,8 +1,8 @@
 /* From the words of a command line to an exit status. */
 #include "cli/cli.h"
 
-#include "job/guest.h"
 #include "job/job.h"
+#include "job/machine/guest.h"
 #include "util/log.h"
 #include "util/text.h"
 #include "vm/carrier.h"

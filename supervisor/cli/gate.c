@@ -2,7 +2,7 @@
 #include <signal.h>
 
 #include "cli/cli.h"
-#include "job/tools.h"
+#include "job/tools/tools.h"
 #include "util/clock.h"
 #include "util/file.h"
 #include "util/library.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/cli.h"
-#include "job/request.h"
+#include "job/control/request.h"
 
 #define ONE_JOB .operands = {VALUE_LIVE_JOB}, .least_operands = 1, .most_operands = 1
 

@@ -5,7 +5,7 @@
 #include <stdarg.h>
 #include <sys/wait.h>
 
-#include "job/adoption.h"
+#include "job/adoption/adoption.h"
 #include "util/log.h"
 #include "util/text.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "halter/record.h"
-#include "job/target.h"
+#include "job/adoption/target.h"
 
 #define EXIT_TIMEOUT 124
 #define EXIT_ERROR 125

@@ -1,5 +1,5 @@
 /* The job's processes: the supervisor's descendants, or for an adopted job its roster. */
-#include "job/adoption.h"
+#include "job/adoption/adoption.h"
 
 /* A sandbox's init is ours, not the job's. */
 static int list_descendants(const struct supervisor *supervisor, struct tree *tree)

@@ -3,9 +3,9 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "job/briefing.h"
 #include "job/environment.h"
-#include "job/network.h"
+#include "job/isolation/network.h"
+#include "job/machine/briefing.h"
 #include "job/result.h"
 #include "record/store.h"
 #include "trace/connect.h"

@@ -2,7 +2,7 @@
 #include <sys/pidfd.h>
 #include <sys/signalfd.h>
 
-#include "job/adoption.h"
+#include "job/adoption/adoption.h"
 #include "sample/alarms.h"
 #include "util/file.h"
 #include "util/message.h"

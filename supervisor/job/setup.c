@@ -2,8 +2,8 @@
 #include <sched.h>
 #include <sys/resource.h>
 
-#include "job/briefing.h"
-#include "job/network.h"
+#include "job/isolation/network.h"
+#include "job/machine/briefing.h"
 #include "job/supervisor.h"
 #include "record/live.h"
 #include "util/errand.h"

@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "job/leader.h"
+#include "job/exec/leader.h"
 #include "util/file.h"
 #include "util/mark.h"
 #include "util/message.h"

@@ -1,10 +1,10 @@
 /* The supervisor's life: set the job up, run the loop, and leave nothing behind. */
-#include "job/adoption.h"
+#include "job/adoption/adoption.h"
 
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#include "job/network.h"
+#include "job/isolation/network.h"
 #include "record/live.h"
 #include "util/file.h"
 #include "util/log.h"

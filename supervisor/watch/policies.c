@@ -1,6 +1,6 @@
 #include "watch/policies.h"
 
-#include "job/target.h"
+#include "job/adoption/target.h"
 #include "util/log.h"
 #include "util/text.h"
 

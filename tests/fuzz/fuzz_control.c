@@ -5,8 +5,8 @@
 #include "fuzz.h"
 
 #include "cgroup/mounts.h"
-#include "job/exec_order.h"
-#include "job/request.h"
+#include "job/control/request.h"
+#include "job/exec/exec_order.h"
 #include "util/file.h"
 #include "util/ledger.h"
 #include "util/path.h"

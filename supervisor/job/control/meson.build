@@ -1,0 +1,5 @@
+supervisor_sources += files(
+  'amend.c',
+  'control.c',
+  'request.c',
+)

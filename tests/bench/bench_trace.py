@@ -4,6 +4,7 @@ import contextlib
 import functools
 import statistics
 import subprocess
+import time
 from collections.abc import Callable
 
 from bench.compare import Command, in_turns, report_ratio, seconds_of
@@ -20,6 +21,8 @@ RUNNING: Command = [CHURN, "execs", str(EXECS), TRUE]
 DENY = ["--rule", "deny if exec git push", "--rule", "deny if exec /opt/**/curl"]
 # Two figures that should be the same may differ by the machine's noise.
 SAME = 1.05
+# Past the jobs' first samples, which would compete for the CPU.
+SETTLE_SECONDS = 2
 
 
 def bare(bench: Bench, command: Command) -> float:
@@ -80,8 +83,8 @@ def compare_execs(bench: Bench) -> None:
 
 
 def call_nsec() -> float:
-    """The best of a few short runs: whatever else the machine does can only add to it."""
-    runs = (subprocess.check_output([CHURN, "calls", "100000", "-"]).split() for _ in range(5))
+    """The best of many short runs: whatever else the machine does can only add to it."""
+    runs = (subprocess.check_output([CHURN, "calls", "100000", "-"]).split() for _ in range(30))
     return min(int(nsec) / int(calls) for calls, nsec in runs)
 
 
@@ -91,6 +94,8 @@ def call_nsec_beside_jobs(bench: Bench, count: int) -> float:
             stack.enter_context(live_job("--trace=bpf", "--", *SLEEPER))
         if count == 0:
             bench.rest()
+        else:
+            time.sleep(SETTLE_SECONDS)
         nsec = call_nsec()
     return nsec
 
@@ -108,7 +113,7 @@ def compare_bystanders(bench: Bench, before_tracer: float) -> None:
         name: functools.partial(call_nsec_beside_jobs, bench, count)
         for name, count in (("no job", 0), ("1 job", 1), ("100 jobs", 100))
     }
-    found = in_turns(contenders | {"bpftrace": lambda: call_nsec_beside_bpftrace(bench)}, 3, "ns")
+    found = in_turns(contenders | {"bpftrace": lambda: call_nsec_beside_bpftrace(bench)}, 5, "ns")
     added = {name: spread.median - found["no job"].median for name, spread in found.items()}
     # bench.rest() has failed the run unless the tracer took all of its programs off.
     report(

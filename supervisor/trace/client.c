@@ -11,7 +11,8 @@
 /* These bound a silence. A tracer that is loading programs says so every second. */
 #define ENROL_PATIENCE_USEC (20 * USEC_PER_SEC)
 #define REQUEST_PATIENCE_USEC (5 * USEC_PER_SEC)
-#define FINISH_TIMEOUT_USEC (2 * USEC_PER_SEC)
+/* Long enough for hundreds of jobs that end together on a busy machine. */
+#define FINISH_TIMEOUT_USEC (5 * USEC_PER_SEC)
 
 int client_send(const struct trace_client *client, enum trace_request_type type, int passed_fd)
 {

@@ -262,7 +262,7 @@ def test_a_descriptor_that_blocks_when_it_is_closed_holds_up_nobody(neighbour, t
         assert "something else than a pidfd" in clients[0].hear().reason
 
 
-@sanitizer.unfit("so many jobs cannot all end within the 2 s that each waits for the tracer")
+@sanitizer.unfit("so many jobs cannot all end within the 5 s that each waits for the tracer")
 def test_one_user_can_have_200_traced_jobs_at_once(halter, tracer):
     reader, writer = os.pipe()
     argv = halter.run_argv("--require trace", "filecalls", "wait", "open", "/etc/group")

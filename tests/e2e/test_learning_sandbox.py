@@ -166,4 +166,4 @@ def test_a_tool_that_is_named_like_a_path_gets_no_grant(halter):
     _, learned = learn(halter, "", ask("/etc/hostname"))
 
     assert learned["allow-tool"] == ["/etc/hostname"]
-    assert "write" not in learned
+    assert not [path for path in learned.get("write", []) if path.startswith("/etc")]

@@ -179,7 +179,7 @@ static int write_filter(FILE *file, const char *processor, unsigned traits)
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, NR_SETXATTRAT, 0, 1),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
     };
-    struct builder builder = {seccomp_init(SCMP_ACT_ALLOW)};
+    struct builder builder = {.context = seccomp_init(SCMP_ACT_ALLOW)};
 
     if (!builder.context)
         return -ENOMEM;

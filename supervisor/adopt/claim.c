@@ -30,10 +30,9 @@ static struct claim_address cgroup_address(unsigned hierarchy, const char *path,
 }
 
 /* Whoever connects has their answer already: our credentials. */
-static int on_caller(sd_event_source *source, int fd, uint32_t events, void *userdata)
+static void on_caller(struct loop_source *source, int fd, uint32_t events, void *userdata)
 {
     fd_close(&(int){accept4(fd, NULL, NULL, SOCK_CLOEXEC)});
-    return 0;
 }
 
 static bool find_holder(struct claim_address address, char id[JOB_ID_SIZE])
@@ -46,19 +45,20 @@ static bool find_holder(struct claim_address address, char id[JOB_ID_SIZE])
            process_identify(peer.pid, &holder) == 0 && supervisor_recognise(&holder, id);
 }
 
-static int claim(sd_event *loop, struct claim_address address, sd_event_source **source)
+static int claim(struct loop *loop, struct claim_address address, struct loop_source **source)
 {
     cleanup_close int fd = message_listen(address.text);
 
     return loop_take_fd(loop, source, &fd, EPOLLIN, on_caller, NULL);
 }
 
-int claim_process(sd_event *loop, const struct tree_member *process, sd_event_source **source)
+int claim_process(struct loop *loop, const struct tree_member *process, struct loop_source **source)
 {
     return claim(loop, process_address(process), source);
 }
 
-int claim_cgroup(sd_event *loop, unsigned hierarchy, const char *path, sd_event_source **source)
+int claim_cgroup(struct loop *loop, unsigned hierarchy, const char *path,
+                 struct loop_source **source)
 {
     return claim(loop, cgroup_address(hierarchy, path, strlen(path)), source);
 }

@@ -5,14 +5,15 @@
  */
 #pragma once
 
-#include <systemd/sd-event.h>
-
 #include "halter/job_id.h"
+#include "util/loop.h"
 #include "util/tree.h"
 
 /* A claim lasts as long as *source. Each gives -EADDRINUSE if it has been made already. */
-int claim_process(sd_event *loop, const struct tree_member *process, sd_event_source **source);
-int claim_cgroup(sd_event *loop, unsigned hierarchy, const char *path, sd_event_source **source);
+int claim_process(struct loop *loop, const struct tree_member *process,
+                  struct loop_source **source);
+int claim_cgroup(struct loop *loop, unsigned hierarchy, const char *path,
+                 struct loop_source **source);
 
 /* These find the job of a claim that is not the caller's. */
 bool claim_find_process(const struct tree_member *process, char id[JOB_ID_SIZE]);

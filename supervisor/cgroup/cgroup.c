@@ -2,6 +2,7 @@
 #include "cgroup/internal.h"
 
 #include "util/file.h"
+#include "util/library.h"
 #include "util/text.h"
 
 static bool is_slice(const char *parent)
@@ -27,7 +28,10 @@ static int create_in_scope(struct cgroup *cgroup, const struct cgroup_request *r
     if (!cgroup_has_systemd())
         return error_set(error, -ENOTSUP, "systemd is not running on this host");
 
-    int r = scope_enter(request, error);
+    int r = library_load("libsystemd", error);
+
+    if (r == 0)
+        r = scope_enter(request, error);
     if (r < 0)
         return r;
     cgroup->in_scope = true;
@@ -145,7 +149,7 @@ void cgroup_free(struct cgroup *cgroup)
         fd_close(&cgroup->directories[i].join_fd);
         free(cgroup->directories[i].path);
     }
-    sd_event_source_disable_unref(cgroup->oom_source);
+    loop_remove(&cgroup->oom_source);
     fd_close(&cgroup->cpu_fd);
     fd_close(&cgroup->memory_fd);
     fd_close(&cgroup->parent_events_fd);
@@ -153,7 +157,8 @@ void cgroup_free(struct cgroup *cgroup)
     buffer_free(&cgroup->foreign.path);
     strings_free(&cgroup->intake.homes);
     hierarchies_free(&cgroup->intake.first_homes);
-    sd_bus_close_unref(cgroup->intake.bus);
+    /* Unlike the plain call, this does not load the library for a NULL. */
+    sd_bus_close_unrefp(&cgroup->intake.bus);
     free(cgroup);
 }
 

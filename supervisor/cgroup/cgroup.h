@@ -5,11 +5,10 @@
  */
 #pragma once
 
-#include <systemd/sd-event.h>
-
 #include "halter/job_id.h"
 #include "halter/limits.h"
 #include "util/json.h"
+#include "util/loop.h"
 #include "util/process.h"
 
 struct cgroup;
@@ -95,7 +94,7 @@ uint64_t cgroup_oom_kills(struct cgroup *cgroup);
 /* At an adopted job's start, or what it used during the adoption would swell its first second. */
 void cgroup_restart_clocks(struct cgroup *cgroup);
 /* Calls back when the kernel may have killed, or be about to kill, for memory. */
-int cgroup_watch_memory(struct cgroup *cgroup, sd_event *loop, void (*notify)(void *userdata),
+int cgroup_watch_memory(struct cgroup *cgroup, struct loop *loop, void (*notify)(void *userdata),
                         void *userdata);
 
 /* Adds the processes of the cgroup and of those nested in it. */

@@ -156,7 +156,7 @@ uint64_t cgroup_oom_kills(struct cgroup *cgroup)
     return cgroup->oom_kills;
 }
 
-static int on_memory_event(sd_event_source *source, int fd, uint32_t events, void *userdata)
+static void on_memory_event(struct loop_source *source, int fd, uint32_t events, void *userdata)
 {
     struct cgroup *cgroup = userdata;
     eventfd_t count;
@@ -166,14 +166,13 @@ static int on_memory_event(sd_event_source *source, int fd, uint32_t events, voi
         uint64_t kills = read_counter(fd, "oom_kill");
 
         if (kills == UNMEASURED)
-            return sd_event_source_set_enabled(source, SD_EVENT_OFF);
-        if (since(kills, cgroup->earlier_oom_kills) <= cgroup->oom_kills)
-            return 0;
+            loop_enable(source, false);
+        if (kills == UNMEASURED || since(kills, cgroup->earlier_oom_kills) <= cgroup->oom_kills)
+            return;
     } else {
         cgroup->oom_signalled |= eventfd_read(fd, &count) == 0;
     }
     cgroup->oom_notify(cgroup->oom_userdata);
-    return 0;
 }
 
 static int open_v1_notifier(int dir_fd, int control_fd)
@@ -185,7 +184,7 @@ static int open_v1_notifier(int dir_fd, int control_fd)
     return r < 0 ? r : fd_take(&fd);
 }
 
-int cgroup_watch_memory(struct cgroup *cgroup, sd_event *loop, void (*notify)(void *userdata),
+int cgroup_watch_memory(struct cgroup *cgroup, struct loop *loop, void (*notify)(void *userdata),
                         void *userdata)
 {
     const struct directory *directory = cgroup->roles[ROLE_MEMORY];
@@ -209,7 +208,7 @@ int cgroup_watch_memory(struct cgroup *cgroup, sd_event *loop, void (*notify)(vo
     if (r < 0)
         return r;
     /* Ahead of the victim's SIGCHLD, so that the verdict knows of it. */
-    sd_event_source_set_priority(cgroup->oom_source, SD_EVENT_PRIORITY_IMPORTANT);
+    loop_set_priority(cgroup->oom_source, LOOP_URGENT);
     return 0;
 }
 

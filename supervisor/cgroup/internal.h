@@ -66,7 +66,7 @@ struct cgroup {
     uint64_t earlier_cpu_usec, earlier_stall_usec, earlier_oom_kills, parent_oom_kills;
     uint64_t oom_kills;
     bool oom_signalled;
-    sd_event_source *oom_source;
+    struct loop_source *oom_source;
     void (*oom_notify)(void *userdata);
     void *oom_userdata;
 };

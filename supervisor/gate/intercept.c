@@ -24,7 +24,7 @@ struct intercept {
     struct roll roll;
     struct listener **listeners;
     size_t listener_count, listener_capacity;
-    sd_event_source *rest_timer;
+    struct loop_source *rest_timer;
     uint64_t sweep_due_usec;
     uint64_t interrupted; /* at listeners that are gone */
     bool busy;
@@ -190,19 +190,17 @@ static void read_queue(void *userdata)
     timer_set_in(intercept->rest_timer, intercept->needs.haste ? HURRIED_REST_USEC : REST_USEC);
 }
 
-static int on_bell(sd_event_source *source, int fd, uint32_t events, void *userdata)
+static void on_bell(struct loop_source *source, int fd, uint32_t events, void *userdata)
 {
     read_queue(userdata);
-    return 0;
 }
 
-static int on_rest_over(sd_event_source *source, uint64_t now, void *userdata)
+static void on_rest_over(void *userdata)
 {
     read_queue(userdata);
-    return 0;
 }
 
-int intercept_open(struct intercept **result, sd_event *loop, uint64_t origin_usec,
+int intercept_open(struct intercept **result, struct loop *loop, uint64_t origin_usec,
                    const struct intercept_handlers *handlers)
 {
     cleanup_free struct intercept *intercept = calloc(1, sizeof(*intercept));
@@ -218,10 +216,10 @@ int intercept_open(struct intercept **result, sd_event *loop, uint64_t origin_us
     if (r == 0)
         r = timer_add(loop, &intercept->rest_timer, on_rest_over, intercept);
     if (r >= 0)
-        r = sd_event_add_io(loop, NULL, intercept->reception.queue.bell_fd, EPOLLIN, on_bell,
-                            intercept);
+        r = loop_add_fd(loop, NULL, intercept->reception.queue.bell_fd, EPOLLIN, on_bell,
+                        intercept);
     if (r < 0) {
-        sd_event_source_disable_unref(intercept->rest_timer);
+        loop_remove(&intercept->rest_timer);
         fd_close(&intercept->reception.queue.bell_fd);
         return r;
     }

@@ -1,9 +1,8 @@
 /* The loop's end of the seccomp filter: calls become events, and are denied or let go. */
 #pragma once
 
-#include <systemd/sd-event.h>
-
 #include "halter/event.h"
+#include "util/loop.h"
 
 struct intercept;
 
@@ -24,7 +23,7 @@ struct intercept_needs {
 };
 
 /* Events are timed from `origin_usec`. Threads use it, so it lasts as long as the process. */
-int intercept_open(struct intercept **intercept, sd_event *loop, uint64_t origin_usec,
+int intercept_open(struct intercept **intercept, struct loop *loop, uint64_t origin_usec,
                    const struct intercept_handlers *handlers);
 void intercept_set_needs(struct intercept *intercept, struct intercept_needs needs);
 /* Takes over the listener of one more installation of the filter, even if it fails. */

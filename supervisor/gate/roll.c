@@ -24,14 +24,14 @@ static void forget(struct roll_entry *entry)
 
     *find(roll, entry->actor.pid, entry->start_ticks) = entry->next;
     --*(entry->exit_source ? &roll->watched : &roll->unwatched);
-    sd_event_source_disable_unref(entry->exit_source);
+    loop_remove(&entry->exit_source);
     free(entry);
 }
 
 static struct event exit_of(const struct roll_entry *entry)
 {
     struct tree_member process = {entry->actor.pid, {.start_ticks = entry->start_ticks}};
-    int pidfd = entry->exit_source ? sd_event_source_get_io_fd(entry->exit_source) : -1;
+    int pidfd = entry->exit_source ? loop_source_fd(entry->exit_source) : -1;
 
     return (struct event){.kind = EVENT_EXIT,
                           .exit = {fate_find(&process, pidfd), UNMEASURED, UNMEASURED}};
@@ -50,10 +50,9 @@ static void report_exit(struct roll_entry *entry)
     roll->event(roll->userdata, &event);
 }
 
-static int on_exit_of(sd_event_source *source, int fd, uint32_t events, void *userdata)
+static void on_exit_of(struct loop_source *source, int fd, uint32_t events, void *userdata)
 {
     report_exit(userdata);
-    return 0;
 }
 
 /* Half of the descriptors are left for the rest of the supervisor. */
@@ -69,7 +68,7 @@ static void watch(struct roll *roll, struct roll_entry *entry)
 
     /* Ahead of the reaping, after which an older kernel no longer knows the status. */
     if (loop_take_fd(roll->loop, &entry->exit_source, &fd, EPOLLIN, on_exit_of, entry) >= 0)
-        sd_event_source_set_priority(entry->exit_source, SD_EVENT_PRIORITY_NORMAL - 1);
+        loop_set_priority(entry->exit_source, LOOP_EARLY);
     ++*(entry->exit_source ? &roll->watched : &roll->unwatched);
 }
 

@@ -4,10 +4,9 @@
  */
 #pragma once
 
-#include <systemd/sd-event.h>
-
 #include "halter/event.h"
 #include "util/base.h"
+#include "util/loop.h"
 
 #define ROLL_BUCKETS 1024
 
@@ -16,12 +15,12 @@ struct roll_entry {
     struct roll_entry *next;
     struct actor actor;
     uint64_t start_ticks;
-    sd_event_source *exit_source; /* NULL if there was no descriptor to spare */
-    bool out_of_sight;            /* a gap says so already */
+    struct loop_source *exit_source; /* NULL if there was no descriptor to spare */
+    bool out_of_sight;               /* a gap says so already */
 };
 
 struct roll {
-    sd_event *loop;
+    struct loop *loop;
     uint64_t origin_usec;
     /* Gets forks and exits. */
     void (*event)(void *userdata, const struct event *event);

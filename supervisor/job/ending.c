@@ -22,7 +22,7 @@ static void finish(struct supervisor *supervisor)
 {
     supervisor->ending.over = true;
     restraints_release(supervisor);
-    sd_event_exit(supervisor->loop, 0);
+    loop_exit(supervisor->loop);
 }
 
 /* "2 processes (sleep, node)". Returns how many are alive. */
@@ -115,20 +115,19 @@ static void terminate(struct supervisor *supervisor)
     }
 }
 
-static int on_ending_timer(sd_event_source *source, uint64_t now, void *userdata)
+static void on_ending_timer(void *userdata)
 {
     struct supervisor *supervisor = userdata;
 
     ending_reap(supervisor);
     if (supervisor->ending.over)
-        return 0;
+        return;
     if (supervisor->ending.phase == ENDING_GRACE)
         ending_kill(supervisor);
     else if (clock_now_usec() < supervisor->ending.give_up_usec)
         kill_round(supervisor, false);
     else
         give_up(supervisor);
-    return 0;
 }
 
 void ending_begin(struct supervisor *supervisor, enum verdict verdict, const struct deed *deed,
@@ -168,7 +167,7 @@ void ending_begin(struct supervisor *supervisor, enum verdict verdict, const str
         ending_kill(supervisor);
 }
 
-static int on_timeout(sd_event_source *source, uint64_t now, void *userdata)
+static void on_timeout(void *userdata)
 {
     struct supervisor *supervisor = userdata;
 
@@ -178,7 +177,6 @@ static int on_timeout(sd_event_source *source, uint64_t now, void *userdata)
     ending_begin(supervisor, VERDICT_TIMEOUT, &(struct deed){.rule = limit_name(LIMIT_TIMEOUT)},
                  "The job was stopped: it reached --timeout %s.",
                  duration_format(supervisor->limits[LIMIT_TIMEOUT]).text);
-    return 0;
 }
 
 void ending_let_go(struct supervisor *supervisor, enum verdict verdict, const char *cause,
@@ -358,11 +356,10 @@ void ending_reap(struct supervisor *supervisor)
         settle_leftovers(supervisor);
 }
 
-static int on_sandbox_empty(sd_event_source *source, int fd, uint32_t events, void *userdata)
+static void on_sandbox_empty(struct loop_source *source, int fd, uint32_t events, void *userdata)
 {
-    sd_event_source_set_enabled(source, SD_EVENT_OFF);
+    loop_enable(source, false);
     ending_reap(userdata);
-    return 0;
 }
 
 int ending_open(struct supervisor *supervisor)
@@ -373,11 +370,11 @@ int ending_open(struct supervisor *supervisor)
     if (r >= 0)
         r = timer_add(supervisor->loop, &ending->timeout_timer, on_timeout, supervisor);
     if (r >= 0 && supervisor->sandbox)
-        r = sd_event_add_io(supervisor->loop, NULL, sandbox_farewell_fd(supervisor->sandbox),
-                            EPOLLRDHUP, on_sandbox_empty, supervisor);
+        r = loop_add_fd(supervisor->loop, NULL, sandbox_farewell_fd(supervisor->sandbox),
+                        EPOLLRDHUP, on_sandbox_empty, supervisor);
     if (r < 0)
         return r;
-    sd_event_source_set_priority(ending->timeout_timer, SD_EVENT_PRIORITY_IMPORTANT);
+    loop_set_priority(ending->timeout_timer, LOOP_URGENT);
     ending_set_timeout(supervisor);
     return 0;
 }

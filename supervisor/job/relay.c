@@ -85,9 +85,9 @@ static void take_relayed(struct supervisor *supervisor, const struct relayed_sig
         relay_command_stopped(supervisor, signal);
 }
 
-static void lose_job(struct supervisor *supervisor, sd_event_source *source, const char *who)
+static void lose_job(struct supervisor *supervisor, struct loop_source *source, const char *who)
 {
-    sd_event_source_set_enabled(source, SD_EVENT_OFF);
+    loop_enable(source, false);
     if (supervisor->adoption)
         ending_let_go(supervisor, VERDICT_LOST, "supervisor", "The job was let go because %s died.",
                       who);
@@ -96,7 +96,7 @@ static void lose_job(struct supervisor *supervisor, sd_event_source *source, con
                      "The job was killed because %s died.", who);
 }
 
-static int on_relay(sd_event_source *source, int fd, uint32_t events, void *userdata)
+static void on_relay(struct loop_source *source, int fd, uint32_t events, void *userdata)
 {
     struct relayed_signal relayed;
     ssize_t length = message_receive(fd, &relayed, sizeof(relayed), NULL);
@@ -105,41 +105,38 @@ static int on_relay(sd_event_source *source, int fd, uint32_t events, void *user
         take_relayed(userdata, &relayed);
     else if (length != -EAGAIN)
         lose_job(userdata, source, "halter's keeper process");
-    return 0;
 }
 
 /* The front never writes here, so this is the end of it. */
-static int on_front_gone(sd_event_source *source, int fd, uint32_t events, void *userdata)
+static void on_front_gone(struct loop_source *source, int fd, uint32_t events, void *userdata)
 {
     lose_job(userdata, source, "the halter process that started it");
-    return 0;
 }
 
-static int on_signal(sd_event_source *source, int fd, uint32_t events, void *userdata)
+static void on_signal(struct loop_source *source, int fd, uint32_t events, void *userdata)
 {
     struct supervisor *supervisor = userdata;
     struct signalfd_siginfo info;
 
     if (read(fd, &info, sizeof(info)) != sizeof(info))
-        return 0;
+        return;
 
     int signal = (int)info.ssi_signo;
 
     if (alarms_sent(&info)) {
         monitor_take_alarm(supervisor);
-        return 0;
+        return;
     }
     if (signal == SIGCHLD)
         ending_reap(supervisor);
     /* What the job sends to its parent is not meant for itself, nor is the keeper's SIGCONT. */
     if (signal == SIGCHLD || signal == SIGCONT ||
         members_contain(supervisor, (pid_t)info.ssi_pid) > 0)
-        return 0;
+        return;
     if (supervisor->adoption)
         adoption_take_signal(supervisor, signal);
     else if (!ends_frozen_job(supervisor, signal))
         forward(supervisor, signal);
-    return 0;
 }
 
 int relay_open(struct supervisor *supervisor)
@@ -158,14 +155,14 @@ int relay_open(struct supervisor *supervisor)
 int relay_watch(struct supervisor *supervisor)
 {
     struct relay *relay = &supervisor->relay;
-    sd_event *loop = supervisor->loop;
-    int r = sd_event_add_io(loop, NULL, relay->signal_fd, EPOLLIN, on_signal, supervisor);
+    struct loop *loop = supervisor->loop;
+    int r = loop_add_fd(loop, NULL, relay->signal_fd, EPOLLIN, on_signal, supervisor);
 
     if (r >= 0)
-        r = sd_event_add_io(loop, NULL, relay->keeper_fd, EPOLLIN, on_relay, supervisor);
+        r = loop_add_fd(loop, NULL, relay->keeper_fd, EPOLLIN, on_relay, supervisor);
     if (r >= 0)
-        r = sd_event_add_io(loop, &relay->news_source, relay->news_fd, EPOLLIN, on_front_gone,
-                            supervisor);
+        r = loop_add_fd(loop, &relay->news_source, relay->news_fd, EPOLLIN, on_front_gone,
+                        supervisor);
     return r;
 }
 
@@ -214,7 +211,7 @@ void relay_dismiss_front(struct supervisor *supervisor, struct news news)
 {
     struct relay *relay = &supervisor->relay;
 
-    relay->news_source = sd_event_source_disable_unref(relay->news_source);
+    loop_remove(&relay->news_source);
     relay_tell_front(supervisor, news);
     fd_close(&relay->news_fd);
 }

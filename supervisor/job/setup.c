@@ -6,9 +6,7 @@
 #include "job/machine/briefing.h"
 #include "job/supervisor.h"
 #include "record/live.h"
-#include "util/errand.h"
 #include "util/file.h"
-#include "util/library.h"
 #include "util/log.h"
 #include "util/path.h"
 #include "util/text.h"
@@ -44,29 +42,6 @@ static void describe_job(const struct supervisor *supervisor, struct buffer *tex
         if (supervisor->limits[limit] != UNLIMITED)
             buffer_printf(text, " --%s %s", limit_name(limit),
                           limit_format(limit, supervisor->limits[limit]).text);
-}
-
-/* The sampler's too: later, the job might have used up what it takes to load it. */
-static int load_loop_libraries(void *unused, struct error *error)
-{
-    int r = library_load("libsystemd", error);
-
-    return r < 0 ? r : library_load("libproc2", error);
-}
-
-int setup_loop(struct supervisor *supervisor, struct error *error)
-{
-    if (supervisor->loop)
-        return 0;
-
-    int r = load_loop_libraries(NULL, error);
-
-    if (r < 0)
-        return r;
-    r = sd_event_new(&supervisor->loop);
-    if (r >= 0)
-        r = relay_watch(supervisor);
-    return r < 0 ? error_system(error, r, "cannot start the supervisor") : 0;
 }
 
 int setup_cgroup(struct supervisor *supervisor, struct cgroup_request *request, struct error *error)
@@ -188,7 +163,7 @@ void setup_conclude(struct supervisor *supervisor)
 
     if (supervisor->spawn.channel_fd < 0)
         return;
-    supervisor->spawn_source = sd_event_source_disable_unref(supervisor->spawn_source);
+    loop_remove(&supervisor->spawn_source);
 
     int status = spawn_outcome(&supervisor->spawn, supervisor->plan, &error);
 
@@ -198,7 +173,7 @@ void setup_conclude(struct supervisor *supervisor)
         setup_announce(supervisor);
 }
 
-static int on_spawn_outcome(sd_event_source *source, int fd, uint32_t events, void *userdata)
+static void on_spawn_outcome(struct loop_source *source, int fd, uint32_t events, void *userdata)
 {
     struct supervisor *supervisor = userdata;
     int listener_fd = spawn_take_listener(&supervisor->spawn);
@@ -208,7 +183,6 @@ static int on_spawn_outcome(sd_event_source *source, int fd, uint32_t events, vo
     else if (deny_listen(supervisor, listener_fd) < 0)
         ending_begin(supervisor, VERDICT_ERROR, &(struct deed){.rule = "deny"},
                      "The job was killed: halter could not listen at its seccomp filter.");
-    return 0;
 }
 
 /* Among equals, real-time processes that never sleep would keep us from running at all. */
@@ -284,8 +258,8 @@ int setup_watch(struct supervisor *supervisor, struct error *error)
         supervisor->journal.presence_fd =
             live_show_presence(&supervisor->plan->store, supervisor->plan->id);
     if (r >= 0 && supervisor->spawn.channel_fd >= 0)
-        r = sd_event_add_io(supervisor->loop, &supervisor->spawn_source,
-                            supervisor->spawn.channel_fd, EPOLLIN, on_spawn_outcome, supervisor);
+        r = loop_add_fd(supervisor->loop, &supervisor->spawn_source, supervisor->spawn.channel_fd,
+                        EPOLLIN, on_spawn_outcome, supervisor);
     return r < 0 ? error_system(error, r, "cannot watch the command")
                  : monitor_open(supervisor, error);
 }
@@ -303,32 +277,17 @@ static int limit_job(struct supervisor *supervisor, struct error *error)
 /* Up to a held command, while a thread makes the record. */
 static int hold_command(struct supervisor *supervisor, struct error *error)
 {
-    journal_prepare(supervisor);
+    bool sandboxed = supervisor->options->isolation != ISOLATION_NONE;
+
+    /* No thread may run when a sandbox's init is forked. */
+    if (!sandboxed)
+        journal_prepare(supervisor);
 
     int r = limit_job(supervisor, error);
 
-    return r < 0 ? r : fork_command(supervisor, error);
-}
-
-/* No thread may run when init is forked. Before and after, one loads what will be needed. */
-static int hold_sandboxed_command(struct supervisor *supervisor, struct error *error)
-{
-    struct errand loading;
-    struct error ignored;
-
-    errand_start(&loading, record_load_libraries, NULL);
-
-    int r = limit_job(supervisor, error);
-
-    errand_finish(&loading, &ignored);
-    if (r == 0)
+    if (r == 0 && sandboxed)
         r = sandboxing_open(supervisor, error);
-    if (r < 0)
-        return r;
-    errand_start(&loading, load_loop_libraries, NULL);
-    r = fork_command(supervisor, error);
-    errand_finish(&loading, &ignored);
-    return r;
+    return r < 0 ? r : fork_command(supervisor, error);
 }
 
 int setup_job(struct supervisor *supervisor, struct error *error)
@@ -339,18 +298,10 @@ int setup_job(struct supervisor *supervisor, struct error *error)
     if (plan->store.path[0])
         supervisor->journal.marker_fd = live_claim(&plan->store, plan->id, &plan->store_error);
 
-    /* Where it can, the loop comes after the forks, which its libraries would slow. */
-    int r = plan->briefing || plan->tier || plan->serves_mcp || cgroup_has_systemd()
-                ? setup_loop(supervisor, error)
-                : 0;
+    int r = uplink_open(supervisor, error);
 
     if (r == 0)
-        r = uplink_open(supervisor, error);
-    if (r == 0)
-        r = plan->options->isolation == ISOLATION_NONE ? hold_command(supervisor, error)
-                                                       : hold_sandboxed_command(supervisor, error);
-    if (r == 0)
-        r = setup_loop(supervisor, error);
+        r = hold_command(supervisor, error);
     if (r == 0)
         r = network_open(supervisor, error);
     if (r == 0)

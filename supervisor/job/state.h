@@ -60,10 +60,10 @@ struct roll {
 struct monitor {
     struct sampler *sampler;
     struct engine *engine;
-    sd_event_source *timer;
-    sd_event_source *glance_timer; /* for when memory could have reached a threshold */
-    bool dozes;                    /* the job is idle, and is left alone between records */
-    bool alarmed;                  /* a process at rest has run since the last sample */
+    struct loop_source *timer;
+    struct loop_source *glance_timer; /* for when memory could have reached a threshold */
+    bool dozes;                       /* the job is idle, and is left alone between records */
+    bool alarmed;                     /* a process at rest has run since the last sample */
     struct roll roll;
     struct sampler_watch watch; /* what the rules need */
     bool polls_idle_job;        /* a rule is on something that can grow with next to no CPU */
@@ -138,8 +138,8 @@ struct ending {
         ENDING_GRACE,
         ENDING_KILL
     } phase;
-    sd_event_source *timeout_timer;
-    sd_event_source *timer;
+    struct loop_source *timeout_timer;
+    struct loop_source *timer;
     uint64_t give_up_usec;
     bool decided; /* halter has given the verdict, and not the command */
     bool over;
@@ -152,7 +152,7 @@ struct relay {
     int signal_fd;
     int keeper_fd;
     int news_fd;
-    sd_event_source *news_source;
+    struct loop_source *news_source;
     int front_pidfd;
     pid_t group; /* the caller's process group */
     bool front_stopped;
@@ -165,8 +165,8 @@ struct process_group {
 };
 
 struct control {
-    sd_event_source *source;
-    sd_event_source *clients[CONTROL_CLIENTS_MAX];
+    struct loop_source *source;
+    struct loop_source *clients[CONTROL_CLIENTS_MAX];
     size_t accepted;
 };
 
@@ -180,7 +180,7 @@ struct runtime {
     struct strings words, environment;
     int channel_fd; /* what comes over it is not to be trusted; -1 without a tier */
     int far_fd;     /* the other end, until the runtime is forked */
-    sd_event_source *news_source;
+    struct loop_source *news_source;
     int memory_fd; /* the tier's memory_file, or 0 until it is found */
     bool started;
     struct error failure;
@@ -197,7 +197,7 @@ struct supervisor {
     struct plan *plan;
     struct options *options;
     uint64_t limits[LIMIT_COUNT]; /* as they are in force: a throttle lowers LIMIT_CPU */
-    sd_event *loop;
+    struct loop *loop;
     uint64_t origin_usec; /* the job's start on the monotonic clock; 0 until then */
     struct result result;
 
@@ -210,7 +210,7 @@ struct supervisor {
     struct uplink *uplink;   /* in its guest; else NULL */
     struct process_group group;
     struct spawn spawn;
-    sd_event_source *spawn_source;
+    struct loop_source *spawn_source;
     struct trace_client *trace;
     struct output output;
     struct journal journal;

@@ -166,13 +166,17 @@ int supervisor_main(struct plan *plan, int news_fd, int relay_fd)
 
     int r = prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ? negative_errno() : relay_open(&supervisor);
 
+    if (r == 0)
+        r = loop_new(&supervisor.loop);
+    if (r == 0)
+        r = relay_watch(&supervisor);
     if (r < 0)
         error_format(&error, r, "cannot start the supervisor");
     else
         r = plan->target ? adoption_setup(&supervisor, &error) : setup_job(&supervisor, &error);
     if (r < 0) {
         abandon_start(&supervisor, &error);
-    } else if (sd_event_loop(supervisor.loop) < 0) {
+    } else if (loop_run(supervisor.loop) < 0) {
         /* The keeper takes over. */
         return EXIT_FAILURE;
     }

@@ -24,9 +24,7 @@ int setup_job(struct supervisor *supervisor, struct error *error);
 void setup_conclude(struct supervisor *supervisor);
 /* For a command that could not be executed. */
 void setup_fail(struct supervisor *supervisor, int status, const struct error *error);
-/* The rest are steps that an adoption has too. This one does nothing if there is a loop. */
-int setup_loop(struct supervisor *supervisor, struct error *error);
-/* Fills in what the requests of a launch and of an adoption have in common. */
+/* The rest are steps that an adoption has too. This one fills in what their requests share. */
 int setup_cgroup(struct supervisor *supervisor, struct cgroup_request *request,
                  struct error *error);
 int setup_limits(struct supervisor *supervisor, struct error *error);
@@ -155,6 +153,8 @@ void tell(struct supervisor *supervisor, const struct deed *deed, const char *re
 void tell_finish(struct supervisor *supervisor);
 
 /* monitor.c: sampling. */
+/* Loads the sampler's library, if a limit or rule rests on it. Otherwise the first sample will. */
+int monitor_load(const struct supervisor *supervisor, struct error *error);
 int monitor_open(struct supervisor *supervisor, struct error *error);
 int monitor_watch_rules(struct supervisor *supervisor);
 void monitor_sample(struct supervisor *supervisor);

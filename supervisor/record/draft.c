@@ -10,17 +10,10 @@ struct record_draft {
     char path[];
 };
 
-int record_load_libraries(void *unused, struct error *error)
-{
-    int r = library_load("libsqlite3", error);
-
-    return r < 0 ? r : library_load("libsodium", error);
-}
-
 static int make(void *argument, struct error *error)
 {
     struct record_draft *draft = argument;
-    int r = record_load_libraries(NULL, error);
+    int r = library_load("libsqlite3", error);
 
     return r < 0 ? r : database_create(&draft->db, draft->path, error);
 }

@@ -9,8 +9,6 @@
 struct record_draft;
 struct sqlite3;
 
-/* The first part of that work, as an errand. */
-int record_load_libraries(void *unused, struct error *error);
 /* Gives NULL for lack of memory, which the other two accept. */
 struct record_draft *record_draft_start(const char *path);
 /* Waits for it and frees it. The connection is in a transaction; after a failure there is none. */

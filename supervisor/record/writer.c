@@ -7,6 +7,7 @@
 #include "record/batch.h"
 #include "record/insert.h"
 #include "util/clock.h"
+#include "util/library.h"
 #include "util/units.h"
 
 /* Several seconds of the fastest job. The writer may hold as much again. */
@@ -41,7 +42,7 @@ struct record_writer {
     uint64_t opened_usec;
     struct sample_history history;
 
-    /* The thread's own. */
+    /* For whoever is attempting. */
     sqlite3 *db;
     struct inserter *inserter;
     struct load writing;
@@ -52,7 +53,7 @@ struct record_writer {
     struct load waiting;
     struct overflow overflow;
     uint64_t attempts;
-    unsigned hurrying; /* how many callers are waiting for the thread */
+    bool attempting;
     bool busy;
     bool resting;   /* it looks for work by itself afterwards */
     bool gathering; /* that rest is the long one */
@@ -84,11 +85,14 @@ static void attempt(struct record_writer *writer)
         writer->writing = writer->waiting;
         writer->waiting = empty;
     }
-    writer->busy = true;
+    writer->attempting = writer->busy = true;
     pthread_mutex_unlock(&writer->lock);
 
+    /* This only picks the fastest code for the CPU, once: the hashes are the same if it fails. */
+    int ignored = sodium_init();
     int r = write_load(writer, &writer->writing, &error);
 
+    (void)ignored;
     if (r == 0) {
         if (writer->writing.batch.capacity > KEPT_BUFFER_MAX_BYTES)
             buffer_free(&writer->writing.batch);
@@ -104,6 +108,7 @@ static void attempt(struct record_writer *writer)
     writer->failure = r;
     if (r < 0)
         writer->failure_error = error;
+    writer->attempting = false;
     writer->attempts++;
     pthread_cond_broadcast(&writer->written);
 }
@@ -123,7 +128,7 @@ static void rest(struct record_writer *writer)
     uint64_t start = clock_now_usec();
 
     writer->resting = true;
-    for (int r = 0; r == 0 && !writer->closing && !writer->hurrying;) {
+    for (int r = 0; r == 0 && !writer->closing;) {
         writer->gathering &= can_wait(&writer->waiting);
 
         uint64_t length = writer->gathering ? STREAM_REST_USEC : REST_USEC;
@@ -139,20 +144,15 @@ static void rest(struct record_writer *writer)
 static void *write_until_closed(void *argument)
 {
     struct record_writer *writer = argument;
-    /* This only picks the fastest code for the CPU: the hashes are the same if it fails. */
-    int ignored = sodium_init();
 
-    (void)ignored;
     pthread_mutex_lock(&writer->lock);
-    for (;;) {
-        while (!writer->closing && !has_work(writer))
+    while (!writer->closing) {
+        if (writer->attempting || !has_work(writer)) {
             pthread_cond_wait(&writer->wake, &writer->lock);
-        if (!has_work(writer))
-            break;
-        attempt(writer);
-        if (writer->closing && writer->failure)
-            break;
-        rest(writer);
+        } else {
+            attempt(writer);
+            rest(writer);
+        }
     }
     pthread_mutex_unlock(&writer->lock);
     return NULL;
@@ -205,8 +205,12 @@ int record_writer_open(struct record_writer **result, struct record_draft *draft
                                      .wake = PTHREAD_COND_INITIALIZER,
                                      .written = PTHREAD_COND_INITIALIZER};
 
-    int r = record_draft_finish(draft, &writer->db, error);
+    int r = library_load("libsodium", error);
 
+    if (r < 0)
+        record_draft_discard(draft);
+    else
+        r = record_draft_finish(draft, &writer->db, error);
     if (r == 0)
         r = begin(writer, summary, max_bytes, error);
     if (r < 0) {
@@ -254,16 +258,30 @@ void record_add_sample(struct record_writer *writer, const struct sample *sample
     pthread_mutex_unlock(&writer->lock);
 }
 
-/* Called with the lock held. Returns after the thread's next attempt. */
+/*
+ * Called with the lock held. Returns after an attempt, which the caller makes unless one is under
+ * way: waking the thread and being woken by it would take longer than a small transaction.
+ */
 static void hurry(struct record_writer *writer)
 {
     uint64_t attempts = writer->attempts;
 
-    writer->hurrying++;
-    pthread_cond_signal(&writer->wake);
+    if (!writer->attempting)
+        attempt(writer);
     while (writer->attempts == attempts)
         pthread_cond_wait(&writer->written, &writer->lock);
-    writer->hurrying--;
+    if (has_work(writer))
+        pthread_cond_signal(&writer->wake);
+}
+
+/* Called with the lock held. */
+static void drain(struct record_writer *writer)
+{
+    while (has_work(writer)) {
+        hurry(writer);
+        if (writer->failure)
+            break;
+    }
 }
 
 bool record_add_output(struct record_writer *writer, int stream, const char *data, size_t length)
@@ -321,11 +339,7 @@ int record_check(struct record_writer *writer, struct error *error)
 int record_sync(struct record_writer *writer, struct error *error)
 {
     pthread_mutex_lock(&writer->lock);
-    while (has_work(writer)) {
-        hurry(writer);
-        if (writer->failure)
-            break;
-    }
+    drain(writer);
     pthread_mutex_unlock(&writer->lock);
     return record_check(writer, error);
 }
@@ -373,6 +387,7 @@ bool record_writer_close(struct record_writer *writer, json_t *summary)
     pthread_mutex_lock(&writer->lock);
     writer->closing = true;
     pthread_cond_signal(&writer->wake);
+    drain(writer);
     pthread_mutex_unlock(&writer->lock);
     pthread_join(writer->thread, NULL);
 

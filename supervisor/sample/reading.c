@@ -6,6 +6,7 @@
 
 #include "util/clock.h"
 #include "util/file.h"
+#include "util/library.h"
 #include "util/text.h"
 #include "util/units.h"
 
@@ -30,6 +31,11 @@ enum column {
     WRITTEN_BYTES,
     COLUMNS,
 };
+
+int reader_load(struct error *error)
+{
+    return library_load("libproc2", error);
+}
 
 /* Each of the extras costs one more file for each process. */
 static int reader_open(struct reader *reader, unsigned extras)
@@ -56,7 +62,10 @@ static int reader_open(struct reader *reader, unsigned extras)
         return 0;
     reader_free(reader);
     reader->extras = extras;
-    return procps_pids_new(&reader->info, items, COLUMNS);
+
+    int r = reader_load(&(struct error){0});
+
+    return r < 0 ? r : procps_pids_new(&reader->info, items, COLUMNS);
 }
 
 void reader_free(struct reader *reader)

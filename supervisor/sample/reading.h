@@ -65,4 +65,7 @@ uint64_t reading_current_rss(const struct reading *reading);
 clockid_t reading_clock(pid_t pid);
 uint64_t reading_clock_nsec(pid_t pid);
 
+/* The first reading does this, if nothing has. It takes 1 ms, for the seven libraries that follow.
+ */
+int reader_load(struct error *error);
 void reader_free(struct reader *reader);

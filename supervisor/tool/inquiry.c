@@ -31,17 +31,17 @@ static void send_more(struct inquiry *inquiry, int fd)
     shutdown(fd, SHUT_WR);
     buffer_free(&inquiry->text);
     inquiry->listening = true;
-    sd_event_source_set_io_events(inquiry->source, EPOLLIN);
+    loop_set_events(inquiry->source, EPOLLIN);
 }
 
-static int on_ready(sd_event_source *source, int fd, uint32_t events, void *userdata)
+static void on_ready(struct loop_source *source, int fd, uint32_t events, void *userdata)
 {
     struct inquiry *inquiry = userdata;
     char chunk[4096];
 
     if (!inquiry->listening) {
         send_more(inquiry, fd);
-        return 0;
+        return;
     }
 
     ssize_t length = recv(fd, chunk, sizeof(chunk), MSG_DONTWAIT);
@@ -49,10 +49,9 @@ static int on_ready(sd_event_source *source, int fd, uint32_t events, void *user
     buffer_add(&inquiry->text, chunk, (size_t)MAX(length, 0));
     if (length == 0 || (length < 0 && errno != EAGAIN) || inquiry->text.length > ANSWER_MAX_BYTES)
         conclude(inquiry);
-    return 0;
 }
 
-int inquiry_start(struct inquiry *inquiry, sd_event *loop, int *fd)
+int inquiry_start(struct inquiry *inquiry, struct loop *loop, int *fd)
 {
     return inquiry->text.failed
                ? -ENOMEM
@@ -61,7 +60,7 @@ int inquiry_start(struct inquiry *inquiry, sd_event *loop, int *fd)
 
 void inquiry_clear(struct inquiry *inquiry)
 {
-    inquiry->source = sd_event_source_disable_unref(inquiry->source);
+    loop_remove(&inquiry->source);
     buffer_free(&inquiry->text);
     inquiry->sent = 0;
     inquiry->listening = false;

@@ -14,13 +14,13 @@ struct inquiry {
     void (*answered)(void *userdata, const char *refusal, uint64_t calls);
     void *userdata;
 
-    sd_event_source *source;
+    struct loop_source *source;
     size_t sent;
     bool listening;
 };
 
 /* Takes over *fd. */
-int inquiry_start(struct inquiry *inquiry, sd_event *loop, int *fd);
+int inquiry_start(struct inquiry *inquiry, struct loop *loop, int *fd);
 void inquiry_clear(struct inquiry *inquiry);
 
 /* The gate's side. */

@@ -12,21 +12,21 @@
 
 struct door {
     struct gate_server *server;
-    sd_event_source *source;
+    struct loop_source *source;
     gate_admitter admit;
 };
 
 struct client {
     struct gate_server *server;
-    sd_event_source *source; /* NULL while the place is free */
-    uint64_t number;         /* in the order of arrival */
+    struct loop_source *source; /* NULL while the place is free */
+    uint64_t number;            /* in the order of arrival */
     struct buffer request;
     size_t held_bytes;
     struct hearing hearing;
 };
 
 struct gate_server {
-    sd_event *loop;
+    struct loop *loop;
     const struct judge *judge;
     struct door doors[DOORS_MAX];
     size_t door_count;
@@ -39,9 +39,9 @@ static void dismiss(struct client *client, const char *refusal)
 {
     if (!client->source)
         return;
-    inquiry_answer(sd_event_source_get_io_fd(client->source), refusal, client->hearing.calls);
+    inquiry_answer(loop_source_fd(client->source), refusal, client->hearing.calls);
     client->server->held_bytes -= client->held_bytes;
-    sd_event_source_disable_unref(client->source);
+    loop_remove(&client->source);
     buffer_free(&client->request);
     hearing_clear(&client->hearing);
     *client = (struct client){0};
@@ -69,14 +69,14 @@ static void hear(struct client *client)
     int r = tool_call_parse_request(&client->hearing.call, &client->request, &error);
 
     buffer_free(&client->request);
-    sd_event_source_set_enabled(client->source, SD_EVENT_OFF);
+    loop_enable(client->source, false);
     if (r < 0)
         refuse(client, error.text);
     else if (judge->hear(judge->userdata, &client->hearing))
         pronounce(client);
 }
 
-static int on_request(sd_event_source *source, int fd, uint32_t events, void *userdata)
+static void on_request(struct loop_source *source, int fd, uint32_t events, void *userdata)
 {
     struct client *client = userdata;
     char chunk[CHUNK_BYTES];
@@ -92,7 +92,6 @@ static int on_request(sd_event_source *source, int fd, uint32_t events, void *us
         hear(client);
     else if (client->server->held_bytes > HELD_MAX_BYTES)
         refuse(client, "The call was refused: too many large calls came at once. Try again.");
-    return 0;
 }
 
 /* A client that connects and says nothing only holds a place until later ones need it. */
@@ -108,7 +107,8 @@ static struct client *find_place(struct gate_server *server)
     return oldest;
 }
 
-static int on_connection(sd_event_source *source, int listen_fd, uint32_t events, void *userdata)
+static void on_connection(struct loop_source *source, int listen_fd, uint32_t events,
+                          void *userdata)
 {
     const struct door *door = userdata;
     struct gate_server *server = door->server;
@@ -116,25 +116,24 @@ static int on_connection(sd_event_source *source, int listen_fd, uint32_t events
     struct ucred peer;
 
     if (fd < 0 || message_peer(fd, &peer) < 0)
-        return 0;
+        return;
     if (door->admit && !door->admit(server->judge->userdata, &peer)) {
         inquiry_answer(fd, "The call was refused: only the job and its owner may ask its gate.", 0);
-        return 0;
+        return;
     }
     if (!server->clients && !(server->clients = calloc(CLIENTS_MAX, sizeof(struct client))))
-        return 0;
+        return;
 
     struct client *client = find_place(server);
 
     if (loop_take_fd(server->loop, &client->source, &fd, EPOLLIN, on_request, client) < 0)
-        return 0;
+        return;
     client->server = server;
     client->number = ++server->arrivals;
     client->hearing = (struct hearing){.asker = peer.pid, .resume = pronounce, .owner = client};
-    return 0;
 }
 
-struct gate_server *gate_server_new(sd_event *loop, const struct judge *judge)
+struct gate_server *gate_server_new(struct loop *loop, const struct judge *judge)
 {
     struct gate_server *server = calloc(1, sizeof(*server));
 
@@ -163,7 +162,7 @@ void gate_server_free(struct gate_server *server)
     if (!server)
         return;
     for (size_t i = 0; i < server->door_count; i++)
-        sd_event_source_disable_unref(server->doors[i].source);
+        loop_remove(&server->doors[i].source);
     for (size_t i = 0; server->clients && i < CLIENTS_MAX; i++)
         dismiss(&server->clients[i], "The call was refused: the job has finished.");
     free(server->clients);

@@ -9,7 +9,7 @@ struct gate_server;
 
 typedef bool (*gate_admitter)(void *userdata, const struct ucred *peer);
 
-struct gate_server *gate_server_new(sd_event *loop, const struct judge *judge);
+struct gate_server *gate_server_new(struct loop *loop, const struct judge *judge);
 /*
  * Takes over *fd, a listening Unix stream socket. A negative *fd is returned as it is. `admit` gets
  * the judge's userdata; with NULL, whoever can connect is heard.

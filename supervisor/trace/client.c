@@ -35,7 +35,7 @@ int client_ask_for_gate(const struct trace_client *client, bool for_connects)
 
 void client_disconnect(struct trace_client *client)
 {
-    client->tracer_source = sd_event_source_disable_unref(client->tracer_source);
+    loop_remove(&client->tracer_source);
     fd_close(&client->tracer_fd);
 }
 
@@ -103,16 +103,15 @@ static void hear_tracer(struct trace_client *client)
         client_disconnect(client);
 }
 
-static int on_tracer_message(sd_event_source *source, int fd, uint32_t events, void *userdata)
+static void on_tracer_message(struct loop_source *source, int fd, uint32_t events, void *userdata)
 {
     hear_tracer(userdata);
-    return 0;
 }
 
 int client_listen(struct trace_client *client)
 {
-    return sd_event_add_io(client->loop, &client->tracer_source, client->tracer_fd, EPOLLIN,
-                           on_tracer_message, client);
+    return loop_add_fd(client->loop, &client->tracer_source, client->tracer_fd, EPOLLIN,
+                       on_tracer_message, client);
 }
 
 /* For a request whose sending gave `sent`. The descriptor that came along is put in *reply_fd. */
@@ -150,7 +149,7 @@ static void client_free(struct trace_client *client)
     client_disconnect(client);
     feed_free(client->feed);
     feed_free(client->old_feed);
-    sd_event_source_disable_unref(client->old_feed_timer);
+    loop_remove(&client->old_feed_timer);
     fd_close(&client->anchor_fd);
     fd_close(&client->cgroup_fd);
     decoder_free(&client->sink.decoder);
@@ -184,7 +183,7 @@ int trace_client_begin(struct trace_client **result, int tracer_fd, int pidfd,
     return 0;
 }
 
-int trace_client_await(struct trace_client *client, sd_event *loop, struct error *error)
+int trace_client_await(struct trace_client *client, struct loop *loop, struct error *error)
 {
     struct trace_reply reply;
     cleanup_close int ring_fd = -1;

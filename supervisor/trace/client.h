@@ -4,10 +4,9 @@
  */
 #pragma once
 
-#include <systemd/sd-event.h>
-
 #include "halter/gate_table.h"
 #include "trace/handlers.h"
+#include "util/loop.h"
 
 struct trace_client;
 
@@ -20,7 +19,7 @@ int trace_client_begin(struct trace_client **client, int tracer_fd, int pidfd,
                        struct error *error);
 /* Once this succeeds, nothing that the process does is missed. Else the client is only to be
  * closed. */
-int trace_client_await(struct trace_client *client, sd_event *loop, struct error *error);
+int trace_client_await(struct trace_client *client, struct loop *loop, struct error *error);
 
 /*
  * Follows one more running process. Returns 1, or 0 if it was followed already or will be when the

@@ -129,16 +129,14 @@ static void read_and_rest(struct feed *feed, size_t budget)
         timer_set_in(feed->rest_timer, rest_usec(feed, count));
 }
 
-static int on_ring_ready(sd_event_source *source, int fd, uint32_t events, void *userdata)
+static void on_ring_ready(struct loop_source *source, int fd, uint32_t events, void *userdata)
 {
     read_and_rest(userdata, BATCH_RECORDS);
-    return 0;
 }
 
-static int on_rest_over(sd_event_source *source, uint64_t now, void *userdata)
+static void on_rest_over(void *userdata)
 {
     read_and_rest(userdata, BATCH_RECORDS);
-    return 0;
 }
 
 void feed_drain(struct feed *feed)
@@ -165,7 +163,7 @@ void feed_report_losses(struct feed *feed, const struct trace_losses *losses)
     reported->skipped = losses->skipped;
 }
 
-int feed_open(struct feed **result, struct sink *sink, sd_event *loop, int ring_fd,
+int feed_open(struct feed **result, struct sink *sink, struct loop *loop, int ring_fd,
               struct error *error)
 {
     struct feed *feed = malloc(sizeof(*feed));
@@ -181,8 +179,7 @@ int feed_open(struct feed **result, struct sink *sink, sd_event *loop, int ring_
     if (r >= 0)
         r = timer_add(loop, &feed->rest_timer, on_rest_over, feed);
     if (r >= 0)
-        r = sd_event_add_io(loop, &feed->ring_source, ring_fd, EPOLLIN | EPOLLET, on_ring_ready,
-                            feed);
+        r = loop_add_fd(loop, &feed->ring_source, ring_fd, EPOLLIN | EPOLLET, on_ring_ready, feed);
     if (r < 0) {
         feed_free(feed);
         return error_system(error, r, "cannot read the tracer's ring buffer");
@@ -195,8 +192,8 @@ void feed_free(struct feed *feed)
 {
     if (!feed)
         return;
-    sd_event_source_disable_unref(feed->ring_source);
-    sd_event_source_disable_unref(feed->rest_timer);
+    loop_remove(&feed->ring_source);
+    loop_remove(&feed->rest_timer);
     ring_reader_close(&feed->ring);
     fd_close(&feed->ring_fd);
     free(feed);

@@ -1,12 +1,11 @@
 /* One ring of a job's, read on the loop: its records become events, and its losses gaps. */
 #pragma once
 
-#include <systemd/sd-event.h>
-
 #include "halter/trace_protocol.h"
 #include "trace/decode.h"
 #include "trace/handlers.h"
 #include "trace/ring.h"
+#include "util/loop.h"
 
 /* Where events go. While one tracer takes over from another, two feeds share it. */
 struct sink {
@@ -20,8 +19,8 @@ struct feed {
     struct sink *sink;
     int ring_fd;
     struct ring_reader ring;
-    sd_event_source *ring_source;
-    sd_event_source *rest_timer;
+    struct loop_source *ring_source;
+    struct loop_source *rest_timer;
     size_t budget;
     bool stalled;
     struct trace_losses reported;
@@ -35,7 +34,7 @@ uint64_t sink_time_usec(const struct sink *sink);
 void sink_report_gap(struct sink *sink, const char *format, ...) PRINTF_LIKE(2);
 
 /* Takes over `ring_fd`, even if it fails. */
-int feed_open(struct feed **feed, struct sink *sink, sd_event *loop, int ring_fd,
+int feed_open(struct feed **feed, struct sink *sink, struct loop *loop, int ring_fd,
               struct error *error);
 /* These two take NULL for a feed. */
 void feed_drain(struct feed *feed);

@@ -31,15 +31,14 @@ static int move_table(struct gate_table *old, struct gate_table *new)
 
 void handover_drop_old_feed(struct trace_client *client)
 {
-    client->old_feed_timer = sd_event_source_disable_unref(client->old_feed_timer);
+    loop_remove(&client->old_feed_timer);
     feed_drain(client->old_feed);
     feed_free(pointer_take(&client->old_feed));
 }
 
-static int on_old_feed_timer(sd_event_source *source, uint64_t now, void *userdata)
+static void on_old_feed_timer(void *userdata)
 {
     handover_drop_old_feed(userdata);
-    return 0;
 }
 
 void handover_make(struct trace_client *client, struct gate_table *table, int anchor_fd)

@@ -31,7 +31,7 @@ enum step {
 
 struct resumption {
     enum step step;
-    sd_event_source *timer;
+    struct loop_source *timer;
     uint64_t left_usec;  /* when the tracer went, in the job's time */
     uint64_t start_usec; /* from when we may start a tracer ourselves */
     uint64_t retry_usec;
@@ -296,7 +296,7 @@ void resume_take_reply(struct trace_client *client, const struct trace_reply *re
         go_on_after(client, step);
 }
 
-static int on_timer(sd_event_source *source, uint64_t now, void *userdata)
+static void on_timer(void *userdata)
 {
     struct trace_client *client = userdata;
 
@@ -304,7 +304,6 @@ static int on_timer(sd_event_source *source, uint64_t now, void *userdata)
         try_to_connect(client);
     else
         start_round(client);
-    return 0;
 }
 
 void resume_note_newcomer(struct trace_client *client)
@@ -366,7 +365,7 @@ void resume_free(struct trace_client *client)
     if (!resumption)
         return;
     stop_muster(client);
-    sd_event_source_disable_unref(resumption->timer);
+    loop_remove(&resumption->timer);
     if (resumption->table)
         munmap(resumption->table, sizeof(struct gate_table));
     fd_close(&resumption->anchor_fd);

@@ -8,13 +8,13 @@ struct resumption;
 
 struct trace_client {
     struct sink sink;
-    sd_event *loop;
+    struct loop *loop;
     const char *outer_job;
     int tracer_fd;
-    sd_event_source *tracer_source;
+    struct loop_source *tracer_source;
     struct feed *feed;
     struct feed *old_feed; /* from the programs of a dead tracer, while they still count */
-    sd_event_source *old_feed_timer;
+    struct loop_source *old_feed_timer;
     size_t answers_due; /* to trace_client_add_soon */
     bool finishing;
 

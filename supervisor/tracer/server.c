@@ -20,7 +20,7 @@
 /* Attaching patches the kernel's text, so jobs that follow each other closely share one. */
 #define REST_AFTER_USEC (500 * USEC_PER_MSEC)
 /* The next ring is made once a job's supervisor has had time to leave. */
-#define PREPARE_AFTER_USEC USEC_PER_MSEC
+#define PREPARE_AFTER_USEC (5 * USEC_PER_MSEC)
 /* Longer than any job takes from connecting to enrolling. */
 #define RETIRE_AFTER_USEC (10 * USEC_PER_SEC)
 /* Each client gets one request a turn. With one connection a turn, a flood would keep others out.
@@ -38,22 +38,22 @@ struct payers {
 struct client {
     LIST_ENTRY(client) link;
     struct server *server;
-    sd_event_source *source;
+    struct loop_source *source;
     struct session session;
 };
 
 struct server {
     struct service service; /* first, for on_beat */
     const struct server_options *options;
-    sd_event *loop;
+    struct loop *loop;
     int listen_fd;
     bool owns_address;
     bool retiring;
-    sd_event_source *listen_source;
-    sd_event_source *status_timer;
-    sd_event_source *prepare_timer;
-    sd_event_source *rest_timer;
-    sd_event_source *idle_timer;
+    struct loop_source *listen_source;
+    struct loop_source *status_timer;
+    struct loop_source *prepare_timer;
+    struct loop_source *rest_timer;
+    struct loop_source *idle_timer;
     LIST_HEAD(, client) clients;
     struct accounts accounts;
 };
@@ -86,30 +86,29 @@ static void drop_client(struct client *client)
     timer_hasten(server->prepare_timer, PREPARE_AFTER_USEC);
     timer_set_in(server->rest_timer, REST_AFTER_USEC);
     LIST_REMOVE(client, link);
-    sd_event_source_disable_unref(client->source);
+    loop_remove(&client->source);
     passed_hang_up(client->session.fd);
     quota_disconnect(client->session.account);
     free(client);
     arm_idle_timer(server);
     /* A descriptor has come free, in case accepting had stopped for want of one. */
     if (server->listen_source)
-        sd_event_source_set_enabled(server->listen_source, SD_EVENT_ON);
+        loop_enable(server->listen_source, true);
 }
 
 /* A client that does not read its answers is not listened to, so that none has to be dropped. */
-static int on_request(sd_event_source *source, int fd, uint32_t events, void *userdata)
+static void on_request(struct loop_source *source, int fd, uint32_t events, void *userdata)
 {
     struct client *client = userdata;
     struct server *server = client->server;
     struct pollfd state = {.fd = fd, .events = POLLOUT};
 
     poll(&state, 1, 0);
-    sd_event_source_set_io_events(source, state.revents & POLLOUT ? EPOLLIN : EPOLLOUT);
+    loop_set_events(source, state.revents & POLLOUT ? EPOLLIN : EPOLLOUT);
     if (state.revents & POLLHUP || (state.revents & POLLOUT && !session_serve(&client->session)))
         drop_client(client);
     else if (!timer_is_set(server->status_timer))
         timer_set_in(server->status_timer, STATUS_INTERVAL_USEC);
-    return 0;
 }
 
 static uid_t find_payer(struct payers *known, const struct ucred *peer)
@@ -141,7 +140,7 @@ static int admit(struct server *server, int fd, struct payers *known, struct err
                       error);
     if (r < 0)
         return r;
-    r = sd_event_add_io(server->loop, &client->source, fd, EPOLLIN, on_request, client);
+    r = loop_add_fd(server->loop, &client->source, fd, EPOLLIN, on_request, client);
     if (r < 0) {
         quota_disconnect(session->account);
         return error_system(error, r, "the tracer cannot take another connection");
@@ -172,18 +171,17 @@ static int accept_clients(struct server *server)
 }
 
 /* A job connects well before it has a process to be followed, and need not wait for this. */
-static int on_connection(sd_event_source *source, int fd, uint32_t events, void *userdata)
+static void on_connection(struct loop_source *source, int fd, uint32_t events, void *userdata)
 {
     struct server *server = userdata;
 
     if (accept_clients(server) == -EMFILE)
-        sd_event_source_set_enabled(source, SD_EVENT_OFF);
+        loop_enable(source, false);
     if (server->service.kernel) {
         kernel_wake(server->service.kernel);
         kernel_prepare(server->service.kernel);
         timer_set_in(server->rest_timer, REST_AFTER_USEC);
     }
-    return 0;
 }
 
 /* In another thread, while this one waits for the verifier and touches nothing of the server's. */
@@ -199,83 +197,81 @@ static void on_beat(void *service)
 }
 
 /* A job that falls silent after a loss sends no record that could carry the count. */
-static int on_status_timer(sd_event_source *source, uint64_t now, void *userdata)
+static void on_status_timer(void *userdata)
 {
     struct server *server = userdata;
 
     if (!has_job(server))
-        return 0;
+        return;
 
     uint64_t skipped_runs = kernel_skipped_runs(server->service.kernel);
 
     for (struct client *c = LIST_FIRST(&server->clients); c; c = LIST_NEXT(c, link))
         if (c->session.job.number)
             session_report(&c->session, skipped_runs);
-    timer_set_in(source, STATUS_INTERVAL_USEC);
-    return 0;
+    timer_set_in(server->status_timer, STATUS_INTERVAL_USEC);
 }
 
-static int on_prepare_timer(sd_event_source *source, uint64_t now, void *userdata)
+static void on_prepare_timer(void *userdata)
 {
     struct server *server = userdata;
 
     if (server->service.kernel)
         kernel_prepare(server->service.kernel);
-    return 0;
 }
 
-static int on_rest_timer(sd_event_source *source, uint64_t now, void *userdata)
+static void on_rest_timer(void *userdata)
 {
     struct server *server = userdata;
 
     if (server->service.kernel)
         kernel_rest(server->service.kernel);
     quota_tidy(&server->accounts);
-    return 0;
 }
 
 /* Whoever connected before the door shut is still served. */
-static int on_idle_timer(sd_event_source *source, uint64_t now, void *userdata)
+static void on_idle_timer(void *userdata)
 {
     struct server *server = userdata;
 
     if (has_job(server))
-        return 0;
+        return;
     /* A connection that has asked for nothing, such as a watch's, is no reason to stay. */
-    if (server->retiring && !LIST_EMPTY(&server->clients))
-        return sd_event_exit(server->loop, 0);
+    if (server->retiring && !LIST_EMPTY(&server->clients)) {
+        loop_exit(server->loop);
+        return;
+    }
     if (server->listen_fd >= 0 && server->owns_address) {
         listener_withdraw(server->listen_fd, server->options->address);
         while (accept_clients(server) == 0)
             continue;
-        server->listen_source = sd_event_source_disable_unref(server->listen_source);
+        loop_remove(&server->listen_source);
         fd_close(&server->listen_fd);
     }
-    return LIST_EMPTY(&server->clients) ? sd_event_exit(server->loop, 0) : 0;
+    if (LIST_EMPTY(&server->clients))
+        loop_exit(server->loop);
 }
 
-static int on_hang_up(sd_event_source *source, const struct signalfd_siginfo *info, void *userdata)
+static void on_hang_up(void *userdata)
 {
     struct server *server = userdata;
 
     server->retiring = true;
     arm_idle_timer(server);
-    return 0;
 }
 
 static int make_loop(struct server *server)
 {
-    int r = sd_event_new(&server->loop);
+    int r = loop_new(&server->loop);
 
     if (r >= 0)
         r = passed_init();
     if (r >= 0)
-        r = sd_event_add_signal(server->loop, NULL, SIGTERM | SD_EVENT_SIGNAL_PROCMASK, NULL, NULL);
+        r = loop_add_signal(server->loop, SIGTERM, NULL, NULL);
     if (r >= 0)
-        r = sd_event_add_signal(server->loop, NULL, SIGINT | SD_EVENT_SIGNAL_PROCMASK, NULL, NULL);
+        r = loop_add_signal(server->loop, SIGINT, NULL, NULL);
     if (r >= 0)
-        r = sd_event_add_signal(server->loop, NULL, SIGHUP | SD_EVENT_SIGNAL_PROCMASK, on_hang_up,
-                                server);
+        r = loop_add_signal(server->loop, SIGHUP, on_hang_up, server);
     if (r >= 0)
         r = timer_add(server->loop, &server->status_timer, on_status_timer, server);
     if (r >= 0)
@@ -342,14 +338,14 @@ int server_run(const struct server_options *options, struct error *error)
     r = open_door(&server, error);
     if (r < 0)
         return r;
-    r = sd_event_add_io(server.loop, &server.listen_source, server.listen_fd, EPOLLIN,
-                        on_connection, &server);
+    r = loop_add_fd(server.loop, &server.listen_source, server.listen_fd, EPOLLIN, on_connection,
+                    &server);
     if (r >= 0) {
         /* Time for the client that started us to be accepted, whatever the idle time. */
         if (LIST_EMPTY(&server.clients))
             timer_set_in(server.idle_timer, MAX(options->idle_exit_usec, USEC_PER_SEC));
         sd_notify(false, "READY=1");
-        r = sd_event_loop(server.loop);
+        r = loop_run(server.loop);
     }
     if (server.listen_fd >= 0 && server.owns_address)
         listener_withdraw(server.listen_fd, options->address);

@@ -2,6 +2,7 @@
 #include "watch/watcher.h"
 
 #include <fcntl.h>
+#include <sys/pidfd.h>
 #include <sys/wait.h>
 
 #include "job/job.h"
@@ -34,7 +35,7 @@ static _Noreturn void adopt(struct watched_policy *policy, const struct candidat
 
 static void handover_free(struct handover *handover)
 {
-    sd_event_source_disable_unref(handover->source);
+    loop_remove(&handover->source);
     fd_close(&handover->id_fd);
     candidate_free(&handover->candidate);
     free(handover->policy);
@@ -58,7 +59,7 @@ static void note_failure(struct watcher *watcher, const struct tree_member *proc
               process->pid, process->identity.comm, duration_format(delay).text);
 }
 
-static int on_handover_end(sd_event_source *source, const siginfo_t *info, void *userdata)
+static void on_handover_end(struct loop_source *source, int pidfd, uint32_t events, void *userdata)
 {
     struct handover *handover = userdata;
     struct watcher *watcher = handover->watcher;
@@ -66,6 +67,7 @@ static int on_handover_end(sd_event_source *source, const siginfo_t *info, void 
     cleanup_pids struct pids waiting = watcher->waiting;
     char id[JOB_ID_SIZE] = "";
 
+    waitid(P_PIDFD, (id_t)pidfd, &(siginfo_t){0}, WEXITED);
     if (read(handover->id_fd, id, JOB_ID_LENGTH) == JOB_ID_LENGTH) {
         if (resident)
             resident->settled = text_format(resident->job, sizeof(resident->job), "%s", id);
@@ -79,7 +81,6 @@ static int on_handover_end(sd_event_source *source, const siginfo_t *info, void 
     /* For a daemon that it forked before it was held. */
     timer_hasten(watcher->scan_timer, 0);
     handover_consider(watcher, &waiting);
-    return 0;
 }
 
 static int start(struct handover *handover, struct watched_policy *policy)
@@ -98,8 +99,12 @@ static int start(struct handover *handover, struct watched_policy *policy)
         adopt(policy, &handover->candidate, write_fd);
     if (pid < 0)
         return negative_errno();
-    return sd_event_add_child(handover->watcher->loop, &handover->source, pid, WEXITED,
-                              on_handover_end, handover);
+
+    cleanup_close int pidfd = pidfd_open(pid, 0);
+
+    return pidfd < 0 ? negative_errno()
+                     : loop_take_fd(handover->watcher->loop, &handover->source, &pidfd, EPOLLIN,
+                                    on_handover_end, handover);
 }
 
 /* NULL if it has to wait: for a free place, or for a handover that may take it along or hold it. */

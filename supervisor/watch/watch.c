@@ -18,11 +18,7 @@
 static void watcher_free(struct watcher *watcher)
 {
     handovers_free(watcher);
-    sd_event_source_disable_unref(watcher->scan_timer);
-    sd_event_source_disable_unref(watcher->exec_source);
-    sd_event_source_disable_unref(watcher->rest_timer);
-    sd_event_source_disable_unref(watcher->tracer_source);
-    sd_event_unref(watcher->loop);
+    loop_free(&watcher->loop);
     policies_free(&watcher->policies);
     census_free(&watcher->census);
     pids_free(&watcher->waiting);
@@ -52,13 +48,12 @@ static void scan(struct watcher *watcher, bool all)
               now + (watcher->exec_source || r < 0 ? BACKSTOP_SCAN_USEC : SCAN_USEC));
 }
 
-static int on_scan_timer(sd_event_source *source, uint64_t now, void *userdata)
+static void on_scan_timer(void *userdata)
 {
     scan(userdata, false);
-    return 0;
 }
 
-static int on_execs(sd_event_source *source, int fd, uint32_t events, void *userdata)
+static void on_execs(struct loop_source *source, int fd, uint32_t events, void *userdata)
 {
     struct watcher *watcher = userdata;
     cleanup_pids struct pids pids = {0};
@@ -67,24 +62,22 @@ static int on_execs(sd_event_source *source, int fd, uint32_t events, void *user
     if (execs_read(fd, &pids) < 0 || pids.count > 0)
         timer_hasten(watcher->scan_timer, SCAN_USEC);
     handover_consider(watcher, &pids);
-    sd_event_source_set_enabled(source, SD_EVENT_OFF);
+    loop_enable(source, false);
     timer_set_in(watcher->rest_timer, REST_USEC);
-    return 0;
 }
 
-static int on_rest_over(sd_event_source *source, uint64_t now, void *userdata)
+static void on_rest_over(void *userdata)
 {
-    return sd_event_source_set_enabled(((struct watcher *)userdata)->exec_source, SD_EVENT_ON);
+    loop_enable(((struct watcher *)userdata)->exec_source, true);
 }
 
 /* The tracer says nothing to a client without a job, so this is its end. The next job starts
  * another. */
-static int on_tracer_gone(sd_event_source *source, int fd, uint32_t events, void *userdata)
+static void on_tracer_gone(struct loop_source *source, int fd, uint32_t events, void *userdata)
 {
     struct watcher *watcher = userdata;
 
-    watcher->tracer_source = sd_event_source_disable_unref(source);
-    return 0;
+    loop_remove(&watcher->tracer_source);
 }
 
 /* A tracer takes longer to load than an adoption may. One with a client stays, with nothing
@@ -116,7 +109,7 @@ static void announce(struct watcher *watcher)
                count == 1 ? "y" : "ies", means);
 }
 
-static int on_reload(sd_event_source *source, const struct signalfd_siginfo *info, void *userdata)
+static void on_reload(void *userdata)
 {
     struct watcher *watcher = userdata;
     cleanup_policies struct policies fresh = {0};
@@ -127,7 +120,7 @@ static int on_reload(sd_event_source *source, const struct signalfd_siginfo *inf
         log_error("not reloaded, so the old policies stay in force: %s", error.text);
         sd_notify(false,
                   "READY=1\nSTATUS=The last reload failed, so the old policies are in force");
-        return 0;
+        return;
     }
 
     struct policies old = watcher->policies;
@@ -137,7 +130,6 @@ static int on_reload(sd_event_source *source, const struct signalfd_siginfo *inf
     keep_tracer_ready(watcher);
     scan(watcher, true);
     announce(watcher);
-    return 0;
 }
 
 static int listen_for_execs(struct watcher *watcher)
@@ -151,29 +143,46 @@ static int listen_for_execs(struct watcher *watcher)
     return r < 0 ? r : timer_add(watcher->loop, &watcher->rest_timer, on_rest_over, watcher);
 }
 
+static void on_watchdog_timer(void *userdata)
+{
+    struct watcher *watcher = userdata;
+
+    sd_notify(false, "WATCHDOG=1");
+    timer_set_in(watcher->watchdog_timer, watcher->watchdog_usec / 2);
+}
+
+static int start_watchdog(struct watcher *watcher)
+{
+    int r = sd_watchdog_enabled(false, &watcher->watchdog_usec);
+
+    if (r <= 0)
+        return r;
+    r = timer_add(watcher->loop, &watcher->watchdog_timer, on_watchdog_timer, watcher);
+    if (r == 0)
+        on_watchdog_timer(watcher);
+    return r;
+}
+
 static int start_loop(struct watcher *watcher)
 {
     sigset_t blocked;
-    int r = sd_event_new(&watcher->loop);
+    int r = loop_new(&watcher->loop);
 
     /* Losing its reader must not end a watch. */
     sigemptyset(&blocked);
     sigaddset(&blocked, SIGPIPE);
-    sigaddset(&blocked, SIGCHLD);
     sigprocmask(SIG_BLOCK, &blocked, NULL);
     signal(SIGCHLD, SIG_DFL);
     if (r >= 0)
-        r = sd_event_add_signal(watcher->loop, NULL, SIGTERM | SD_EVENT_SIGNAL_PROCMASK, NULL,
-                                NULL);
+        r = loop_add_signal(watcher->loop, SIGTERM, NULL, NULL);
     if (r >= 0)
-        r = sd_event_add_signal(watcher->loop, NULL, SIGINT | SD_EVENT_SIGNAL_PROCMASK, NULL, NULL);
+        r = loop_add_signal(watcher->loop, SIGINT, NULL, NULL);
     if (r >= 0)
-        r = sd_event_add_signal(watcher->loop, NULL, SIGHUP | SD_EVENT_SIGNAL_PROCMASK, on_reload,
-                                watcher);
+        r = loop_add_signal(watcher->loop, SIGHUP, on_reload, watcher);
     if (r >= 0)
         r = timer_add(watcher->loop, &watcher->scan_timer, on_scan_timer, watcher);
     if (r >= 0)
-        r = sd_event_set_watchdog(watcher->loop, true);
+        r = start_watchdog(watcher);
     return r < 0 ? r : listen_for_execs(watcher);
 }
 
@@ -190,7 +199,7 @@ int watch_run(const struct watch_request *request, struct error *error)
         keep_tracer_ready(&watcher);
         scan(&watcher, true);
         announce(&watcher);
-        r = sd_event_loop(watcher.loop);
+        r = loop_run(watcher.loop);
     }
     return r < 0 ? error_system(error, r, "cannot watch") : 0;
 }

@@ -13,7 +13,7 @@
 /* An adoption in progress, by a child that does what `halter attach -d` would. */
 struct handover {
     struct watcher *watcher;
-    sd_event_source *source; /* NULL while the place is free */
+    struct loop_source *source; /* NULL while the place is free */
     int id_fd;
     struct candidate candidate;
     char *policy;
@@ -23,11 +23,13 @@ struct watcher {
     const struct watch_request *request;
     struct policies policies;
     struct census census;
-    sd_event *loop;
-    sd_event_source *scan_timer;
-    sd_event_source *exec_source; /* NULL if there are no exec events */
-    sd_event_source *rest_timer;
-    sd_event_source *tracer_source;
+    struct loop *loop;
+    struct loop_source *scan_timer;
+    struct loop_source *exec_source; /* NULL if there are no exec events */
+    struct loop_source *rest_timer;
+    struct loop_source *tracer_source;
+    struct loop_source *watchdog_timer;
+    uint64_t watchdog_usec;
     uint64_t inspection_due_usec;
     struct pids waiting; /* to be looked at again when a handover ends */
     struct handover handovers[HANDOVERS_MAX];

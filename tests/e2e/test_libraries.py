@@ -23,16 +23,40 @@ def test_a_start_links_only_what_every_command_needs(halter):
 
 
 @pytest.mark.parametrize(
-    ("soname", "options"), [("libproc2.so.0", ""), ("libproc2.so.0", "--sandbox")]
+    "options",
+    ["--rule 'kill if rss > 1G'", "--cpu-time 9s", "--cgroup-driver none --memory 64M", "--sandbox"],
 )
-def test_a_job_whose_walls_lack_a_library_does_not_run(halter, soname, options):
-    spoil(halter, soname)
+def test_a_job_whose_walls_lack_a_library_does_not_run(halter, options):
+    spoil(halter, "libproc2.so.0")
 
-    job = halter.run(f"--memory 64M {options}", "echo", "ran").expect("error", 125)
+    job = halter.run(options, "echo", "ran").expect("error", 125)
 
     assert job.stdout == ""
-    assert f"cannot load {soname}" in job.stderr
+    assert "cannot load libproc2.so.0" in job.stderr
     assert not list(halter.state.glob("live/*"))
+
+
+@pytest.mark.both_lanes
+@pytest.mark.parametrize("soname", ["libproc2.so.0", "libsystemd.so.0"])
+def test_a_job_that_is_sampled_only_for_its_record_runs_and_says_what_it_lacks(halter, soname):
+    spoil(halter, soname)
+
+    job = halter.start_idle()
+
+    assert any("cannot sample" in line for line in job.front.stderr)
+    assert re.search(f"samples failed: cannot load .*{soname}", job.finish().ok().degraded)
+
+
+def test_a_sandboxed_job_cannot_plant_a_library_for_its_supervisor(halter):
+    halter.environment["LD_LIBRARY_PATH"] = str(halter.work)
+    plant = "echo junk | tee libproc2.so.0 >libpcre2-8.so.0; echo planted; read line"
+    job = halter.start_sh("--write .", plant)
+    del halter.environment["LD_LIBRARY_PATH"]
+
+    halter.output("set", job.id, "--rule", "deny if tool Bash command ~ rm")
+    job.send_line()
+
+    assert "cannot load" not in job.finish().ok().degraded
 
 
 def test_a_job_keeps_its_limits_without_the_library_of_records(halter):

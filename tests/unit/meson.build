@@ -7,6 +7,7 @@ foreach name : [
   'decode',
   'engine',
   'glob',
+  'loop',
   'mask',
   'mounts',
   'policy',

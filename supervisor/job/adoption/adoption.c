@@ -299,7 +299,7 @@ int adoption_setup(struct supervisor *supervisor, struct error *error)
     if (!supervisor->adoption)
         return error_memory(error);
 
-    int r = setup_loop(supervisor, error);
+    int r = monitor_load(supervisor, error);
 
     if (r == 0)
         r = take_hold(supervisor, error);

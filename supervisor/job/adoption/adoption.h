@@ -13,8 +13,8 @@ struct elder {
     struct tree_member process;
     bool named; /* it stands for the command */
     int wait_status;
-    sd_event_source *exit_source;
-    sd_event_source *claim_source;
+    struct loop_source *exit_source;
+    struct loop_source *claim_source;
 };
 
 /* A fork that the trace has reported. */
@@ -36,7 +36,7 @@ struct adoption {
 
     uint64_t start_ticks;
 
-    sd_event_source *cgroup_claim;
+    struct loop_source *cgroup_claim;
     struct pids placeholders;
     bool has_noted_stop;
     uint64_t stopped_hash; /* of the processes that the ledger says others had stopped */

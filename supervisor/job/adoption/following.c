@@ -60,14 +60,13 @@ int following_list(struct supervisor *supervisor)
     return r;
 }
 
-static int on_elder_exit(sd_event_source *source, int fd, uint32_t events, void *userdata)
+static void on_elder_exit(struct loop_source *source, int fd, uint32_t events, void *userdata)
 {
     struct supervisor *supervisor = userdata;
 
-    sd_event_source_set_enabled(source, SD_EVENT_OFF);
+    loop_enable(source, false);
     doubt(supervisor, RETRY_USEC);
     ending_reap(supervisor);
-    return 0;
 }
 
 static int watch_elder(struct supervisor *supervisor, struct elder *elder)
@@ -116,8 +115,8 @@ int following_name(struct supervisor *supervisor, const struct tree_member *give
 
 static void elder_close(struct elder *elder)
 {
-    elder->exit_source = sd_event_source_disable_unref(elder->exit_source);
-    elder->claim_source = sd_event_source_disable_unref(elder->claim_source);
+    loop_remove(&elder->exit_source);
+    loop_remove(&elder->claim_source);
 }
 
 /* Of several named processes, the first that ends badly gives the verdict; else the last does. */
@@ -128,7 +127,7 @@ static void judge_named(struct supervisor *supervisor, const struct elder *elder
     int status = elder->wait_status;
 
     if (status == FATE_UNKNOWN)
-        status = fate_find(&elder->process, sd_event_source_get_io_fd(elder->exit_source));
+        status = fate_find(&elder->process, loop_source_fd(elder->exit_source));
     if (!supervisor->result.command_ended &&
         (last || status > 0 || (hit && status == FATE_UNKNOWN)))
         ending_judge(supervisor, status);
@@ -298,5 +297,5 @@ void following_close(struct supervisor *supervisor)
 
     for (size_t i = 0; i < adoption->elder_count; i++)
         elder_close(&adoption->elders[i]);
-    adoption->cgroup_claim = sd_event_source_disable_unref(adoption->cgroup_claim);
+    loop_remove(&adoption->cgroup_claim);
 }

@@ -178,11 +178,11 @@ static int obey(struct supervisor *supervisor, int fd, const json_t *request, st
     return error_set(error, -EINVAL, "the job's supervisor does not know this request");
 }
 
-static void hang_up(struct control *control, sd_event_source *source)
+static void hang_up(struct control *control, struct loop_source *source)
 {
     for (size_t i = 0; i < CONTROL_CLIENTS_MAX; i++)
         if (control->clients[i] == source)
-            control->clients[i] = sd_event_source_disable_unref(source);
+            loop_remove(&control->clients[i]);
 }
 
 json_t *control_answer(struct supervisor *supervisor, int fd, const json_t *request)
@@ -208,7 +208,7 @@ static json_t *refuse_size(void)
     return json_pack("{so}", "error", json_text(error.text));
 }
 
-static int on_request(sd_event_source *source, int fd, uint32_t events, void *userdata)
+static void on_request(struct loop_source *source, int fd, uint32_t events, void *userdata)
 {
     struct supervisor *supervisor = userdata;
     cleanup_free char *text = malloc(REQUEST_MAX_BYTES);
@@ -216,7 +216,7 @@ static int on_request(sd_event_source *source, int fd, uint32_t events, void *us
     cleanup_buffer struct buffer answer = {0};
 
     if (length == -EAGAIN)
-        return 0;
+        return;
     if (length > 0 || length == -EMSGSIZE) {
         cleanup_json json_t *request = json_loadb(text, (size_t)MAX(length, 0), 0, NULL);
         cleanup_json json_t *reply =
@@ -228,27 +228,26 @@ static int on_request(sd_event_source *source, int fd, uint32_t events, void *us
         }
     }
     hang_up(&supervisor->control, source);
-    return 0;
 }
 
 /* A client that connects and says nothing only holds a place until later ones need it. */
-static int on_connection(sd_event_source *source, int listen_fd, uint32_t events, void *userdata)
+static void on_connection(struct loop_source *source, int listen_fd, uint32_t events,
+                          void *userdata)
 {
     struct supervisor *supervisor = userdata;
     struct control *control = &supervisor->control;
     cleanup_close int fd = accept4(listen_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
 
     if (fd < 0)
-        return 0;
+        return;
 
-    sd_event_source **place = &control->clients[control->accepted++ % CONTROL_CLIENTS_MAX];
+    struct loop_source **place = &control->clients[control->accepted++ % CONTROL_CLIENTS_MAX];
 
     for (size_t i = 0; *place && i < CONTROL_CLIENTS_MAX; i++)
         if (!control->clients[i])
             place = &control->clients[i];
-    *place = sd_event_source_disable_unref(*place);
+    loop_remove(place);
     loop_take_fd(supervisor->loop, place, &fd, EPOLLIN, on_request, supervisor);
-    return 0;
 }
 
 void control_open(struct supervisor *supervisor)
@@ -268,7 +267,7 @@ void control_close(struct supervisor *supervisor)
 
     if (control->source)
         live_remove_socket(&supervisor->plan->store, supervisor->plan->id);
-    control->source = sd_event_source_disable_unref(control->source);
+    loop_remove(&control->source);
     for (size_t i = 0; i < CONTROL_CLIENTS_MAX; i++)
-        hang_up(control, control->clients[i]);
+        loop_remove(&control->clients[i]);
 }

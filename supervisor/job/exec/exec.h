@@ -9,7 +9,7 @@
 struct exec {
     struct supervisor *supervisor;
     struct exec *next;
-    sd_event_source *client; /* NULL once it has hung up */
+    struct loop_source *client; /* NULL once it has hung up */
     char by[64];
     enum {
         EXEC_ASKED, /* the notes are still arriving */
@@ -24,11 +24,11 @@ struct exec {
     struct exec_order order;
     struct strings environment;
     struct spawn spawn;
-    sd_event_source *spawn_source;
+    struct loop_source *spawn_source;
     uint64_t ticket; /* its place among those that the tracer was asked to follow */
     uint64_t mark;
 
-    sd_event_source *timer;
+    struct loop_source *timer;
     uint64_t origin_usec;
     uint64_t deadline_usec; /* of the phase */
     uint64_t pause_usec;    /* between looks at what is being ended */

@@ -88,7 +88,7 @@ static bool has_exited(const struct exec *exec)
            info.si_pid != 0;
 }
 
-static int on_timer(sd_event_source *source, uint64_t now, void *userdata)
+static void on_timer(void *userdata)
 {
     struct exec *exec = userdata;
 
@@ -102,7 +102,6 @@ static int on_timer(sd_event_source *source, uint64_t now, void *userdata)
         exec_end(exec, VERDICT_TIMEOUT, "halter exec",
                  "The command was stopped: it reached its --timeout %s.",
                  duration_format(exec->order.terms.timeout_usec).text);
-    return 0;
 }
 
 int exec_watch(struct exec *exec)

@@ -10,8 +10,8 @@
 
 static void let_go_of_command(struct exec *exec)
 {
-    exec->timer = sd_event_source_disable_unref(exec->timer);
-    exec->spawn_source = sd_event_source_disable_unref(exec->spawn_source);
+    loop_remove(&exec->timer);
+    loop_remove(&exec->spawn_source);
     fd_close(&exec->spawn.channel_fd);
     fd_close(&exec->spawn.pidfd);
     for (size_t i = 0; i < ARRAY_SIZE(exec->fds); i++)
@@ -29,7 +29,7 @@ static void exec_free(struct exec *exec)
         link = &(*link)->next;
     *link = exec->next;
     let_go_of_command(exec);
-    sd_event_source_disable_unref(exec->client);
+    loop_remove(&exec->client);
     free(exec);
 }
 
@@ -40,7 +40,7 @@ void exec_say(struct exec *exec, json_t *message, int passed_fd)
     json_append(&text, message);
     json_decref(message);
     if (exec->client)
-        message_send(sd_event_source_get_io_fd(exec->client), text.data, text.length, passed_fd);
+        message_send(loop_source_fd(exec->client), text.data, text.length, passed_fd);
 }
 
 /* The job's result with the command's outcome and usage. The client adds the command line. */
@@ -155,7 +155,7 @@ static void take_note(struct exec *exec, const struct exec_note *note, int *fd)
     }
 }
 
-static int on_note(sd_event_source *source, int fd, uint32_t events, void *userdata)
+static void on_note(struct loop_source *source, int fd, uint32_t events, void *userdata)
 {
     struct exec *exec = userdata;
     cleanup_close int passed_fd = -1;
@@ -163,17 +163,16 @@ static int on_note(sd_event_source *source, int fd, uint32_t events, void *userd
     ssize_t length = message_receive(fd, &note, sizeof(note), &passed_fd);
 
     if (length == -EAGAIN)
-        return 0;
+        return;
     if (length == sizeof(note)) {
         take_note(exec, &note, &passed_fd);
     } else if (exec_is_live(exec)) {
-        exec->client = sd_event_source_disable_unref(exec->client);
+        loop_remove(&exec->client);
         exec_end(exec, VERDICT_KILLED, "halter exec",
                  "The command was stopped: the `halter exec` that started it died.");
     } else {
         exec_free(exec);
     }
-    return 0;
 }
 
 int execs_accept(struct supervisor *supervisor, int client_fd, const char *by, struct error *error)

@@ -116,7 +116,7 @@ void exec_conclude_start(struct exec *exec)
 
     if (exec->spawn.channel_fd < 0)
         return;
-    exec->spawn_source = sd_event_source_disable_unref(exec->spawn_source);
+    loop_remove(&exec->spawn_source);
 
     int status = spawn_outcome(&exec->spawn, exec->supervisor->plan, &error);
 
@@ -124,7 +124,7 @@ void exec_conclude_start(struct exec *exec)
         exec->result.error_status = status;
 }
 
-static int on_spawn_outcome(sd_event_source *source, int fd, uint32_t events, void *userdata)
+static void on_spawn_outcome(struct loop_source *source, int fd, uint32_t events, void *userdata)
 {
     struct exec *exec = userdata;
     int listener_fd = spawn_take_listener(&exec->spawn);
@@ -134,7 +134,6 @@ static int on_spawn_outcome(sd_event_source *source, int fd, uint32_t events, vo
     else if (deny_listen(exec->supervisor, listener_fd) < 0)
         exec_end(exec, VERDICT_ERROR, "deny",
                  "The command was killed: halter could not listen at its seccomp filter.");
-    return 0;
 }
 
 /* Masked word by word, before the cut could part a secret from what marks it as one. */
@@ -222,8 +221,8 @@ int exec_start(struct exec *exec, int order_fd, struct error *error)
         return r;
     r = exec_watch(exec);
     if (r >= 0)
-        r = sd_event_add_io(supervisor->loop, &exec->spawn_source, exec->spawn.channel_fd, EPOLLIN,
-                            on_spawn_outcome, exec);
+        r = loop_add_fd(supervisor->loop, &exec->spawn_source, exec->spawn.channel_fd, EPOLLIN,
+                        on_spawn_outcome, exec);
     r = r < 0 ? error_system(error, r, "cannot watch the command") : await_tracer(exec, error);
     if (r < 0)
         return r;

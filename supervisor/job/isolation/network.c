@@ -181,10 +181,9 @@ static int open_loopback_doors(struct supervisor *supervisor, bool whole, struct
     return r;
 }
 
-static int on_work(sd_event_source *source, int fd, uint32_t events, void *userdata)
+static void on_work(struct loop_source *source, int fd, uint32_t events, void *userdata)
 {
     proxy_work(userdata);
-    return 0;
 }
 
 /* However many connections the job makes, the supervisor keeps descriptors for its own work. */
@@ -219,8 +218,8 @@ static int start_proxy(struct supervisor *supervisor, struct error *error)
     if (r == 0)
         r = open_door(supervisor, &loopback, false, choose_port(&network->reach), DOOR_PROXY);
     if (r == 0)
-        r = sd_event_add_io(supervisor->loop, &network->source, proxy_fd(network->proxy), EPOLLIN,
-                            on_work, network->proxy);
+        r = loop_add_fd(supervisor->loop, &network->source, proxy_fd(network->proxy), EPOLLIN,
+                        on_work, network->proxy);
     return r < 0 ? error_system(error, r, "--allow-net: cannot start the proxy") : 0;
 }
 
@@ -251,7 +250,7 @@ void network_close(struct supervisor *supervisor)
 
     if (!network)
         return;
-    network->source = sd_event_source_disable_unref(network->source);
+    loop_remove(&network->source);
     /* What a job sent just before it ended still arrives, unless halter ended it. */
     if (!proxy_close(network->proxy,
                      supervisor->ending.decided ? 0 : clock_now_usec() + DELIVERY_USEC))

@@ -21,7 +21,7 @@ struct hop {
 struct network {
     struct reach reach;
     struct proxy *proxy; /* NULL without --allow-net */
-    sd_event_source *source;
+    struct loop_source *source;
     /* Where the proxy listens: first as a proxy, and then for the host's loopback ports. */
     struct gate_destination doors[NETWORK_DOORS_MAX];
     size_t door_count;

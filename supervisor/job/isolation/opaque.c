@@ -60,13 +60,12 @@ static void read_news(struct supervisor *supervisor)
         take_news(supervisor, &news);
     /* The reset is for bytes of ours that were left unread, and comes ahead of the last news. */
     else if (length != -ECONNRESET && (length != -EAGAIN || supervisor->result.command_ended))
-        runtime->news_source = sd_event_source_disable_unref(runtime->news_source);
+        loop_remove(&runtime->news_source);
 }
 
-static int on_news(sd_event_source *source, int fd, uint32_t events, void *userdata)
+static void on_news(struct loop_source *source, int fd, uint32_t events, void *userdata)
 {
     read_news(userdata);
-    return 0;
 }
 
 int opaque_open(struct supervisor *supervisor)
@@ -79,9 +78,9 @@ int opaque_open(struct supervisor *supervisor)
         return r;
     runtime->channel_fd = fds[0];
     runtime->far_fd = fds[1];
-    return MIN(sd_event_add_io(supervisor->loop, &runtime->news_source, fds[0], EPOLLIN, on_news,
-                               supervisor),
-               0);
+    return MIN(
+        loop_add_fd(supervisor->loop, &runtime->news_source, fds[0], EPOLLIN, on_news, supervisor),
+        0);
 }
 
 void opaque_widen_signal(struct supervisor *supervisor, bool to_all)

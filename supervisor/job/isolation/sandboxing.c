@@ -1,6 +1,7 @@
 /* A job's sandbox: laid out with the plan, opened by the supervisor, and looked over at the end. */
 #include "job/environment.h"
 #include "job/supervisor.h"
+#include "util/library.h"
 #include "util/log.h"
 #include "util/program.h"
 #include "util/text.h"
@@ -119,7 +120,10 @@ int sandboxing_open(struct supervisor *supervisor, struct error *error)
         return r;
     /* Not sooner: init is forked, and must not inherit a lock that this thread holds. */
     journal_prepare(supervisor);
-    r = sandbox_await(&supervisor->sandbox, error);
+    /* Once it runs, the job might put a library of its own where this has the loader look. */
+    r = getenv("LD_LIBRARY_PATH") ? library_load("", error) : monitor_load(supervisor, error);
+    if (r == 0)
+        r = sandbox_await(&supervisor->sandbox, error);
     if (r == 0 && plan->layout.root)
         r = imaging_resolve_rules(supervisor, error);
     if (r < 0)

@@ -24,7 +24,7 @@ static void flush(struct supervisor *supervisor)
         outbox->length -= (size_t)sent;
         memmove(outbox->data, outbox->data + sent, outbox->length);
     }
-    sd_event_source_set_io_events(machine->source, EPOLLIN | (outbox->length ? EPOLLOUT : 0U));
+    loop_set_events(machine->source, EPOLLIN | (outbox->length ? EPOLLOUT : 0U));
 }
 
 void machine_send(struct supervisor *supervisor, const struct frame *frame)
@@ -203,18 +203,17 @@ static bool receive(struct supervisor *supervisor)
     if (length > 0 && take_frames(supervisor) == 0)
         return true;
     machine->deaf = true;
-    machine->source = sd_event_source_disable_unref(machine->source);
+    loop_remove(&machine->source);
     if (length > 0 || !room)
         ending_begin(supervisor, VERDICT_ERROR, &(struct deed){.rule = "vm"},
                      "The job was killed: its guest sent what halter cannot read.");
     return false;
 }
 
-static int on_channel(sd_event_source *source, int fd, uint32_t events, void *userdata)
+static void on_channel(struct loop_source *source, int fd, uint32_t events, void *userdata)
 {
     flush(userdata);
     receive(userdata);
-    return 0;
 }
 
 /* Tool calls are made on the host: through `halter mcp`, or `halter gate --job`. */
@@ -277,8 +276,8 @@ int machine_start(struct supervisor *supervisor, struct error *error)
     if (r == 0 && briefing.length > FRAME_MAX_BYTES)
         r = -E2BIG;
     if (r == 0)
-        r = sd_event_add_io(supervisor->loop, &machine->source, supervisor->runtime.channel_fd,
-                            EPOLLIN, on_channel, supervisor);
+        r = loop_add_fd(supervisor->loop, &machine->source, supervisor->runtime.channel_fd, EPOLLIN,
+                        on_channel, supervisor);
     if (r >= 0)
         r = timer_add(supervisor->loop, &machine->timer, machine_on_deadline, supervisor);
     if (r < 0)

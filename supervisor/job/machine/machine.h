@@ -12,8 +12,8 @@ struct machine {
     /* What this supervisor itself enforces, on QEMU. The job's own are the plan's. */
     struct options options;
     uint64_t memory_bytes; /* the --memory that it was built for */
-    sd_event_source *source;
-    sd_event_source *timer;
+    struct loop_source *source;
+    struct loop_source *timer;
     struct buffer inbox, outbox;
     bool running;                     /* the guest has been told to go */
     bool executed;                    /* its command has been */
@@ -37,6 +37,6 @@ void machine_send(struct supervisor *supervisor, const struct frame *frame);
 /* machine_bounds.c: once the guest is ready, and after each change of the job's limits. */
 void machine_bound(struct supervisor *supervisor);
 void machine_expect_end(struct supervisor *supervisor, uint64_t grace_usec);
-int machine_on_deadline(sd_event_source *source, uint64_t now, void *userdata);
+void machine_on_deadline(void *userdata);
 /* machine_requests.c */
 int machine_take_reply(struct supervisor *supervisor, const struct frame *frame);

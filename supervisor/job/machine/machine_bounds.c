@@ -59,14 +59,14 @@ void machine_expect_end(struct supervisor *supervisor, uint64_t grace_usec)
     machine_bound(supervisor);
 }
 
-int machine_on_deadline(sd_event_source *source, uint64_t now, void *userdata)
+void machine_on_deadline(void *userdata)
 {
     struct supervisor *supervisor = userdata;
     const struct machine *machine = supervisor->machine;
 
     ending_reap(supervisor);
     if (supervisor->result.command_ended)
-        return 0;
+        return;
     if (!machine->running)
         ending_begin(supervisor, VERDICT_ERROR, &(struct deed){.rule = "vm"},
                      "The job's machine did not start within two minutes.");
@@ -78,7 +78,6 @@ int machine_on_deadline(sd_event_source *source, uint64_t now, void *userdata)
                      "The job was stopped from outside its machine: it reached --timeout %s.",
                      duration_format(supervisor->plan->options->limits[LIMIT_TIMEOUT]).text);
     ending_kill(supervisor);
-    return 0;
 }
 
 void machine_take_own_sample(struct supervisor *supervisor, const struct sample *sample)

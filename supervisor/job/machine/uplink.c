@@ -11,7 +11,7 @@
 
 struct uplink {
     int fd;
-    sd_event_source *source;
+    struct loop_source *source;
     struct buffer backlog;
     struct buffer contents;
     uint64_t dropped;
@@ -50,7 +50,7 @@ void uplink_flush(struct uplink *uplink)
         backlog->length -= (size_t)sent;
         memmove(backlog->data, backlog->data + sent, backlog->length);
     }
-    sd_event_source_set_io_events(uplink->source, EPOLLIN | (backlog->length ? EPOLLOUT : 0U));
+    loop_set_events(uplink->source, EPOLLIN | (backlog->length ? EPOLLOUT : 0U));
 }
 
 void uplink_event(struct uplink *uplink, const struct event *event)
@@ -122,7 +122,7 @@ void uplink_close(struct supervisor *supervisor)
 }
 
 /* Init writes a frame whole, so the read does not wait for long. */
-static int on_uplink(sd_event_source *source, int fd, uint32_t events, void *userdata)
+static void on_uplink(struct loop_source *source, int fd, uint32_t events, void *userdata)
 {
     struct supervisor *supervisor = userdata;
     struct uplink *uplink = supervisor->uplink;
@@ -137,7 +137,6 @@ static int on_uplink(sd_event_source *source, int fd, uint32_t events, void *use
         add(uplink, FRAME_REPLY);
     }
     uplink_flush(uplink);
-    return 0;
 }
 
 int uplink_open(struct supervisor *supervisor, struct error *error)
@@ -151,8 +150,8 @@ int uplink_open(struct supervisor *supervisor, struct error *error)
         return error_memory(error);
     supervisor->uplink->fd = briefing->uplink_fd;
 
-    int r = sd_event_add_io(supervisor->loop, &supervisor->uplink->source, briefing->uplink_fd,
-                            EPOLLIN, on_uplink, supervisor);
+    int r = loop_add_fd(supervisor->loop, &supervisor->uplink->source, briefing->uplink_fd, EPOLLIN,
+                        on_uplink, supervisor);
     return r < 0 ? error_system(error, r, "the guest cannot listen to its host") : 0;
 }
 

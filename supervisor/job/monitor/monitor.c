@@ -138,8 +138,12 @@ static void sooner(uint64_t *delay, uint64_t other)
 
 static void note_failure(struct supervisor *supervisor, int code)
 {
-    if (journal_degrade(supervisor, "sampling: some samples failed: %s", strerror(-code)))
-        log_error("cannot sample the job, so rules may act late: %s", strerror(-code));
+    struct error cause;
+
+    if (code != -ELIBACC || reader_load(&cause) == 0)
+        error_format(&cause, 0, "%s", strerror(-code));
+    if (journal_degrade(supervisor, "sampling: some samples failed: %s", cause.text))
+        log_error("cannot sample the job, so rules may act late: %s", cause.text);
 }
 
 /* An idle job needs no watching, if we are told when one of its processes runs or forks. */
@@ -225,21 +229,20 @@ static bool catch_up(struct supervisor *supervisor)
     return supervisor->ending.phase != ENDING_KILL && !supervisor->ending.over;
 }
 
-static int on_timer(sd_event_source *source, uint64_t now, void *userdata)
+static void on_timer(void *userdata)
 {
     if (catch_up(userdata))
         monitor_sample(userdata);
-    return 0;
 }
 
 /* Memory takes CPU time to fill. A job that has used too little is not read. */
-static int on_glance(sd_event_source *source, uint64_t now, void *userdata)
+static void on_glance(void *userdata)
 {
     struct supervisor *supervisor = userdata;
     struct sampler_watch watch = current_watch(supervisor);
 
     if (!catch_up(supervisor))
-        return 0;
+        return;
 
     bool counted = !supervisor->plan->tier && !supervisor->monitor.alarmed &&
                    supervisor->monitor.strays.count == 0 &&
@@ -250,10 +253,9 @@ static int on_glance(sd_event_source *source, uint64_t now, void *userdata)
                                : 0;
 
     if (respite > 0)
-        timer_set_in(source, respite);
+        timer_set_in(supervisor->monitor.glance_timer, respite);
     else
         monitor_sample(supervisor);
-    return 0;
 }
 
 static void watch_rule(struct monitor *monitor, const struct rule *rule)
@@ -297,15 +299,32 @@ int monitor_watch_rules(struct supervisor *supervisor)
     return 0;
 }
 
+static bool only_records(const struct supervisor *supervisor)
+{
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+        if (supervisor->hold.limits[limit])
+            return false;
+    return !supervisor->plan->target && supervisor->options->rules.count == 0 &&
+           supervisor->limits[LIMIT_CPU_TIME] == UNLIMITED &&
+           limits_held_memory(supervisor) == UNLIMITED;
+}
+
+int monitor_load(const struct supervisor *supervisor, struct error *error)
+{
+    return only_records(supervisor) ? 0 : reader_load(error);
+}
+
 int monitor_open(struct supervisor *supervisor, struct error *error)
 {
     struct monitor *monitor = &supervisor->monitor;
+    int r = monitor_load(supervisor, error);
 
+    if (r < 0)
+        return r;
     monitor->sampler = sampler_new();
     rate_start(&monitor->pressure, 0);
-
-    int r = monitor->sampler ? timer_add(supervisor->loop, &monitor->timer, on_timer, supervisor)
-                             : -ENOMEM;
+    r = monitor->sampler ? timer_add(supervisor->loop, &monitor->timer, on_timer, supervisor)
+                         : -ENOMEM;
     if (r >= 0)
         r = timer_add(supervisor->loop, &monitor->glance_timer, on_glance, supervisor);
     if (r < 0)

@@ -6,7 +6,7 @@
 #include "util/log.h"
 
 struct answer {
-    sd_event *loop;
+    struct loop *loop;
     struct error *error;
     bool allowed;
     uint64_t calls;
@@ -20,14 +20,14 @@ static void take_answer(void *userdata, const char *refusal, uint64_t calls)
     answer->calls = calls;
     if (refusal)
         error_format(answer->error, 0, "%s", refusal);
-    sd_event_exit(answer->loop, 0);
+    loop_exit(answer->loop);
 }
 
 /* Takes over the request. */
 static int ask(int *fd, struct buffer *request, uint64_t *calls, struct error *error)
 {
-    CLEANUP(sd_event_unrefp) sd_event *loop = NULL;
-    int r = sd_event_new(&loop);
+    CLEANUP(loop_free) struct loop *loop = NULL;
+    int r = loop_new(&loop);
     struct answer answer = {loop, error};
     CLEANUP(inquiry_clear) struct inquiry inquiry = {*request, take_answer, &answer};
 
@@ -35,7 +35,7 @@ static int ask(int *fd, struct buffer *request, uint64_t *calls, struct error *e
     if (r >= 0)
         r = inquiry_start(&inquiry, loop, fd);
     if (r >= 0)
-        r = sd_event_loop(loop);
+        r = loop_run(loop);
     if (r < 0)
         return error_system(error, r, "cannot ask the job's supervisor, so the call is refused");
     *calls = answer.calls;

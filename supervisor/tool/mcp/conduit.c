@@ -117,33 +117,21 @@ bool conduit_drain(struct conduit *conduit, uint64_t patience_usec)
     return true;
 }
 
-static int on_input_always(sd_event_source *source, void *userdata)
+static void on_input(struct loop_source *source, int fd, uint32_t events, void *userdata)
 {
     struct conduit *conduit = userdata;
 
     /* Asked again, since another process may share the descriptor and have been first. */
     conduit_read(conduit);
     conduit->wake(conduit->userdata);
-    return 0;
 }
 
-static int on_input(sd_event_source *source, int fd, uint32_t events, void *userdata)
-{
-    return on_input_always(source, userdata);
-}
-
-static int on_room_always(sd_event_source *source, void *userdata)
+static void on_room(struct loop_source *source, int fd, uint32_t events, void *userdata)
 {
     struct conduit *conduit = userdata;
 
     flush(conduit);
     conduit->wake(conduit->userdata);
-    return 0;
-}
-
-static int on_room(sd_event_source *source, int fd, uint32_t events, void *userdata)
-{
-    return on_room_always(source, userdata);
 }
 
 /* O_NONBLOCK would reach all who share the descriptor, as the server's standard error may. */
@@ -169,42 +157,33 @@ static int stop_blocking(struct conduit *conduit)
     return 0;
 }
 
-int conduit_open(struct conduit *conduit, sd_event *loop)
+int conduit_open(struct conduit *conduit, struct loop *loop)
 {
     int r = stop_blocking(conduit);
 
     if (r >= 0)
-        r = sd_event_add_io(loop, &conduit->in_source, conduit->in_fd, EPOLLIN, on_input, conduit);
-    /* epoll takes no ordinary file, which is always ready. */
-    if (r == -EPERM)
-        r = sd_event_add_defer(loop, &conduit->in_source, on_input_always, conduit);
+        r = loop_add_fd(loop, &conduit->in_source, conduit->in_fd, EPOLLIN, on_input, conduit);
     if (r >= 0)
-        r = sd_event_add_io(loop, &conduit->out_source, conduit->out_fd, EPOLLOUT, on_room,
-                            conduit);
-    if (r == -EPERM)
-        r = sd_event_add_defer(loop, &conduit->out_source, on_room_always, conduit);
+        r = loop_add_fd(loop, &conduit->out_source, conduit->out_fd, EPOLLOUT, on_room, conduit);
     conduit_watch(conduit, true);
     return MIN(r, 0);
 }
 
 void conduit_watch(struct conduit *conduit, bool reading)
 {
-    if (conduit->in_source)
-        sd_event_source_set_enabled(conduit->in_source, reading ? SD_EVENT_ON : SD_EVENT_OFF);
-    if (conduit->out_source)
-        sd_event_source_set_enabled(conduit->out_source,
-                                    conduit_backlog(conduit) > 0 ? SD_EVENT_ON : SD_EVENT_OFF);
+    loop_enable(conduit->in_source, reading);
+    loop_enable(conduit->out_source, conduit_backlog(conduit) > 0);
 }
 
 void conduit_close_input(struct conduit *conduit)
 {
-    conduit->in_source = sd_event_source_disable_unref(conduit->in_source);
+    loop_remove(&conduit->in_source);
     fd_close(&conduit->in_fd);
 }
 
 void conduit_close_output(struct conduit *conduit)
 {
-    conduit->out_source = sd_event_source_disable_unref(conduit->out_source);
+    loop_remove(&conduit->out_source);
     fd_close(&conduit->out_fd);
     buffer_free(&conduit->backlog);
     conduit->sent = 0;

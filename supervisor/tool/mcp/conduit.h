@@ -9,7 +9,7 @@ struct conduit {
     void (*wake)(void *userdata);
     void *userdata;
 
-    sd_event_source *in_source, *out_source;
+    struct loop_source *in_source, *out_source;
     struct buffer input;
     size_t taken, searched; /* of the input */
     bool skipping;          /* a line that is too long */
@@ -29,7 +29,7 @@ struct line {
 };
 
 /* The first four members are set. The descriptors may be shared with others, and of any kind. */
-int conduit_open(struct conduit *conduit, sd_event *loop);
+int conduit_open(struct conduit *conduit, struct loop *loop);
 /* Has `wake` called when the backlog has shrunk and, if it is to be read, when input has come. */
 void conduit_watch(struct conduit *conduit, bool reading);
 /* Reads what is there, if anything is. Returns whether there was. */

@@ -41,7 +41,7 @@ struct mcp {
     struct passage passage;
     struct flight *flights; /* oldest first */
     size_t flight_count, flight_capacity;
-    sd_event_source *mute_timer;
+    struct loop_source *mute_timer;
     char *epitaph; /* why the server answers no more; NULL while it may */
 };
 

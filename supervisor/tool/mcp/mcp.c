@@ -68,13 +68,12 @@ static void bury(struct mcp *proxy, const char *reason)
     }
 }
 
-static int on_mute(sd_event_source *source, uint64_t now, void *userdata)
+static void on_mute(void *userdata)
 {
     struct mcp *proxy = userdata;
 
     bury(proxy, proxy->judge->explain_silence(proxy->judge->userdata));
     mcp_pump(proxy);
-    return 0;
 }
 
 static int make_pipes(struct mcp *proxy, int server_fds[2])
@@ -94,7 +93,7 @@ static int make_pipes(struct mcp *proxy, int server_fds[2])
     return proxy->client.in_fd < 0 || proxy->client.out_fd < 0 ? negative_errno() : 0;
 }
 
-int mcp_open(struct mcp **result, sd_event *loop, const struct judge *judge,
+int mcp_open(struct mcp **result, struct loop *loop, const struct judge *judge,
              const struct strings *folders, int server_fds[2])
 {
     struct mcp *proxy = calloc(1, sizeof(*proxy));
@@ -141,7 +140,7 @@ bool mcp_close(struct mcp *proxy, uint64_t patience_usec)
 {
     bool drained = conduit_drain(&proxy->client, patience_usec);
 
-    sd_event_source_disable_unref(proxy->mute_timer);
+    loop_remove(&proxy->mute_timer);
     conduit_free(&proxy->client);
     conduit_free(&proxy->server);
     passage_clear(&proxy->passage);

@@ -9,7 +9,7 @@ struct mcp;
  * `server_fds` get the server's standard input and output, which are the caller's to close.
  * `folders` are those that the server might start a relative path from.
  */
-int mcp_open(struct mcp **proxy, sd_event *loop, const struct judge *judge,
+int mcp_open(struct mcp **proxy, struct loop *loop, const struct judge *judge,
              const struct strings *folders, int server_fds[2]);
 /*
  * The server is gone. Passes on what it has left, and answers each request that it has not with

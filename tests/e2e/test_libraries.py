@@ -24,7 +24,7 @@ def test_a_start_links_only_what_every_command_needs(halter):
 
 @pytest.mark.parametrize(
     "options",
-    ["--rule 'kill if rss > 1G'", "--cpu-time 9s", "--cgroup-driver none --memory 64M", "--sandbox"],
+    ["--rule 'kill if rss > 1G'", "--cpu-time 9s", "--cgroup-driver none --memory 64M"],
 )
 def test_a_job_whose_walls_lack_a_library_does_not_run(halter, options):
     spoil(halter, "libproc2.so.0")
@@ -44,6 +44,10 @@ def test_a_job_that_is_sampled_only_for_its_record_runs_and_says_what_it_lacks(h
     job = halter.start_idle()
 
     assert any("cannot sample" in line for line in job.front.stderr)
+    for change in (["--cpu-time", "1s"], ["--rule", "kill if rss > 1G"]):
+        refused = halter.call("set", job.id, *change)
+        assert (refused.returncode, soname in refused.stderr) == (125, True)
+    halter.output("set", job.id, "--timeout", "1h")
     assert re.search(f"samples failed: cannot load .*{soname}", job.finish().ok().degraded)
 
 
@@ -57,6 +61,14 @@ def test_a_sandboxed_job_cannot_plant_a_library_for_its_supervisor(halter):
     job.send_line()
 
     assert "cannot load" not in job.finish().ok().degraded
+
+
+def test_a_sandboxed_job_does_not_run_while_it_could_supply_a_missing_library(halter):
+    spoil(halter, "libbpf.so.1")
+
+    job = halter.run("--sandbox", "echo", "ran").expect("error", 125)
+
+    assert (job.stdout, "cannot load libbpf.so.1" in job.stderr) == ("", True)
 
 
 def test_a_job_keeps_its_limits_without_the_library_of_records(halter):

@@ -2,6 +2,14 @@
 #include "job/supervisor.h"
 #include "util/text.h"
 
+static bool may_need_samples(const struct options *now, const struct options *trial)
+{
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+        if (limit != LIMIT_TIMEOUT && trial->limits[limit] != now->limits[limit])
+            return true;
+    return trial->rules.count > 0;
+}
+
 static int rehearse(struct supervisor *supervisor, const struct settings *settings,
                     struct error *error)
 {
@@ -22,6 +30,8 @@ static int rehearse(struct supervisor *supervisor, const struct settings *settin
         r = options_check(&trial, error);
     if (r == 0)
         r = opaque_check_change(supervisor->plan, trial.limits, error);
+    if (r == 0 && may_need_samples(supervisor->options, &trial))
+        r = reader_load(error);
     if (r == 0)
         r = rules_resolve(&trial.rules, &supervisor->plan->context, error);
     return r < 0 ? r : rules_prepare(supervisor, &trial.rules, error);

@@ -304,7 +304,8 @@ static bool only_records(const struct supervisor *supervisor)
     for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
         if (supervisor->hold.limits[limit])
             return false;
-    return !supervisor->plan->target && supervisor->options->rules.count == 0 &&
+    return !supervisor->plan->target && !supervisor->plan->tier &&
+           supervisor->options->rules.count == 0 &&
            supervisor->limits[LIMIT_CPU_TIME] == UNLIMITED &&
            limits_held_memory(supervisor) == UNLIMITED;
 }

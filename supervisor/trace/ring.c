@@ -11,6 +11,8 @@
 #define FIRST_BYTES (64UL << 10)
 /* With the data mapped twice, a record that wraps round can be read in one piece. */
 #define WHOLE_BYTES (2UL * TRACE_RING_BYTES)
+/* Room is given back in steps: each costs the job a cache miss at its next event. */
+#define STEP_BYTES (32UL << 10)
 
 static size_t page_bytes(void)
 {
@@ -61,9 +63,21 @@ static bool take_record(struct ring_reader *ring, ring_record_handler *handle, v
         word & BPF_RINGBUF_DISCARD_BIT || handle(userdata, start + BPF_RINGBUF_HDR_SZ, size);
 
     ring->position += (BPF_RINGBUF_HDR_SZ + size + RECORD_ALIGNMENT - 1) & ~(RECORD_ALIGNMENT - 1);
-    /* The kernel wakes a reader whose position is that of a new record, so this stays short of it.
-     */
-    __atomic_store_n(ring->consumed, ring->position - RECORD_ALIGNMENT, __ATOMIC_RELEASE);
+    return more;
+}
+
+/* Returns whether to go on. */
+static bool take_step(struct ring_reader *ring, unsigned long end, ring_record_handler *handle,
+                      void *userdata)
+{
+    unsigned long start = ring->position;
+    bool more = true;
+
+    while (more && ring->position != end && ring->position - start < STEP_BYTES)
+        more = take_record(ring, handle, userdata);
+    /* The kernel wakes a reader whose position is that of a new record, so stay short of it. */
+    if (ring->position != start)
+        __atomic_store_n(ring->consumed, ring->position - RECORD_ALIGNMENT, __ATOMIC_RELEASE);
     return more;
 }
 
@@ -76,7 +90,7 @@ int ring_reader_consume(struct ring_reader *ring, ring_record_handler *handle, v
         if (r < 0)
             return r;
         while (ring->position != end)
-            if (!take_record(ring, handle, userdata))
+            if (!take_step(ring, end, handle, userdata))
                 return 0;
     }
     return 0;

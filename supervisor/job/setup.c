@@ -1,4 +1,5 @@
 /* From a plan to a running command. The command executes only once limits and tracing hold. */
+#include <fcntl.h>
 #include <sched.h>
 #include <sys/resource.h>
 
@@ -196,10 +197,13 @@ static void outrank_real_time_job(void)
 
 void setup_stand_apart(struct supervisor *supervisor)
 {
-    if (!group_begin(supervisor))
-        setsid();
+    bool own_session = !group_begin(supervisor) && setsid() >= 0;
+
     if (getpriority(PRIO_PROCESS, 0) > SUPERVISOR_NICE)
         setpriority(PRIO_PROCESS, 0, SUPERVISOR_NICE);
+    /* The kernel may share the CPU out by session first, and then ours must rank ahead too. */
+    if (own_session)
+        file_printf(AT_FDCWD, "/proc/self/autogroup", "%d", SUPERVISOR_NICE);
     outrank_real_time_job();
     plan_release_descriptors(supervisor->plan);
 }

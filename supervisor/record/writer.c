@@ -123,12 +123,17 @@ static bool can_wait(const struct load *load)
     return !load->pressing && load->summary.length == 0 && load->batch.length < STREAM_MAX_BYTES;
 }
 
+static bool is_behind(const struct record_writer *writer)
+{
+    return !writer->failure && writer->waiting.batch.length >= STREAM_MAX_BYTES;
+}
+
 static void rest(struct record_writer *writer)
 {
     uint64_t start = clock_now_usec();
 
     writer->resting = true;
-    for (int r = 0; r == 0 && !writer->closing;) {
+    for (int r = 0; r == 0 && !writer->closing && !is_behind(writer);) {
         writer->gathering &= can_wait(&writer->waiting);
 
         uint64_t length = writer->gathering ? STREAM_REST_USEC : REST_USEC;

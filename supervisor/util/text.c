@@ -151,11 +151,20 @@ static bool stands_for_byte(uint32_t character)
     return character >= RAW_BYTE_BASE + 0x80 && character <= RAW_BYTE_BASE + 0xFF;
 }
 
+static size_t ascii_span(const char *bytes, size_t length)
+{
+    size_t span = 0;
+
+    while (span < length && (unsigned char)bytes[span] < 0x80)
+        span++;
+    return span;
+}
+
 void text_encode(struct buffer *out, const char *bytes, size_t length)
 {
     size_t copied = 0;
 
-    for (size_t i = 0; i < length;) {
+    for (size_t i = ascii_span(bytes, length); i < length;) {
         uint32_t character;
         size_t size = utf8_read(bytes + i, length - i, &character);
 

@@ -80,6 +80,22 @@ def test_priorities_are_unchanged(halter):
     assert_same_under_halter(halter, "nice -n 3", "sh -c 'nice; cat /proc/self/oom_score_adj'")
 
 
+@pytest.mark.both_lanes
+def test_the_supervisors_session_ranks_ahead_and_no_other(halter):
+    if os.geteuid() != 0 or not os.path.exists("/proc/self/autogroup"):
+        pytest.skip("this needs root, and a kernel that shares the CPU out by session")
+    ranks = "cat /proc/$PPID/autogroup /proc/self/autogroup"
+    script = f"""
+        halter run -- sh -c '{ranks}'
+        halter run -d --name box sleep 9999 >/dev/null
+        halter exec box sh -c '{ranks}'
+        cat /proc/self/autogroup"""
+
+    done = halter.shell(f"setsid --wait sh -c {shlex.quote(script)}")
+
+    assert [line.split()[-1] for line in done.stdout.splitlines()] == ["-10", "0", "-10", "0", "0"]
+
+
 @pytest.mark.parametrize(
     "setup",
     ["", "umask 027; env --ignore-signal=HUP,INT,PIPE,CHLD --block-signal=USR1,TERM"],

@@ -47,7 +47,7 @@ def compare_builds(bench: Bench) -> None:
                 raise RuntimeError(f"the record lacks some of the {objects} objects")
             return job.seconds
 
-    rounds = int(os.environ.get("BUILD_ROUNDS", "3"))
+    rounds = int(os.environ.get("BUILD_ROUNDS", "5"))
     found = in_turns({"bare": bare, "traced and sandboxed": by_halter}, rounds, "s")
     report_ratio(found, "traced and sandboxed", "bare", 1.03, 1.01)
     report("opens in the build", opens[-1] / 1000, "k")

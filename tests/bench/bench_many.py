@@ -15,7 +15,7 @@ from bench.measure import HALTER, report
 from bench.tracing import own_tracer
 
 FEW, MANY = 20, 200
-ROUNDS = 2
+ROUNDS = 5
 # What counts as flat, given the noise.
 GROWTH_TARGET = 1.25
 SETTLE_SECONDS = 2

@@ -64,7 +64,7 @@ def compare_opens(bench: Bench) -> None:
         "opensnoop": lambda: by_peer(opensnoop),
         "bpftrace": lambda: by_peer(bpftrace),
     }
-    found = in_turns(contenders, 3, "s") | in_turns({"strace": by_strace}, 1, "s")
+    found = in_turns(contenders, 9, "s") | in_turns({"strace": by_strace}, 1, "s")
     report_ratio(found, "halter", "bare", 1.5, 1.2)
     for peer, counts in kept.items():
         note = f"it printed {100 * statistics.median(counts) / OPENS:.1f}% of the opens"
@@ -78,7 +78,7 @@ def compare_execs(bench: Bench) -> None:
             return job.seconds
 
     print(f"{EXECS:,} forks and execs")
-    found = in_turns({"bare": lambda: bare(bench, RUNNING), "deny rules": by_halter}, 7, "s")
+    found = in_turns({"bare": lambda: bare(bench, RUNNING), "deny rules": by_halter}, 21, "s")
     report_ratio(found, "deny rules", "bare", 1.15, 1.05)
 
 
@@ -113,7 +113,7 @@ def compare_bystanders(bench: Bench, before_tracer: float) -> None:
         name: functools.partial(call_nsec_beside_jobs, bench, count)
         for name, count in (("no job", 0), ("1 job", 1), ("100 jobs", 100))
     }
-    found = in_turns(contenders | {"bpftrace": lambda: call_nsec_beside_bpftrace(bench)}, 5, "ns")
+    found = in_turns(contenders | {"bpftrace": lambda: call_nsec_beside_bpftrace(bench)}, 9, "ns")
     added = {name: spread.median - found["no job"].median for name, spread in found.items()}
     # bench.rest() has failed the run unless the tracer took all of its programs off.
     report(
